@@ -1,0 +1,50 @@
+//! The feature flags by which a manifest says what its readers and writers must understand.
+
+use super::Cause;
+
+/// By bit, from the lowest.
+const NAMES: [&str; 18] = [
+    "deletion files",
+    "stable row ids",
+    "v2 format",
+    "table config",
+    "base paths",
+    "no transaction files",
+    "data overlays",
+    "covering indices",
+    "mixed file versions",
+    "fragment reuse with stable row ids",
+    "tagged fragment reuse",
+    "spilled row lineage",
+    "fragment tree",
+    "independent covering fields",
+    "managed blobs",
+    "non-reusable field ids",
+    "zone statistics seeds",
+    "object metadata",
+];
+
+/// These would change our answers, and Lance has yet to release them: overlays and reuse with
+/// stable row ids (index coverage), the tree (fragments), independent covering fields (columns).
+const UNSUPPORTED: u64 = 1 << 6 | 1 << 9 | 1 << 12 | 1 << 13;
+const READABLE: u64 = ((1 << NAMES.len()) - 1) & !UNSUPPORTED;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Features(pub(crate) u64);
+
+impl Features {
+    pub(crate) fn names(self) -> Vec<String> {
+        let name = |bit: usize| match NAMES.get(bit) {
+            Some(name) => (*name).to_owned(),
+            None => format!("unknown (bit {bit})"),
+        };
+        (0..64).filter(|bit| self.0 >> bit & 1 == 1).map(name).collect()
+    }
+
+    pub(super) fn check_readable(self) -> Result<(), Cause> {
+        match self.0 & !READABLE {
+            0 => Ok(()),
+            unknown => Err(Cause::UnknownFeatures(unknown)),
+        }
+    }
+}

@@ -1,0 +1,96 @@
+//! Finds and decodes the protobuf sections of a manifest file, in bounded memory.
+//!
+//! The file is a run of sections, each a little-endian `u32` length and a message. The last is the
+//! manifest proper. A footer follows: that section's offset (8 bytes), a version (4) and `LANC`.
+
+use bytes::{Buf, Bytes};
+use prost::Message;
+use prost::encoding::{DecodeContext, WireType, decode_key, decode_varint, skip_field};
+
+use super::error::Limit;
+use super::files::read_exact;
+use super::{Cause, TableFiles, VersionFile};
+
+/// A fragment takes about 100 bytes, so this is room for hundreds of thousands.
+pub(super) const SECTION_BYTES: Limit = Limit(64 << 20, "bytes of metadata");
+/// An entry can be two bytes on the wire and a hundred in memory, so bytes alone bound too little.
+const SECTION_ENTRIES: Limit = Limit(1_000_000, "fragments, files and other entries");
+
+const LENGTH_BYTES: u64 = 4;
+const FOOTER_BYTES: u64 = 16;
+const MAGIC: &[u8] = b"LANC";
+
+/// The tags at which decoding a message allocates per occurrence, each with those nested in it.
+pub(super) struct Entries(pub(super) &'static [(u32, Entries)]);
+
+/// A message that is decoded from a file on its own.
+pub(super) trait Section: Message + Default {
+    const ENTRIES: Entries;
+}
+
+pub(super) fn decode<M: Section>(bytes: Bytes) -> Result<M, Cause> {
+    SECTION_ENTRIES.check(count_entries(&bytes, &M::ENTRIES)?)?;
+    Ok(M::decode(bytes)?)
+}
+
+fn count_entries(mut message: &[u8], entries: &Entries) -> Result<u64, Cause> {
+    let mut count = 0;
+    while !message.is_empty() && !entries.0.is_empty() {
+        let (tag, wire_type) = decode_key(&mut message)?;
+        match entries.0.iter().find(|(counted, _)| *counted == tag) {
+            Some((_, nested)) if wire_type == WireType::LengthDelimited => {
+                let len = usize::try_from(decode_varint(&mut message)?).unwrap_or(usize::MAX);
+                let entry = message.split_off(..len);
+                let entry = entry.ok_or_else(|| Cause::damaged("an entry is cut short"))?;
+                count += 1 + count_entries(entry, nested)?;
+            }
+            _ => skip_field(wire_type, tag, &mut message, DecodeContext::default())?,
+        }
+    }
+    Ok(count)
+}
+
+/// Reads the section that the footer points to.
+pub(super) fn read_last_section<M: Section>(
+    files: &dyn TableFiles,
+    file: &VersionFile,
+) -> Result<M, Cause> {
+    let footer_start = file.size.checked_sub(FOOTER_BYTES);
+    let footer_start = footer_start.ok_or_else(|| Cause::damaged("too short for a manifest"))?;
+    let mut footer = read_exact(files, &file.path, file.size, footer_start, FOOTER_BYTES)?;
+    if !footer.ends_with(MAGIC) {
+        return Err(Cause::damaged("it doesn't end with Lance's signature"));
+    }
+    let offset = footer.get_u64_le();
+    let (start, len) = locate(files, file, offset)?;
+    if start + len != footer_start {
+        return Err(Cause::damaged("its recorded length doesn't match its size"));
+    }
+    read_message(files, &file.path, file.size, start, len)
+}
+
+pub(super) fn read_section<M: Section>(
+    files: &dyn TableFiles,
+    file: &VersionFile,
+    offset: u64,
+) -> Result<M, Cause> {
+    let (start, len) = locate(files, file, offset)?;
+    read_message(files, &file.path, file.size, start, len)
+}
+
+pub(super) fn read_message<M: Section>(
+    files: &dyn TableFiles,
+    path: &str,
+    size: u64,
+    start: u64,
+    len: u64,
+) -> Result<M, Cause> {
+    SECTION_BYTES.check(len)?;
+    decode(read_exact(files, path, size, start, len)?)
+}
+
+/// The start and length of the message in the section at `offset`.
+fn locate(files: &dyn TableFiles, file: &VersionFile, offset: u64) -> Result<(u64, u64), Cause> {
+    let len = read_exact(files, &file.path, file.size, offset, LENGTH_BYTES)?.get_u32_le();
+    Ok((offset + LENGTH_BYTES, len.into()))
+}
