@@ -1,0 +1,210 @@
+//! What one caller may do: their identity's rights, narrowed by whatever their keys were issued with.
+
+use std::str::FromStr;
+use std::sync::Arc;
+
+use super::glob;
+use super::policy::Policy;
+use super::temporary::{Scope, Session};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Action {
+    Admin,
+    Read,
+    Write,
+    List,
+    Tagging,
+}
+
+/// One of an identity's actions, such as `Read`, `List:data` or `Write:data/in/*`.
+#[derive(Debug, PartialEq)]
+pub(super) struct Right {
+    action: Action,
+    buckets: String,
+    keys: String,
+}
+
+impl FromStr for Right {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let (name, target) = text.split_once(':').unwrap_or((text, "*"));
+        let actions = [Action::Admin, Action::Read, Action::Write, Action::List, Action::Tagging];
+        let action =
+            actions.into_iter().find(|it| format!("{it:?}").eq_ignore_ascii_case(name.trim()));
+        let action = action.ok_or_else(|| {
+            format!(
+                "the action {text:?} is not implemented; use Admin, Read, Write, List or Tagging"
+            )
+        })?;
+        let (buckets, keys) = target.trim().split_once('/').unwrap_or((target.trim(), "*"));
+        let in_bucket_name =
+            |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || "-.*?".contains(c);
+        if buckets.is_empty() || !buckets.chars().all(in_bucket_name) {
+            return Err(format!("the action {text:?} names no bucket; write it as {name}:bucket"));
+        }
+        if keys.is_empty() || keys.ends_with('/') {
+            return Err(format!("the action {text:?} covers no file; write it as {text}*"));
+        }
+        Ok(Self { action, buckets: buckets.to_owned(), keys: keys.to_owned() })
+    }
+}
+
+#[derive(Debug)]
+pub(super) struct Identity {
+    pub(super) name: String,
+    pub(super) rights: Vec<Right>,
+}
+
+impl Identity {
+    pub(super) fn admin(name: &str) -> Self {
+        let everything = Right { action: Action::Admin, buckets: "*".into(), keys: "*".into() };
+        Self { name: name.to_owned(), rights: vec![everything] }
+    }
+
+    /// The caller in open mode.
+    pub(super) fn everyone() -> Self {
+        Self::admin("everyone")
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub(crate) struct Denied(pub(crate) String);
+
+#[derive(Clone, Debug)]
+pub(crate) struct Grant {
+    pub(super) identity: Arc<Identity>,
+    /// The permanent key that the caller's rights come from, if they came with one.
+    pub(super) access_key: Option<String>,
+    /// Present for temporary keys.
+    pub(super) session: Option<Arc<Session>>,
+    pub(super) policy: Option<Arc<Policy>>,
+}
+
+impl Grant {
+    pub(super) fn of(identity: &Arc<Identity>, access_key: Option<&str>) -> Self {
+        let access_key = access_key.map(str::to_owned);
+        Self { identity: Arc::clone(identity), access_key, session: None, policy: None }
+    }
+
+    /// For the server's own work, and for a caller whose door has established that they are an admin.
+    pub(crate) fn unrestricted() -> Self {
+        Self::of(&Arc::new(Identity::admin("mini")), None)
+    }
+
+    /// The identity's name.
+    pub(crate) fn name(&self) -> &str {
+        &self.identity.name
+    }
+
+    /// The name given to `AssumeRole`, for keys that came from there.
+    pub(crate) fn session_name(&self) -> Option<&str> {
+        self.session.as_ref()?.name.as_deref()
+    }
+
+    /// Whether the caller showed keys that were checked.
+    pub(crate) fn is_authenticated(&self) -> bool {
+        self.access_key.is_some() || self.session.is_some()
+    }
+
+    fn scope(&self) -> Option<&Scope> {
+        self.session.as_ref()?.scope.as_ref()
+    }
+
+    /// Keys for one table, or under a session policy, are good for S3 alone.
+    pub(crate) fn require_more_than_s3(&self) -> Result<(), Denied> {
+        if self.scope().is_none() && self.policy.is_none() {
+            return Ok(());
+        }
+        let reason = "keys that were vended for a table, or issued with a session policy, work on S3 only; use an identity's own keys";
+        Err(Denied(reason.to_owned()))
+    }
+
+    fn key_patterns(&self, action: Action, bucket: &str) -> impl Iterator<Item = &str> {
+        let applies = move |right: &&Right| {
+            (right.action == action || right.action == Action::Admin)
+                && glob::matches(&right.buckets, bucket)
+        };
+        self.identity.rights.iter().filter(applies).map(|right| right.keys.as_str())
+    }
+
+    fn in_scope(&self, action: Action, bucket: &str, key: &str) -> bool {
+        self.scope().is_none_or(|it| {
+            action != Action::Admin && it.bucket == bucket && key.starts_with(&it.dir)
+        })
+    }
+
+    /// Whether `action` is allowed on one key.
+    pub(crate) fn allows(&self, action: Action, bucket: &str, key: &str) -> bool {
+        self.in_scope(action, bucket, key)
+            && self.key_patterns(action, bucket).any(|it| glob::matches(it, key))
+    }
+
+    /// Whether `action` is allowed on every key that starts with `prefix`.
+    pub(crate) fn allows_all(&self, action: Action, bucket: &str, prefix: &str) -> bool {
+        self.in_scope(action, bucket, prefix)
+            && self.key_patterns(action, bucket).any(|it| glob::matches_all_under(it, prefix))
+    }
+
+    /// Whether `action` is allowed on some key that starts with `prefix`.
+    pub(crate) fn allows_some(&self, action: Action, bucket: &str, prefix: &str) -> bool {
+        let narrower = self.scope().map(|it| it.dir.as_str()).filter(|dir| dir.starts_with(prefix));
+        let prefix = narrower.unwrap_or(prefix);
+        self.in_scope(action, bucket, prefix)
+            && self.key_patterns(action, bucket).any(|it| glob::matches_some_under(it, prefix))
+    }
+
+    /// Whether the caller has any right in the bucket.
+    pub(crate) fn sees_bucket(&self, bucket: &str) -> bool {
+        let actions = [Action::Read, Action::Write, Action::List, Action::Tagging];
+        actions.into_iter().any(|action| self.allows_some(action, bucket, ""))
+    }
+
+    pub(crate) fn require_all(
+        &self,
+        action: Action,
+        bucket: &str,
+        prefix: &str,
+    ) -> Result<(), Denied> {
+        if self.allows_all(action, bucket, prefix) {
+            Ok(())
+        } else {
+            Err(self.denied(action, bucket, prefix))
+        }
+    }
+
+    /// Holds an S3 operation against the session policy, if there is one.
+    pub(crate) fn require_by_policy(
+        &self,
+        operation: &str,
+        resource: &str,
+        list_prefix: Option<&str>,
+    ) -> Result<(), Denied> {
+        match &self.policy {
+            Some(policy) if !policy.allows(operation, resource, list_prefix) => {
+                Err(Denied(format!(
+                    "the session policy of these keys does not allow s3:{operation} on {resource:?}"
+                )))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    pub(crate) fn denied(&self, action: Action, bucket: &str, key: &str) -> Denied {
+        let (name, target) = (self.name(), format!("s3://{bucket}/{key}"));
+        Denied(match self.scope() {
+            Some(scope) if !self.in_scope(action, bucket, key) => format!(
+                "these keys were vended for s3://{}/{} and do not allow {action:?} on {target:?}",
+                scope.bucket, scope.dir
+            ),
+            _ if !self.is_authenticated() => format!(
+                "a request without keys lacks {action:?} on {target:?}; send an identity's keys"
+            ),
+            _ => format!(
+                "identity {name:?} lacks {action:?} on {target:?}; add an action such as \
+                 \"{action:?}:{bucket}\" to it in -s3.config"
+            ),
+        })
+    }
+}

@@ -1,0 +1,1 @@
+//! Entries that point at a metadata file.

@@ -1,0 +1,89 @@
+//! Buckets, namespaces and tables, for both table formats.
+//!
+//! One invariant keeps tables from harming each other: no two tables' locations are equal or
+//! nested, and none is a bucket's root or covers a namespace's directory. [`placement`] checks it,
+//! inside the transaction of every operation that could break it.
+//!
+//! Operations check the caller's [`Grant`](crate::auth::Grant) themselves, so every door has the
+//! same rules. They are synchronous, like the store's.
+
+mod buckets;
+mod derived;
+mod error;
+mod listing;
+mod location;
+#[cfg(feature = "iceberg")]
+pub(crate) mod metadata;
+mod names;
+mod namespaces;
+mod placement;
+mod removal;
+mod rows;
+mod tables;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use rusqlite::{Connection, OptionalExtension};
+
+pub(crate) use buckets::{Bucket, CorsRule};
+pub(crate) use error::{Error, Result};
+pub(crate) use listing::{Page, Paging};
+pub(crate) use location::Location;
+pub(crate) use names::{Format, Kind, NamespaceId, TableId};
+pub(crate) use namespaces::IfExists;
+pub(crate) use rows::SCHEMA;
+pub(crate) use tables::{NewTable, Table};
+
+use crate::db::Database;
+use crate::random;
+use crate::store::Store;
+
+pub(crate) type Properties = BTreeMap<String, String>;
+
+/// A cheap handle to the catalog.
+#[derive(Clone)]
+pub(crate) struct Catalog {
+    db: Arc<Database>,
+    store: Store,
+    /// New Lance tables in a namespace get a directory named `<table>.lance`.
+    lance_suffix: bool,
+    /// Held while a dropped table's files are deleted.
+    dropping: Arc<Mutex<()>>,
+}
+
+impl Catalog {
+    /// Opens the catalog in `dir`. Run [`Catalog::finish_drops`] in the background afterwards.
+    pub(crate) fn open(dir: &Path, store: Store, fsync: bool, lance_suffix: bool) -> Result<Self> {
+        let db = Database::open(dir, &SCHEMA, fsync).map_err(crate::store::Error::from)?;
+        let catalog = Self { db: Arc::new(db), store, lance_suffix, dropping: Arc::default() };
+        catalog.restore_table_buckets()?;
+        Ok(catalog)
+    }
+
+    /// The key behind temporary credentials. It is stored so that they outlive a restart.
+    pub(crate) fn server_key(&self) -> Result<String> {
+        self.write(|db| {
+            let select = "SELECT value FROM settings WHERE name = 'server key'";
+            if let Some(key) = db.query_row(select, [], |row| row.get(0)).optional()? {
+                return Ok(key);
+            }
+            let key = random::hex(32);
+            db.execute("INSERT INTO settings VALUES ('server key', ?1)", [&key])?;
+            Ok(key)
+        })
+    }
+
+    /// Runs `change` as one transaction, with no other change beside it.
+    fn write<T>(&self, change: impl FnOnce(&Connection) -> Result<T>) -> Result<T> {
+        let mut db = self.db.writer();
+        let transaction = db.transaction()?;
+        let result = change(&transaction)?;
+        transaction.commit()?;
+        Ok(result)
+    }
+}

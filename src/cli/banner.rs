@@ -1,0 +1,101 @@
+//! What the server prints once it is ready.
+
+use crate::auth::{PLACEHOLDER_ACCESS_KEY, PLACEHOLDER_SECRET_KEY};
+use crate::catalog::Format;
+use crate::services::Services;
+use crate::settings::{Port, REGION};
+
+/// `identity_sources` says where identities were looked for, since people set the variables by accident.
+pub(super) fn text(services: &Services, identity_sources: &[String]) -> String {
+    let settings = &services.settings;
+    let url = |port| {
+        services.ports.get(port).map(|number| format!("http://{}:{number}", settings.local_host()))
+    };
+    let titles = [
+        (Port::S3, "S3"),
+        (Port::Lance, "Lance catalog"),
+        (Port::Iceberg, "Iceberg catalog"),
+        (Port::Admin, "Admin"),
+    ];
+    let mut rows: Vec<_> =
+        titles.into_iter().filter_map(|(port, title)| Some((title, url(port)?))).collect();
+    rows.extend(settings.external_url.as_ref().map(|url| ("Vended endpoint", url.to_string())));
+    rows.push((
+        "Data",
+        std::path::absolute(&settings.dir).unwrap_or_default().display().to_string(),
+    ));
+    let buckets: Vec<_> = (settings.buckets.iter())
+        .map(|(name, format)| {
+            format.map_or_else(|| name.to_string(), |format| format!("{name} ({format})"))
+        })
+        .collect();
+    rows.extend((!buckets.is_empty()).then(|| ("Buckets", buckets.join(", "))));
+    let mode = if services.auth.is_open() {
+        "open: there are no identities, so any key or none works"
+    } else {
+        "secured: requests need keys"
+    };
+    rows.push(("Access", mode.to_owned()));
+    rows.extend(identity_sources.iter().map(|source| ("", source.clone())));
+
+    let mut sections = vec![
+        rows.iter()
+            .map(|(title, value)| format!("  {title:<17}{value}"))
+            .collect::<Vec<_>>()
+            .join("\n"),
+    ];
+    if services.auth.is_open() && !settings.is_loopback_only() {
+        sections.push(format!(
+            "WARNING: open mode on {}: anyone who can reach these ports can read and change all data.\n\
+             Set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or publish the ports on 127.0.0.1 only.",
+            settings.bind[0]
+        ));
+    }
+    sections.extend(snippet(services, url).map(|code| format!("Try it in Python:\n\n{code}")));
+    // Scripts written for SeaweedFS wait for the second sentence.
+    sections.push(format!(
+        "mini {} is ready. All enabled components are running and ready to use.",
+        env!("CARGO_PKG_VERSION")
+    ));
+    sections.join("\n\n")
+}
+
+/// Code for the first kind of bucket that was asked for. It is not indented, so that it can be pasted.
+fn snippet(services: &Services, url: impl Fn(Port) -> Option<String>) -> Option<String> {
+    let is_open = services.auth.is_open();
+    let imports = if is_open { "" } else { "os, " };
+    let pair = r#"os.environ["AWS_ACCESS_KEY_ID"] + ":" + os.environ["AWS_SECRET_ACCESS_KEY"]"#;
+    let first = |format| {
+        let (bucket, _) = services.settings.buckets.iter().find(|(_, it)| *it == Some(format))?;
+        Some((bucket, url(Port::of_catalog(format))?))
+    };
+    if let Some((bucket, url)) = first(Format::Lance) {
+        let keys = if is_open { String::new() } else { format!(r#", "header.x-api-key": {pair}"#) };
+        return Some(format!(
+            "import {imports}lancedb\n\
+             db = lancedb.connect_namespace(\"rest\", {{\"uri\": \"{url}/{bucket}\"{keys}}})\n\
+             table = db.create_table(\"demo\", [{{\"id\": 1, \"vector\": [0.1, 0.2]}}], exist_ok=True)\n\
+             print(table.search([0.1, 0.2]).to_list())"
+        ));
+    }
+    if let Some((bucket, url)) = first(Format::Iceberg) {
+        let keys = if is_open { String::new() } else { format!(", credential={pair}") };
+        return Some(format!(
+            "import {imports}pyiceberg.catalog\n\
+             catalog = pyiceberg.catalog.load_catalog(\"mini\", uri=\"{url}\", warehouse=\"{bucket}\"{keys})\n\
+             print(catalog.list_namespaces())"
+        ));
+    }
+    let keys = match is_open {
+        true => format!(
+            ", aws_access_key_id=\"{PLACEHOLDER_ACCESS_KEY}\", aws_secret_access_key=\"{PLACEHOLDER_SECRET_KEY}\""
+        ),
+        false => String::new(),
+    };
+    Some(format!(
+        "import boto3\n\
+         s3 = boto3.client(\"s3\", endpoint_url=\"{}\", region_name=\"{REGION}\"{keys})\n\
+         print(s3.list_buckets()[\"Buckets\"])",
+        url(Port::S3)?
+    ))
+}

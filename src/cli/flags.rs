@@ -1,0 +1,216 @@
+//! The server's flags, and their check.
+
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::builder::BoolishValueParser;
+use clap::{ArgAction, Args};
+
+use super::{Failure, bucket_list, maintain};
+use crate::auth::{MAX_LIFETIME, Vending};
+use crate::settings::{Origin, Port, PortChoice, Settings};
+
+pub(super) const DEFAULT_DIR: &str = "./mini-data";
+const DEFAULT_KEY_LIFETIME: Duration = Duration::from_secs(3600);
+
+/// Where a server is. Subcommands take these too, to find it.
+#[derive(Args)]
+pub(super) struct Address {
+    /// The data directory [default: ./mini-data]
+    #[arg(long, env = "MINI_DIR", value_name = "DIR")]
+    pub(super) dir: Option<PathBuf>,
+    /// The address to listen on [default: localhost, on IPv4 and IPv6]
+    #[arg(long = "ip.bind", env = "MINI_IP_BIND", value_name = "ADDRESS", value_parser = addresses)]
+    bind: Option<std::vec::Vec<IpAddr>>,
+    /// The S3 port; 0 turns a door off, and auto picks a free port [default: 8333]
+    #[arg(long = "s3.port", env = "MINI_S3_PORT", value_name = "PORT")]
+    s3: Option<PortChoice>,
+    /// The Lance catalog's port [default: 9101]
+    #[arg(long = "s3.port.lance", env = "MINI_S3_PORT_LANCE", value_name = "PORT")]
+    lance: Option<PortChoice>,
+    /// The Iceberg catalog's port [default: 8181]
+    #[arg(long = "s3.port.iceberg", env = "MINI_S3_PORT_ICEBERG", value_name = "PORT")]
+    iceberg: Option<PortChoice>,
+    /// The admin page's port [default: 23646]
+    #[arg(long = "admin.port", env = "MINI_ADMIN_PORT", value_name = "PORT")]
+    admin: Option<PortChoice>,
+}
+
+impl Address {
+    pub(super) fn port(&self, port: Port) -> Option<PortChoice> {
+        match port {
+            Port::S3 => self.s3,
+            Port::Lance => self.lance,
+            Port::Iceberg => self.iceberg,
+            Port::Admin => self.admin,
+        }
+    }
+
+    pub(super) fn bind(&self) -> Vec<IpAddr> {
+        self.bind.clone().unwrap_or_else(loopback)
+    }
+}
+
+#[derive(Args)]
+pub(super) struct ServerFlags {
+    /// Table buckets to create: name[:FORMAT],... where FORMAT is LANCE or ICEBERG, the default
+    #[arg(long = "tableBucket", env = "S3_TABLE_BUCKET", value_name = "LIST", action = ArgAction::Append)]
+    table_buckets: Vec<String>,
+    /// Plain buckets to create: name,...
+    #[arg(long = "bucket", env = "S3_BUCKET", value_name = "LIST", action = ArgAction::Append)]
+    buckets: Vec<String>,
+    #[command(flatten)]
+    pub(super) address: Address,
+    /// Run on a temporary directory that is removed at exit
+    #[arg(long, env = "MINI_EPHEMERAL", value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true", value_parser = BoolishValueParser::new())]
+    pub(super) ephemeral: Option<bool>,
+    /// Sync each write to disk before answering, so that it survives power loss
+    #[arg(long, env = "MINI_FSYNC", value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true", value_parser = BoolishValueParser::new())]
+    fsync: Option<bool>,
+    /// The S3 endpoint to vend, for a server behind a proxy
+    #[arg(long = "s3.externalUrl", env = "S3_EXTERNAL_URL", value_name = "URL")]
+    external_url: Option<Origin>,
+    /// Domains under which <bucket>.<domain> names a bucket
+    #[arg(long = "s3.domainName", env = "MINI_S3_DOMAIN_NAME", value_name = "LIST")]
+    domains: Option<String>,
+    /// Put new Lance tables in <table>.lance, which DuckDB's bare FROM looks for
+    #[arg(long = "s3.lance.suffix", env = "MINI_S3_LANCE_SUFFIX", value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true", value_parser = BoolishValueParser::new())]
+    lance_suffix: Option<bool>,
+    /// A JSON file of identities, in SeaweedFS's format
+    #[arg(long = "s3.config", env = "MINI_S3_CONFIG", value_name = "FILE")]
+    pub(super) config: Option<PathBuf>,
+    /// Vend keys with a table's location [default: true]
+    #[arg(long = "s3.vendCredentials", env = "MINI_S3_VEND_CREDENTIALS", value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true", value_parser = BoolishValueParser::new())]
+    vend_credentials: Option<bool>,
+    /// How long vended keys last, in both catalogs; also scopes them in open mode [default: 3600]
+    #[arg(long = "s3.iceberg.credentialDurationSeconds", env = "MINI_S3_ICEBERG_CREDENTIAL_DURATION_SECONDS", value_name = "SECONDS", value_parser = clap::value_parser!(u64).range(1..=MAX_LIFETIME.as_secs()))]
+    key_seconds: Option<u64>,
+    /// Any role; scopes vended keys in open mode
+    #[arg(
+        long = "s3.iceberg.credentialRole",
+        env = "MINI_S3_ICEBERG_CREDENTIAL_ROLE",
+        value_name = "ARN"
+    )]
+    role: Option<String>,
+    /// Origins whose web pages may call S3 and the catalogs
+    #[arg(long = "s3.allowedOrigins", env = "MINI_S3_ALLOWED_ORIGINS", value_name = "LIST")]
+    allowed_origins: Option<String>,
+    /// More host names by which the server may be reached
+    #[arg(long = "allowedHosts", env = "MINI_ALLOWED_HOSTS", value_name = "LIST")]
+    allowed_hosts: Option<String>,
+    /// The name to log in to the admin page with
+    #[arg(
+        long = "admin.user",
+        env = "WEED_ADMIN_USER",
+        value_name = "NAME",
+        default_value = "admin"
+    )]
+    admin_user: String,
+    /// The password to log in to the admin page with
+    #[arg(long = "admin.password", env = "WEED_ADMIN_PASSWORD", value_name = "PASSWORD")]
+    admin_password: Option<String>,
+    #[command(flatten)]
+    maintenance: maintain::ServerFlags,
+    /// Log every request, not only the refused ones
+    #[arg(long = "v", alias = "verbose", env = "MINI_VERBOSE", value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true", value_parser = verbosity)]
+    pub(super) verbose: Option<bool>,
+    /// Accepted for SeaweedFS's command lines; false is the same as -s3.port=0
+    #[arg(long = "s3", id = "s3-on", env = "MINI_S3", value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true", value_parser = BoolishValueParser::new())]
+    s3_on: Option<bool>,
+}
+
+impl ServerFlags {
+    /// `unset` is the choice for a port that no flag names.
+    pub(super) fn settings(
+        &self,
+        dir: PathBuf,
+        is_open: bool,
+        unset: fn(Port) -> PortChoice,
+    ) -> Result<Settings, Failure> {
+        let choice = |port| match port {
+            Port::S3 if self.s3_on == Some(false) => PortChoice::Off,
+            _ => self.address.port(port).unwrap_or_else(|| unset(port)),
+        };
+        let mut ports: std::collections::BTreeMap<_, _> =
+            Port::ALL.map(|port| (port, choice(port))).into();
+        ports.retain(|_, choice| *choice != PortChoice::Off);
+        if ports.is_empty() {
+            return Err(
+                "every port is 0, so there is nothing to serve; turn at least one door on".into()
+            );
+        }
+
+        let mut buckets =
+            bucket_list::parse(&self.buckets.join(","), &self.table_buckets.join(","))?;
+        buckets.retain(|(name, format)| {
+            match format.map(|format| (format, Port::of_catalog(format))) {
+                Some((format, port)) if !ports.contains_key(&port) => {
+                    tracing::warn!(
+                        "skipping the {format} bucket {name}, because {}=0 turns its catalog off",
+                        port.flag()
+                    );
+                    false
+                }
+                _ => true,
+            }
+        });
+
+        let asks_for_scope =
+            self.key_seconds.is_some() || self.role.as_ref().is_some_and(|role| !role.is_empty());
+        let vending = match self.vend_credentials {
+            Some(false) => Vending::Nothing,
+            _ if is_open && !asks_for_scope => Vending::Placeholders,
+            _ => {
+                Vending::Scoped(self.key_seconds.map_or(DEFAULT_KEY_LIFETIME, Duration::from_secs))
+            }
+        };
+        let list = |text: &Option<String>| {
+            let items = bucket_list::items(text.as_deref().unwrap_or_default());
+            items.map(|item| item.trim_end_matches('/').to_ascii_lowercase()).collect()
+        };
+        Ok(Settings {
+            dir,
+            bind: self.address.bind(),
+            ports,
+            buckets,
+            external_url: self.external_url.clone(),
+            domains: list(&self.domains),
+            allowed_hosts: list(&self.allowed_hosts),
+            allowed_origins: list(&self.allowed_origins),
+            fsync: self.fsync == Some(true),
+            lance_suffix: self.lance_suffix == Some(true),
+            vending,
+            admin_user: self.admin_user.clone(),
+            admin_password: self
+                .admin_password
+                .as_deref()
+                .filter(|it| !it.is_empty())
+                .map(Into::into),
+            maintenance: self.maintenance.policy()?,
+        })
+    }
+}
+
+fn loopback() -> Vec<IpAddr> {
+    vec![Ipv4Addr::LOCALHOST.into(), Ipv6Addr::LOCALHOST.into()]
+}
+
+/// `localhost` and "every address" cover both families, because clients try either.
+fn addresses(text: &str) -> Result<Vec<IpAddr>, &'static str> {
+    match text.trim().trim_matches(['[', ']']).parse::<IpAddr>() {
+        Ok(ip) if ip.is_unspecified() => {
+            Ok(vec![Ipv4Addr::UNSPECIFIED.into(), Ipv6Addr::UNSPECIFIED.into()])
+        }
+        Ok(ip) => Ok(vec![ip]),
+        Err(_) if text.trim().eq_ignore_ascii_case("localhost") => Ok(loopback()),
+        Err(_) => Err("give an IP address, localhost, or 0.0.0.0 for every address"),
+    }
+}
+
+/// SeaweedFS's `-v` takes a level.
+fn verbosity(text: &str) -> Result<bool, &'static str> {
+    text.parse()
+        .or_else(|_| text.parse::<u8>().map(|level| level > 0))
+        .map_err(|_| "give true, false or a level")
+}

@@ -1,0 +1,83 @@
+//! The command line: the server, and the subcommands that talk to one.
+
+mod arguments;
+mod banner;
+mod bucket_list;
+mod env;
+mod flags;
+mod logging;
+mod maintain;
+mod remote;
+mod run;
+mod serve;
+mod shell;
+
+use std::io::Write;
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+use flags::ServerFlags;
+use remote::{Locate, Remote};
+
+/// An error to show the user as it is.
+type Failure = Box<dyn std::error::Error>;
+
+/// A small lakehouse: S3, a Lance catalog and an Iceberg catalog in one process.
+///
+/// Flags take one dash or two, and their value after = or a space.
+#[derive(Parser)]
+#[command(
+    name = "mini",
+    version,
+    args_conflicts_with_subcommands = true,
+    args_override_self = true
+)]
+struct CommandLine {
+    #[command(subcommand)]
+    command: Option<Command>,
+    #[command(flatten)]
+    server: ServerFlags,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run a command against a throw-away server on free ports, and exit with its status
+    Run(Box<run::Flags>),
+    /// Print the variables that point AWS clients at a running server: eval "$(mini env)"
+    Env(Locate),
+    /// Exit with 0 if a server is ready, and with 1 if not
+    Health(Locate),
+    /// Manage a running server's buckets, namespaces and tables, as `weed shell` does
+    Shell(shell::Flags),
+    /// Compact and reindex a running server's Lance tables now
+    Maintain(maintain::Flags),
+}
+
+/// Runs `mini` with the process's arguments and environment.
+pub fn main() -> ExitCode {
+    let result =
+        arguments::parse(std::env::args_os().skip(1).collect()).and_then(|line: CommandLine| {
+            match line.command {
+                None => serve::until_stopped(line.server),
+                Some(Command::Run(flags)) => run::run(*flags),
+                Some(Command::Shell(flags)) => shell::run(&flags),
+                Some(Command::Maintain(flags)) => maintain::run(&flags),
+                Some(Command::Env(locate)) => env::print(&Remote::find(&locate)?),
+                Some(Command::Health(locate)) => Remote::find(&locate).map(|_| say("ready")),
+            }
+        });
+    logging::flush();
+    result.unwrap_or_else(|failure| {
+        let _ = writeln!(std::io::stderr(), "mini: {failure}");
+        ExitCode::FAILURE
+    })
+}
+
+/// Prints to standard output. A reader that has gone away is no reason to panic.
+fn say(text: &str) -> ExitCode {
+    match writeln!(std::io::stdout(), "{text}") {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(_) => ExitCode::FAILURE,
+    }
+}

@@ -1,0 +1,77 @@
+//! `mini run`: a throw-away server for the life of one command.
+
+use std::ffi::OsString;
+use std::io::{ErrorKind, IsTerminal, Write};
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitCode;
+
+use clap::Args;
+use rustix::process::{Pid, Signal, kill_process};
+
+use super::flags::ServerFlags;
+use super::remote::Remote;
+use super::serve::{self, Signals};
+use super::{Failure, env};
+use crate::services::Services;
+use crate::settings::PortChoice;
+
+#[derive(Args)]
+pub(super) struct Flags {
+    #[command(flatten)]
+    server: ServerFlags,
+    /// The command and its arguments
+    #[arg(required = true, trailing_var_arg = true, value_name = "COMMAND")]
+    command: Vec<OsString>,
+}
+
+/// AWS keys in the environment make no identity here: in CI they are for something else.
+pub(super) fn run(Flags { server, command }: Flags) -> Result<ExitCode, Failure> {
+    let (identities, _) = serve::identities_in_file(&server)?;
+    let dir = server.address.dir.clone();
+    serve::with_server(
+        &server,
+        dir,
+        identities,
+        |_| PortChoice::Auto,
+        async |services, signals| supervise(&command, services, signals).await,
+    )
+}
+
+async fn supervise(
+    command: &[OsString],
+    services: &Services,
+    signals: &mut Signals,
+) -> Result<ExitCode, Failure> {
+    let [program, arguments @ ..] = command else { return Err("name a command to run".into()) };
+    let url = |number| format!("http://{}:{number}", services.settings.local_host());
+    let urls = services.ports.0.iter().map(|(port, number)| (*port, url(number))).collect();
+    let mut process = tokio::process::Command::new(program);
+    for (name, value) in env::variables(&Remote { urls, is_open: services.auth.is_open() }) {
+        match value {
+            Some(value) => process.env(name, value),
+            None => process.env_remove(name),
+        };
+    }
+    let mut child = match process.args(arguments).spawn() {
+        Ok(child) => child,
+        Err(error) => {
+            let _ = writeln!(std::io::stderr(), "mini: cannot run {}: {error}", program.display());
+            // The statuses that a shell gives.
+            return Ok(if error.kind() == ErrorKind::NotFound { 127 } else { 126 }.into());
+        }
+    };
+    let pid = child.id().and_then(|id| Pid::from_raw(id.cast_signed()));
+    let status = loop {
+        tokio::select! {
+            status = child.wait() => break status?,
+            signal = signals.next() => {
+                // A terminal sends Ctrl-C to the command itself, and twice would cut its clean-up short.
+                let has_it = signal == Signal::INT && std::io::stdin().is_terminal();
+                if let Some(pid) = pid.filter(|_| !has_it) {
+                    let _ = kill_process(pid, signal);
+                }
+            }
+        }
+    };
+    Ok((status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1) as u8).into())
+}

@@ -1,0 +1,136 @@
+//! The life of a server in this process: its runtime, its directory and its signals.
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use rustix::process::{Resource, Rlimit, Signal, getrlimit, setrlimit};
+use tokio::signal::unix::{self, SignalKind};
+
+use super::flags::{DEFAULT_DIR, ServerFlags};
+use super::{Failure, banner, logging, say};
+use crate::auth::{Identities, PLACEHOLDER_ACCESS_KEY};
+use crate::server::Server;
+use crate::services::Services;
+use crate::settings::{Port, PortChoice};
+
+/// Blocking work never waits for a client, so a few threads serve any number of connections.
+const BLOCKING_THREADS: usize = 64;
+/// After the grace for requests. Work still running then is as safe to end as in a crash.
+const LAST_WAIT: Duration = Duration::from_millis(500);
+
+pub(super) fn until_stopped(flags: ServerFlags) -> Result<ExitCode, Failure> {
+    let (mut identities, mut sources) = identities_in_file(&flags)?;
+    add_identity_from_environment(&mut identities, &mut sources);
+    let is_ephemeral = flags.ephemeral == Some(true);
+    let dir = match &flags.address.dir {
+        // The container image sets the variable, and -ephemeral overrules that.
+        Some(dir) if is_ephemeral && std::env::var_os("MINI_DIR").is_none_or(|it| it != *dir) => {
+            return Err("-ephemeral makes its own directory; leave out -dir or -ephemeral".into());
+        }
+        dir => (!is_ephemeral).then(|| dir.clone().unwrap_or_else(|| DEFAULT_DIR.into())),
+    };
+    let default_port = |port: Port| PortChoice::Number(port.default_number());
+    with_server(&flags, dir, identities, default_port, async |services, signals| {
+        logging::flush();
+        say(&banner::text(services, &sources));
+        signals.next().await;
+        Ok(ExitCode::SUCCESS)
+    })
+}
+
+/// Starts a server, runs `body`, and stops it. Without a `dir` it runs on a temporary one.
+pub(super) fn with_server(
+    flags: &ServerFlags,
+    dir: Option<PathBuf>,
+    identities: Identities,
+    unset_port: fn(Port) -> PortChoice,
+    body: impl AsyncFnOnce(&Services, &mut Signals) -> Result<ExitCode, Failure>,
+) -> Result<ExitCode, Failure> {
+    logging::start(flags.verbose == Some(true));
+    let temporary =
+        dir.is_none().then(|| tempfile::Builder::new().prefix("mini-").tempdir()).transpose();
+    let temporary = temporary
+        .map_err(|error| format!("cannot make a temporary directory: {error}; set TMPDIR"))?;
+    let dir = dir.or_else(|| temporary.as_ref().map(|it| it.path().to_owned())).unwrap_or_default();
+    let settings = flags.settings(dir, identities.is_empty(), unset_port)?;
+    raise_open_file_limit();
+
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .max_blocking_threads(BLOCKING_THREADS)
+        .enable_all()
+        .build()?;
+    let (result, _lock) = runtime.block_on(async {
+        let mut signals = Signals::new()?;
+        let server = Server::start(settings, identities)?;
+        let result = body(&server.services, &mut signals).await;
+        Ok::<_, Failure>((result, server.stop().await))
+    })?;
+    runtime.shutdown_timeout(LAST_WAIT);
+    result
+}
+
+/// The identities in `-s3.config`, and how to tell the user where they came from.
+pub(super) fn identities_in_file(
+    flags: &ServerFlags,
+) -> Result<(Identities, Vec<String>), Failure> {
+    let Some(path) = &flags.config else { return Ok(Default::default()) };
+    let identities = Identities::from_file(path)?;
+    let noun = if identities.len() == 1 { "identity" } else { "identities" };
+    let source = format!("{} has {} {noun}", path.display(), identities.len());
+    Ok((identities, vec![source]))
+}
+
+fn add_identity_from_environment(identities: &mut Identities, sources: &mut Vec<String>) {
+    let variable = |name| std::env::var(name).ok().filter(|value| !value.is_empty());
+    match (variable("AWS_ACCESS_KEY_ID"), variable("AWS_SECRET_ACCESS_KEY")) {
+        (None, None) => {}
+        // These are what `mini env` exported for clients.
+        (Some(key), _) if key == PLACEHOLDER_ACCESS_KEY => {}
+        (Some(key), Some(secret)) => {
+            if identities.add_admin(&key, secret.into()) {
+                sources.push(
+                    "AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY are set, and make an admin"
+                        .to_owned(),
+                );
+            }
+        }
+        _ => sources.push(
+            "only one of AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY is set, so it is ignored"
+                .to_owned(),
+        ),
+    }
+}
+
+/// macOS starts a process with 256. It also refuses more than `kern.maxfilesperproc`, hence the steps.
+fn raise_open_file_limit() {
+    let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
+    let wanted =
+        [1 << 20, 61_440, 24_576, 10_240].map(|limit: u64| limit.min(maximum.unwrap_or(limit)));
+    let mut higher =
+        wanted.into_iter().filter(|limit| current.is_some_and(|current| *limit > current));
+    higher
+        .any(|limit| setrlimit(Resource::Nofile, Rlimit { current: Some(limit), maximum }).is_ok());
+}
+
+/// The signals that ask the process to end. As PID 1 it would get no default handling of them.
+pub(super) struct Signals {
+    interrupt: unix::Signal,
+    terminate: unix::Signal,
+}
+
+impl Signals {
+    fn new() -> std::io::Result<Self> {
+        Ok(Self {
+            interrupt: unix::signal(SignalKind::interrupt())?,
+            terminate: unix::signal(SignalKind::terminate())?,
+        })
+    }
+
+    pub(super) async fn next(&mut self) -> Signal {
+        tokio::select! {
+            _ = self.interrupt.recv() => Signal::INT,
+            _ = self.terminate.recv() => Signal::TERM,
+        }
+    }
+}

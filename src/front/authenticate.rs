@@ -1,0 +1,149 @@
+//! From a request's headers to its grant.
+
+use std::time::Duration;
+
+use axum::body::Body;
+use bytes::Bytes;
+use http::StatusCode;
+use http::request::Parts;
+use http_body::Body as _;
+use http_body_util::BodyExt;
+use sha2::{Digest, Sha256};
+
+use super::sigv4::{ChunkSigner, Signature, UNSIGNED_PAYLOAD};
+use super::{Rejection, header};
+use crate::auth::Grant;
+use crate::clock;
+use crate::services::Services;
+
+/// A client that sends nothing for this long in mid-body is dropped.
+pub(crate) const BODY_IDLE_TIMEOUT: Duration = Duration::from_secs(60);
+
+/// What a catalog adds to a refusal for want of keys.
+pub(crate) const HOW_TO_AUTHENTICATE: &str = "Send ACCESS_KEY:SECRET_KEY as the x-api-key header \
+    or as a bearer token, or sign the request with SigV4";
+
+/// Outside S3 a signature covers the body, which must be read whole to check it.
+const MAX_SIGNED_BODY_BYTES: usize = 16 << 20;
+
+pub(super) struct Caller {
+    pub(super) grant: Grant,
+    pub(super) chunk_signer: Option<ChunkSigner>,
+}
+
+impl Caller {
+    /// The identity's name, if its keys were checked.
+    pub(super) fn name(&self) -> Option<String> {
+        self.grant.is_authenticated().then(|| self.grant.name().to_owned())
+    }
+
+    /// STS tells keys that are good for S3 alone who they are; no other door talks to them.
+    pub(super) fn grant_for_door(self, is_sts: bool) -> Result<Grant, Rejection> {
+        match self.grant.require_more_than_s3() {
+            Err(denied) if !is_sts => Err(Rejection::forbidden(denied.0)),
+            _ => Ok(self.grant),
+        }
+    }
+}
+
+pub(super) async fn caller(
+    services: &Services,
+    parts: &Parts,
+    body: &mut Body,
+    signature: Option<Signature>,
+    for_s3: bool,
+) -> Result<Caller, Rejection> {
+    let Some(signature) = signature else {
+        let grant =
+            if for_s3 { unsigned_s3(services, parts)? } else { by_api_key(services, parts)? };
+        return Ok(Caller { grant, chunk_signer: None });
+    };
+    signature.check_link_expiry()?;
+    let claim = services.auth.claim(signature.access_key(), signature.session_token())?;
+    let Some(secret) = claim.secret else {
+        return Ok(Caller { grant: claim.grant, chunk_signer: None });
+    };
+
+    let declared = header(&parts.headers, "x-amz-content-sha256");
+    let computed;
+    let payload_hash = match declared {
+        _ if for_s3 && signature.is_presigned() => UNSIGNED_PAYLOAD,
+        Some(declared) if for_s3 || declared == UNSIGNED_PAYLOAD => declared,
+        _ => {
+            let bytes = read_body(std::mem::take(body), MAX_SIGNED_BODY_BYTES).await?;
+            computed = hex::encode(Sha256::digest(&bytes));
+            *body = bytes.into();
+            &computed
+        }
+    };
+    let external_host = services.settings.external_url.as_ref().map(|url| url.authority.as_str());
+    let chunk_signer = signature.verify(parts, &secret, payload_hash, external_host)?;
+    Ok(Caller { grant: claim.grant, chunk_signer: Some(chunk_signer) })
+}
+
+fn by_api_key(services: &Services, parts: &Parts) -> Result<Grant, Rejection> {
+    let bearer = header(&parts.headers, "authorization")
+        .and_then(|value| value.split_once(' '))
+        .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
+        .map(|(_, token)| token.trim());
+    Ok(match header(&parts.headers, "x-api-key").filter(|key| !key.is_empty()).or(bearer) {
+        Some(api_key) => services.auth.check_api_key(api_key)?,
+        None => services.auth.anonymous()?,
+    })
+}
+
+/// boto3 presigns with SigV2 unless told otherwise. Open mode checks no signature of any version,
+/// so there such a link works until it expires.
+fn unsigned_s3(services: &Services, parts: &Parts) -> Result<Grant, Rejection> {
+    let query = || form_urlencoded::parse(parts.uri.query().unwrap_or_default().as_bytes());
+    let has_other_signature =
+        parts.headers.contains_key("authorization") || query().any(|(name, _)| name == "Signature");
+    if has_other_signature && !services.auth.is_open() {
+        return Err(Rejection::bad_request(
+            "InvalidRequest",
+            "only AWS4-HMAC-SHA256 signatures are supported; in boto3, pass \
+             Config(signature_version=\"s3v4\")",
+        ));
+    }
+    let expires =
+        query().find(|(name, _)| name == "Expires").and_then(|(_, at)| at.parse::<i64>().ok());
+    if has_other_signature && expires.is_some_and(|at| at < clock::now_millis() / 1000) {
+        return Err(Rejection::forbidden("this link has expired; presign a new one"));
+    }
+    Ok(services.auth.anonymous()?)
+}
+
+/// Reads a whole body of at most `limit` bytes.
+pub(crate) async fn read_body(mut body: Body, limit: usize) -> Result<Bytes, Rejection> {
+    let too_large = || Rejection {
+        status: StatusCode::PAYLOAD_TOO_LARGE,
+        code: "MaxMessageLengthExceeded",
+        message: format!(
+            "this request's body must fit in {} KiB; send less at a time",
+            limit >> 10
+        ),
+    };
+    let mut bytes = Vec::new();
+    while !body.is_end_stream() {
+        if (bytes.len() as u64).saturating_add(body.size_hint().lower()) > limit as u64 {
+            return Err(too_large());
+        }
+        let Ok(frame) = tokio::time::timeout(BODY_IDLE_TIMEOUT, body.frame()).await else {
+            return Err(Rejection::bad_request(
+                "RequestTimeout",
+                "the body stopped arriving; send it again",
+            ));
+        };
+        match frame {
+            Some(Ok(frame)) => bytes.extend_from_slice(frame.data_ref().map_or(&[], |data| data)),
+            Some(Err(_)) => {
+                return Err(Rejection::bad_request(
+                    "IncompleteBody",
+                    "the body was cut off; send it again",
+                ));
+            }
+            None => break,
+        }
+    }
+    if bytes.len() > limit { Err(too_large()) } else { Ok(bytes.into()) }
+}

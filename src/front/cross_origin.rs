@@ -1,0 +1,134 @@
+//! Requests that a web page of another origin makes through the user's browser.
+//!
+//! A browser only hides the reply of such a request; it still sends it. So one that carries no
+//! checked keys is refused outright, unless `-s3.allowedOrigins` or the bucket's rules allow it.
+
+use axum::response::{IntoResponse, Response};
+use http::request::Parts;
+use http::{HeaderMap, HeaderValue, Method};
+
+use super::{Rejection, header, hosts};
+use crate::auth::wildcard_matches;
+use crate::catalog::CorsRule;
+use crate::services::Services;
+use crate::settings::Port;
+
+pub(super) enum Verdict {
+    SameOrigin,
+    /// With the headers that tell the browser so.
+    Allowed(HeaderMap),
+    NotAllowed(String),
+}
+
+impl Verdict {
+    pub(super) fn of(services: &Services, port: Port, parts: &Parts, bucket: Option<&str>) -> Self {
+        let Some(origin) = foreign_origin(services, parts) else { return Self::SameOrigin };
+        let is_preflight = parts.method == Method::OPTIONS;
+        let method =
+            header(&parts.headers, "access-control-request-method").filter(|_| is_preflight);
+        if is_preflight && method.is_none() {
+            return Self::SameOrigin;
+        }
+        let method = method.unwrap_or(parts.method.as_str());
+        let requested =
+            header(&parts.headers, "access-control-request-headers").unwrap_or_default();
+
+        let of_bucket = bucket.and_then(|name| services.catalog.bucket(&name.parse().ok()?).ok());
+        let mut rules = of_bucket.map(|bucket| bucket.cors).unwrap_or_default();
+        if port != Port::Admin {
+            rules.push(CorsRule {
+                origins: services.settings.allowed_origins.clone(),
+                methods: vec![method.to_owned()],
+                headers: vec!["*".to_owned()],
+                exposed_headers: vec!["*".to_owned()],
+                ..CorsRule::default()
+            });
+        }
+        match rules.iter().find(|rule| permits(rule, origin, method, requested)) {
+            Some(rule) => Self::Allowed(reply_headers(rule, origin, requested)),
+            None => Self::NotAllowed(origin.to_owned()),
+        }
+    }
+
+    pub(super) fn answer_preflight(self) -> Result<Response, Rejection> {
+        self.require_allowed(false)?;
+        match self {
+            Self::Allowed(headers) => Ok(headers.into_response()),
+            _ => Err(Rejection::bad_request(
+                "BadRequest",
+                "OPTIONS is for a browser's preflight, with Origin and Access-Control-Request-Method",
+            )),
+        }
+    }
+
+    /// A page that has an identity's keys, or a link signed with them, has been trusted by someone.
+    pub(super) fn require_allowed(&self, has_checked_keys: bool) -> Result<(), Rejection> {
+        match self {
+            Self::NotAllowed(origin) if !has_checked_keys => Err(Rejection::forbidden(format!(
+                "a web page of another origin ({}) may not make this request; allow it with \
+                 -s3.allowedOrigins or the bucket's CORS rules",
+                if origin.is_empty() { "not named" } else { origin }
+            ))),
+            _ => Ok(()),
+        }
+    }
+
+    pub(super) fn add_headers(self, headers: &mut HeaderMap) {
+        if let Self::Allowed(allowing) = self {
+            headers.extend(allowing);
+        }
+    }
+}
+
+/// The page's origin, if it is not the server's own. Empty for a script or an image, whose
+/// requests name none.
+fn foreign_origin<'a>(services: &Services, parts: &'a Parts) -> Option<&'a str> {
+    let Some(origin) = parts.headers.get("origin") else {
+        let is_foreign =
+            matches!(header(&parts.headers, "sec-fetch-site"), Some("cross-site" | "same-site"));
+        // Following a link shows the user a page, and tells the page that linked to it nothing.
+        let is_link = parts.method == Method::GET
+            && header(&parts.headers, "sec-fetch-dest") == Some("document");
+        return (is_foreign && !is_link).then_some("");
+    };
+    let origin = origin.to_str().unwrap_or_default();
+    let is_own = origin.split_once("://").is_some_and(|(_, host)| host == hosts::host_of(parts))
+        || services.settings.external_url.as_ref().is_some_and(|url| url.to_string() == origin);
+    (!is_own).then_some(origin)
+}
+
+fn permits(rule: &CorsRule, origin: &str, method: &str, requested_headers: &str) -> bool {
+    let allows_header = |name: &str| {
+        rule.headers.iter().any(|it| wildcard_matches(&it.to_lowercase(), &name.to_lowercase()))
+    };
+    rule.origins.iter().any(|allowed| wildcard_matches(allowed, origin))
+        && rule.methods.iter().any(|allowed| allowed == method)
+        && requested_headers
+            .split(',')
+            .map(str::trim)
+            .filter(|it| !it.is_empty())
+            .all(allows_header)
+}
+
+fn reply_headers(rule: &CorsRule, origin: &str, requested_headers: &str) -> HeaderMap {
+    let any_origin = rule.origins.iter().any(|allowed| allowed == "*");
+    let values = [
+        ("access-control-allow-origin", if any_origin { "*" } else { origin }),
+        ("access-control-allow-credentials", if any_origin { "" } else { "true" }),
+        ("access-control-allow-methods", &rule.methods.join(", ")),
+        ("access-control-allow-headers", requested_headers),
+        ("access-control-expose-headers", &rule.exposed_headers.join(", ")),
+        (
+            "access-control-max-age",
+            &rule.max_age_seconds.map(|it| it.to_string()).unwrap_or_default(),
+        ),
+        ("vary", "Origin, Access-Control-Request-Headers, Access-Control-Request-Method"),
+    ];
+    let mut headers = HeaderMap::new();
+    for (name, value) in values {
+        if let Some(value) = HeaderValue::from_str(value).ok().filter(|value| !value.is_empty()) {
+            headers.insert(name, value);
+        }
+    }
+    headers
+}

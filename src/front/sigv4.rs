@@ -1,0 +1,291 @@
+//! Checks AWS Signature Version 4, in a header or in a presigned URL, for every door.
+
+use std::borrow::Cow;
+use std::time::SystemTime;
+
+use aws_sigv4::sign::v4::{calculate_signature, generate_signing_key};
+use http::request::Parts;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, percent_encode};
+use sha2::{Digest, Sha256};
+use subtle::ConstantTimeEq;
+use time::PrimitiveDateTime;
+use time::macros::format_description;
+
+use super::{Rejection, header, hosts};
+use crate::auth::Secret;
+use crate::clock;
+
+pub(crate) const UNSIGNED_PAYLOAD: &str = "UNSIGNED-PAYLOAD";
+/// What AWS percent-encodes in a query.
+pub(crate) const COMPONENT: &AsciiSet =
+    &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
+/// What AWS percent-encodes in a path or a key.
+pub(crate) const PATH: &AsciiSet = &COMPONENT.remove(b'/');
+
+const ALGORITHM: &str = "AWS4-HMAC-SHA256";
+const MAX_SKEW_SECONDS: i64 = 15 * 60;
+const MAX_LINK_SECONDS: i64 = 7 * 24 * 3600;
+
+/// A signature as the request states it, not yet checked.
+pub(super) struct Signature {
+    access_key: String,
+    /// `date/region/service/aws4_request`.
+    scope: String,
+    signed_headers: String,
+    value: String,
+    timestamp: String,
+    session_token: Option<String>,
+    /// `X-Amz-Expires`, for a presigned URL.
+    link_seconds: Option<i64>,
+}
+
+impl Signature {
+    pub(super) fn parse(parts: &Parts) -> Result<Option<Self>, Rejection> {
+        let parsed = match header(&parts.headers, "authorization")
+            .and_then(|it| it.strip_prefix(ALGORITHM))
+        {
+            Some(fields) => Self::from_header(parts, fields),
+            None => match parts.uri.query().filter(|query| query.contains("X-Amz-Signature=")) {
+                Some(query) => Self::from_query(query),
+                None => return Ok(None),
+            },
+        };
+        let message = "the SigV4 signature lacks a part: it needs a credential with its scope, \
+                       a date, the signed headers and the signature";
+        parsed
+            .map(Some)
+            .ok_or_else(|| Rejection::bad_request("AuthorizationHeaderMalformed", message))
+    }
+
+    fn from_header(parts: &Parts, fields: &str) -> Option<Self> {
+        let field = |name: &str| fields.split(',').find_map(|it| it.trim().strip_prefix(name));
+        let (access_key, scope) = split_credential(field("Credential=")?)?;
+        Some(Self {
+            access_key,
+            scope,
+            signed_headers: field("SignedHeaders=")?.to_owned(),
+            value: field("Signature=")?.to_owned(),
+            timestamp: header(&parts.headers, "x-amz-date")
+                .or(header(&parts.headers, "date"))?
+                .to_owned(),
+            session_token: header(&parts.headers, "x-amz-security-token").map(str::to_owned),
+            link_seconds: None,
+        })
+    }
+
+    fn from_query(query: &str) -> Option<Self> {
+        let field = |name: &str| {
+            let mut pairs = form_urlencoded::parse(query.as_bytes());
+            pairs.find(|(key, _)| key == name).map(|(_, value)| value.into_owned())
+        };
+        let (access_key, scope) = split_credential(&field("X-Amz-Credential")?)?;
+        Some(Self {
+            access_key,
+            scope,
+            signed_headers: field("X-Amz-SignedHeaders")?,
+            value: field("X-Amz-Signature")?,
+            timestamp: field("X-Amz-Date")?,
+            session_token: field("X-Amz-Security-Token"),
+            link_seconds: Some(field("X-Amz-Expires")?.parse().ok()?),
+        })
+    }
+
+    pub(super) fn access_key(&self) -> &str {
+        &self.access_key
+    }
+
+    pub(super) fn session_token(&self) -> Option<&str> {
+        self.session_token.as_deref()
+    }
+
+    pub(super) fn service(&self) -> &str {
+        self.scope.split('/').nth(2).unwrap_or_default()
+    }
+
+    pub(super) fn is_presigned(&self) -> bool {
+        self.link_seconds.is_some()
+    }
+
+    fn signed_at(&self) -> Result<time::OffsetDateTime, Rejection> {
+        let format = format_description!("[year][month][day]T[hour][minute][second]Z");
+        let parsed =
+            PrimitiveDateTime::parse(&self.timestamp, format).map(PrimitiveDateTime::assume_utc);
+        parsed.ok().filter(|at| at.year() >= 1970).ok_or_else(|| {
+            Rejection::unauthenticated("AccessDenied", "X-Amz-Date must look like 20250131T235959Z")
+        })
+    }
+
+    /// A link expires in open mode too, so that code which relies on that can be tested.
+    pub(super) fn check_link_expiry(&self) -> Result<(), Rejection> {
+        let Some(seconds) = self.link_seconds else { return Ok(()) };
+        if seconds > MAX_LINK_SECONDS {
+            return Err(Rejection::forbidden(
+                "X-Amz-Expires must be at most 604800 seconds, a week",
+            ));
+        }
+        if clock::now_millis() / 1000 >= self.signed_at()?.unix_timestamp().saturating_add(seconds)
+        {
+            return Err(Rejection::forbidden("this link has expired; presign a new one"));
+        }
+        Ok(())
+    }
+
+    /// `external_host` is what a client behind a proxy signed in place of `Host`.
+    pub(super) fn verify(
+        &self,
+        parts: &Parts,
+        secret: &Secret,
+        payload_hash: &str,
+        external_host: Option<&str>,
+    ) -> Result<ChunkSigner, Rejection> {
+        let signed_at = self.signed_at()?;
+        let age = clock::now_millis() / 1000 - signed_at.unix_timestamp();
+        if age < -MAX_SKEW_SECONDS || age > MAX_SKEW_SECONDS && !self.is_presigned() {
+            let message = "the request's time is over 15 minutes from the server's; set the clock";
+            return Err(Rejection::unauthenticated("RequestTimeTooSkewed", message));
+        }
+        self.require_signed_headers(parts)?;
+
+        let region = self.scope.split('/').nth(1).unwrap_or_default();
+        let key = generate_signing_key(
+            secret.expose(),
+            SystemTime::from(signed_at),
+            region,
+            self.service(),
+        );
+        let mut signer = ChunkSigner {
+            key: key.as_ref().to_vec(),
+            context: format!("{}\n{}", self.timestamp, self.scope),
+            previous: String::new(),
+        };
+        // S3 signs the path encoded once and other services twice, and a few clients sign it as sent.
+        let sent = parts.uri.path();
+        let once =
+            || Cow::from(percent_encode(&Cow::from(percent_decode_str(sent)), PATH).to_string());
+        let twice = || Cow::from(percent_encode(sent.as_bytes(), PATH));
+        let paths: [&dyn Fn() -> _; 3] = [&once, &twice, &|| Cow::from(sent)];
+        // For S3, a path encoded twice is the signature of another key.
+        let is_object_path = self.service() == "s3" && !sent.starts_with("/v1/");
+        for host in [Some(hosts::host_of(parts)), external_host].into_iter().flatten() {
+            for (_, path) in paths.iter().enumerate().filter(|(n, _)| *n != 1 || !is_object_path) {
+                let request = self.canonical_request(parts, &path(), host, payload_hash);
+                let text = format!(
+                    "{ALGORITHM}\n{}\n{}",
+                    signer.context,
+                    hex::encode(Sha256::digest(request))
+                );
+                if signer.accept(&text, &self.value) {
+                    return Ok(signer);
+                }
+            }
+        }
+        let message = "the signature does not match; check the secret key, and behind a proxy set -s3.externalUrl";
+        Err(Rejection::unauthenticated("SignatureDoesNotMatch", message))
+    }
+
+    /// Or the holder of a link to upload could add `x-amz-copy-source` and read any object.
+    fn require_signed_headers(&self, parts: &Parts) -> Result<(), Rejection> {
+        let exempt = ["x-amz-content-sha256", "x-amz-security-token", "x-amz-user-agent"];
+        let present = parts.headers.keys().map(http::HeaderName::as_str);
+        let mut required =
+            present.filter(|it| it.starts_with("x-amz-") && !exempt.contains(it)).chain(["host"]);
+        match required.find(|name| !self.signed_headers.split(';').any(|it| it == *name)) {
+            Some(name) => Err(Rejection::forbidden(format!(
+                "the header {name} is not signed; sign it or leave it out"
+            ))),
+            None => Ok(()),
+        }
+    }
+
+    fn canonical_request(
+        &self,
+        parts: &Parts,
+        path: &str,
+        host: &str,
+        payload_hash: &str,
+    ) -> Vec<u8> {
+        let mut request = Vec::with_capacity(512);
+        let line = |request: &mut Vec<u8>, text: &str| {
+            request.extend_from_slice(text.as_bytes());
+            request.push(b'\n');
+        };
+        line(&mut request, parts.method.as_str());
+        line(&mut request, path);
+        line(&mut request, &canonical_query(parts.uri.query().unwrap_or_default()));
+        for name in self.signed_headers.split(';') {
+            request.extend_from_slice(name.as_bytes());
+            request.push(b':');
+            if name == "host" {
+                request.extend_from_slice(host.as_bytes());
+            } else {
+                push_header_values(&mut request, parts, name);
+            }
+            request.push(b'\n');
+        }
+        line(&mut request, "");
+        line(&mut request, &self.signed_headers);
+        request.extend_from_slice(payload_hash.as_bytes());
+        request
+    }
+}
+
+/// An access key may hold slashes, so the scope is counted from the end.
+fn split_credential(credential: &str) -> Option<(String, String)> {
+    let (at, _) = credential.rmatch_indices('/').nth(3)?;
+    Some((credential[..at].to_owned(), credential[at + 1..].to_owned()))
+}
+
+fn canonical_query(query: &str) -> String {
+    let encode = |text: &str| percent_encode(text.as_bytes(), COMPONENT).to_string();
+    let mut pairs: Vec<_> = form_urlencoded::parse(query.as_bytes())
+        .filter(|(name, _)| name != "X-Amz-Signature")
+        .map(|(name, value)| (encode(&name), encode(&value)))
+        .collect();
+    pairs.sort();
+    pairs.iter().map(|(name, value)| format!("{name}={value}")).collect::<Vec<_>>().join("&")
+}
+
+/// Values joined by commas, each trimmed and with its runs of spaces collapsed.
+fn push_header_values(request: &mut Vec<u8>, parts: &Parts, name: &str) {
+    for (n, value) in parts.headers.get_all(name).iter().enumerate() {
+        request.extend(b",".iter().take(n.min(1)));
+        let words = value.as_bytes().split(u8::is_ascii_whitespace).filter(|word| !word.is_empty());
+        for (n, word) in words.enumerate() {
+            request.extend(b" ".iter().take(n.min(1)).chain(word));
+        }
+    }
+}
+
+/// Checks the chain of signatures in an `aws-chunked` body, which starts from the request's own.
+pub(crate) struct ChunkSigner {
+    key: Vec<u8>,
+    /// The timestamp and the scope.
+    context: String,
+    previous: String,
+}
+
+impl ChunkSigner {
+    pub(crate) fn accept_chunk(&mut self, sha256: &[u8], signature: &str) -> bool {
+        let (no_headers, data) = (hex::encode(Sha256::digest([])), hex::encode(sha256));
+        let text = format!(
+            "{ALGORITHM}-PAYLOAD\n{}\n{}\n{no_headers}\n{data}",
+            self.context, self.previous
+        );
+        self.accept(&text, signature)
+    }
+
+    pub(crate) fn accept_trailer(&mut self, sha256: &[u8], signature: &str) -> bool {
+        let text = format!(
+            "{ALGORITHM}-TRAILER\n{}\n{}\n{}",
+            self.context,
+            self.previous,
+            hex::encode(sha256)
+        );
+        self.accept(&text, signature)
+    }
+
+    fn accept(&mut self, string_to_sign: &str, signature: &str) -> bool {
+        self.previous = calculate_signature(&self.key, string_to_sign.as_bytes());
+        self.previous.as_bytes().ct_eq(signature.as_bytes()).into()
+    }
+}

@@ -1,0 +1,4 @@
+//! When Lance tables are maintained.
+
+#[derive(Clone, Debug)]
+pub(crate) struct Policy {}

@@ -1,0 +1,164 @@
+//! Takes a body to a staged file in bounded memory, hashing it on the way.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use futures::future::{BoxFuture, FutureExt, join};
+use http::Method;
+use http::request::Parts;
+use md5::{Digest, Md5};
+use s3s::{S3Error, S3Result, s3_error};
+
+use super::checksums::Expected;
+use super::payload::Payload;
+use crate::store::{self, Checksum, Hasher, Staged, Store};
+use crate::task::blocking;
+
+/// S3's limit on one PUT, part or copy.
+const MAX_BODY_BYTES: u64 = 5 << 30;
+/// Enough for 10,000 parts, or 1,000 keys of the greatest length with every byte escaped.
+const MAX_DOCUMENT_BYTES: usize = 8 << 20;
+/// A smaller body never leaves memory before the one blocking call that commits it.
+const BATCH_BYTES: usize = 1 << 20;
+
+/// Everything but MD5, which is slow enough to get a thread to itself.
+struct Writer {
+    store: Store,
+    staged: Option<Staged>,
+    checksum: Option<Hasher>,
+}
+
+impl Writer {
+    fn write(mut self, batch: &[Bytes]) -> store::Result<(Self, Staged)> {
+        let mut staged = self.staged.take().map_or_else(|| self.store.stage(), Ok)?;
+        for bytes in batch {
+            staged.write(bytes)?;
+            self.checksum.iter_mut().for_each(|hasher| hasher.update(bytes));
+        }
+        Ok((self, staged))
+    }
+}
+
+pub(super) struct Intake {
+    /// The batch before this one, being hashed and written while this one arrives.
+    previous: BoxFuture<'static, (Md5, store::Result<Writer>)>,
+    batch: Vec<Bytes>,
+    batch_bytes: usize,
+    total_bytes: u64,
+}
+
+/// A whole body, the end of which is still in memory.
+pub(super) struct Received {
+    md5: Md5,
+    writer: Writer,
+    rest: Vec<Bytes>,
+    expected: Expected,
+}
+
+/// A body on disk that matches what the client said of it.
+pub(super) struct Verified {
+    pub(super) staged: Staged,
+    pub(super) etag: String,
+    pub(super) checksum: Option<Checksum>,
+}
+
+impl Intake {
+    pub(super) fn new(store: &Store, length: Option<u64>, expected: &Expected) -> S3Result<Self> {
+        if length.is_some_and(|length| length > MAX_BODY_BYTES) {
+            return Err(too_large());
+        }
+        let writer = Writer {
+            store: store.clone(),
+            staged: None,
+            checksum: expected.algorithm.map(Hasher::new),
+        };
+        let previous = std::future::ready((Md5::new(), Ok(writer))).boxed();
+        Ok(Self { previous, batch: Vec::new(), batch_bytes: 0, total_bytes: 0 })
+    }
+
+    pub(super) async fn push(&mut self, bytes: Bytes) -> S3Result<()> {
+        self.total_bytes += bytes.len() as u64;
+        if self.total_bytes > MAX_BODY_BYTES {
+            return Err(too_large());
+        }
+        // Each piece keeps a read buffer alive, so tiny ones count for more than their length.
+        self.batch_bytes += bytes.len().max(1024);
+        self.batch.push(bytes);
+        if self.batch_bytes < BATCH_BYTES {
+            return Ok(());
+        }
+        let (mut md5, writer) = (&mut self.previous).await;
+        let (writer, to_hash) = (writer?, Arc::new(std::mem::take(&mut self.batch)));
+        let to_write = Arc::clone(&to_hash);
+        let hashing = blocking(move || {
+            to_hash.iter().for_each(|bytes| md5.update(bytes));
+            md5
+        });
+        let writing = blocking(move || {
+            writer
+                .write(&to_write)
+                .map(|(writer, staged)| Writer { staged: Some(staged), ..writer })
+        });
+        (self.previous, self.batch_bytes) = (join(hashing, writing).boxed(), 0);
+        Ok(())
+    }
+
+    pub(super) async fn end(self, expected: Expected) -> S3Result<Received> {
+        let (md5, writer) = self.previous.await;
+        Ok(Received { md5, writer: writer?, rest: self.batch, expected })
+    }
+}
+
+impl Received {
+    pub(super) async fn from_payload(
+        store: &Store,
+        payload: &mut Payload,
+        mut expected: Expected,
+    ) -> S3Result<Self> {
+        let mut intake = Intake::new(store, payload.declared_length(), &expected)?;
+        while let Some(bytes) = payload.next().await? {
+            intake.push(bytes).await?;
+        }
+        expected.add_trailers(payload.trailers())?;
+        intake.end(expected).await
+    }
+
+    /// Blocks. Call it in the closure that commits.
+    pub(super) fn verify(mut self) -> S3Result<Verified> {
+        self.rest.iter().for_each(|bytes| self.md5.update(bytes));
+        let (writer, staged) = self.writer.write(&self.rest)?;
+        let (md5, checksum) = (self.md5.finalize(), writer.checksum.map(Hasher::finish));
+        self.expected.verify(&md5, checksum.as_ref())?;
+        Ok(Verified { staged, etag: hex::encode(md5), checksum })
+    }
+}
+
+/// Reads and verifies an XML body.
+pub(super) async fn read_document(payload: &mut Payload, parts: &Parts) -> S3Result<Bytes> {
+    let too_long = || s3_error!(MaxMessageLengthExceeded, "this request's body must fit in 8 MiB");
+    if payload.declared_length().is_some_and(|length| length > MAX_DOCUMENT_BYTES as u64) {
+        return Err(too_long());
+    }
+    let mut document = Vec::new();
+    while let Some(bytes) = payload.next().await? {
+        document.extend_from_slice(&bytes);
+        if document.len() > MAX_DOCUMENT_BYTES {
+            return Err(too_long());
+        }
+    }
+    // The checksum headers of a completion are about the object, not about this body.
+    let completes = parts.method == Method::POST
+        && parts.uri.query().is_some_and(|it| it.contains("uploadId="));
+    if !document.is_empty() && !completes {
+        let mut expected = Expected::from_headers(&parts.headers)?;
+        expected.add_trailers(payload.trailers())?;
+        let mut hasher = expected.algorithm.map(Hasher::new);
+        hasher.iter_mut().for_each(|hasher| hasher.update(&document));
+        expected.verify(&Md5::digest(&document), hasher.map(Hasher::finish).as_ref())?;
+    }
+    Ok(document.into())
+}
+
+fn too_large() -> S3Error {
+    s3_error!(EntityTooLarge, "one request can write at most 5 GiB; use a multipart upload")
+}

@@ -1,0 +1,104 @@
+//! The S3 door. s3s parses requests and writes replies; the front has checked the signature by then,
+//! and [`payload`] decodes the body, so that open and secured servers take the same path.
+
+mod buckets;
+mod call;
+mod checksums;
+mod chunked;
+mod conditions;
+mod copy;
+mod delete;
+mod error;
+mod get;
+mod intake;
+mod list;
+mod multipart;
+mod payload;
+mod put;
+mod screen;
+mod service;
+mod tagging;
+
+use std::sync::Arc;
+
+use axum::body::Body;
+use axum::response::Response;
+use http::request::Parts;
+use http::{HeaderValue, Request, StatusCode, header};
+use s3s::service::{S3Service, S3ServiceBuilder};
+use s3s::{S3Result, s3_error};
+use tokio::sync::Mutex;
+
+pub(crate) use error::{add_request_id, reject};
+
+use crate::auth::Grant;
+use crate::front::Rejection;
+use crate::front::sigv4::ChunkSigner;
+use crate::services::Services;
+use call::Call;
+use payload::Payload;
+
+pub(crate) struct Door {
+    services: Arc<Services>,
+    service: S3Service,
+}
+
+impl Door {
+    pub(crate) fn new(services: &Arc<Services>) -> Self {
+        Self {
+            services: Arc::clone(services),
+            service: S3ServiceBuilder::new(service::Operations).build(),
+        }
+    }
+
+    pub(crate) async fn serve(
+        &self,
+        parts: Parts,
+        body: Body,
+        host_bucket: Option<String>,
+        caller: Result<(Grant, Option<ChunkSigner>), Rejection>,
+    ) -> Response {
+        let mut payload = Payload::new(body, &parts.headers);
+        let (grant, chunk_signer) = match caller {
+            Ok(caller) => caller,
+            Err(rejection) => return payload.finish_with(reject(rejection)).await,
+        };
+        let (mut parts, mut call) = (parts, Call::new(&self.services, grant));
+        let prepared = screen::prepare(&mut parts, host_bucket, &mut call.headers)
+            .and_then(|streams| payload.expect(&parts.headers, chunk_signer).map(|()| streams));
+        let payload = Arc::new(Mutex::new(payload));
+        call.payload = Some(Arc::clone(&payload));
+        let result = match prepared {
+            Ok(streams) => self.dispatch(parts, call, streams).await,
+            Err(error) => Err(error),
+        };
+        let response = result.unwrap_or_else(error::response);
+        payload.lock().await.finish_with(response).await
+    }
+
+    /// An operation that `streams` reads the payload itself. For the others it is an XML document.
+    async fn dispatch(&self, mut parts: Parts, call: Call, streams: bool) -> S3Result<Response> {
+        let mut body = s3s::Body::empty();
+        if !streams {
+            let document = intake::read_document(&mut *call.payload().await?, &parts).await?;
+            parts.headers.insert(header::CONTENT_LENGTH, HeaderValue::from(document.len()));
+            body = document.into();
+        }
+        parts.extensions.insert(Arc::new(call));
+        let response = self.service.call(Request::from_parts(parts, body)).await;
+        let mut response =
+            response.map_err(|_| s3_error!(InternalError, "the reply could not be written"))?;
+        // s3s knows of partial content on GET only.
+        if response.status() == StatusCode::OK
+            && response.headers().contains_key(header::CONTENT_RANGE)
+        {
+            *response.status_mut() = StatusCode::PARTIAL_CONTENT;
+        }
+        Ok(error::with_reason(response))
+    }
+}
+
+/// The bucket of a path-style request, not yet checked.
+pub(crate) fn bucket_in_path(parts: &Parts) -> &str {
+    parts.uri.path().split('/').nth(1).unwrap_or_default()
+}

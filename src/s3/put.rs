@@ -1,0 +1,97 @@
+//! PutObject, and the headers that an object keeps.
+
+use std::sync::Arc;
+
+use s3s::dto::{ETag, PutObjectInput, PutObjectOutput};
+use s3s::{S3Request, S3Result, s3_error};
+
+use super::call::{Call, Need};
+use super::checksums::{self, Expected, with_checksum};
+use super::intake::{Received, Verified};
+use super::screen::{CONTENT_HEADERS, METADATA_PREFIX};
+use super::{conditions, tagging};
+use crate::store::{Attributes, BucketName, ObjectInfo};
+
+/// S3's limits on user metadata, and on all of an object's headers.
+const MAX_METADATA_BYTES: usize = 2 << 10;
+const MAX_HEADER_BYTES: usize = 8 << 10;
+
+pub(super) async fn put_object(
+    call: Arc<Call>,
+    request: S3Request<PutObjectInput>,
+) -> S3Result<PutObjectOutput> {
+    let PutObjectInput { bucket, key, tagging, .. } = request.input;
+    let attributes = attributes(&call, &bucket, &key, tagging.as_deref())?;
+    let bucket = call.may(Need::PUT, &bucket, &key)?;
+    call.store().require_bucket(&bucket)?;
+    let expected = Expected::from_headers(&request.headers)?;
+    let received =
+        Received::from_payload(call.store(), &mut *call.payload().await?, expected).await?;
+
+    let ObjectInfo { etag, attributes: Attributes { checksum, .. }, .. } =
+        commit(&call, bucket, key, received, attributes).await?;
+    let output = PutObjectOutput {
+        e_tag: Some(ETag::Strong(etag)),
+        checksum_type: checksums::type_of(checksum.as_ref()),
+        ..PutObjectOutput::default()
+    };
+    Ok(with_checksum!(output, &checksum))
+}
+
+pub(super) async fn commit(
+    call: &Arc<Call>,
+    bucket: BucketName,
+    key: String,
+    received: Received,
+    attributes: Attributes,
+) -> S3Result<ObjectInfo> {
+    call.run(move |call| -> S3Result<_> {
+        let Verified { staged, etag, checksum } = received.verify()?;
+        let (attributes, precondition) =
+            (Attributes { checksum, ..attributes }, conditions::for_write(&call.headers));
+        Ok(call.store().commit(&bucket, &key, staged, Some(etag), attributes, &precondition)?)
+    })
+    .await
+}
+
+/// The headers and tags that a request gives its object. Each byte of a value is kept as one
+/// character, so that whatever was sent comes back.
+pub(super) fn attributes(
+    call: &Call,
+    bucket: &str,
+    key: &str,
+    tagging: Option<&str>,
+) -> S3Result<Attributes> {
+    let mut attributes =
+        Attributes { tags: tagging::from_header(tagging)?, ..Attributes::default() };
+    if !attributes.tags.is_empty() {
+        call.may(Need::PUT_TAGS, bucket, key)?;
+    }
+    let (mut metadata_bytes, mut all_bytes) = (0, 0);
+    for name in call.headers.keys().map(http::HeaderName::as_str) {
+        let metadata_name = name.strip_prefix(METADATA_PREFIX);
+        if metadata_name.is_none() && !CONTENT_HEADERS.contains(&name) {
+            continue;
+        }
+        let values: Vec<_> =
+            call.headers.get_all(name).iter().map(http::HeaderValue::as_bytes).collect();
+        let bytes = values.join(&b',');
+        metadata_bytes += metadata_name.map_or(0, |name| name.len() + bytes.len());
+        all_bytes += name.len() + bytes.len();
+        let mut value: String = bytes.into_iter().map(char::from).collect();
+        if name == "content-encoding" {
+            let kept: Vec<_> = value.split(',').filter(|it| it.trim() != "aws-chunked").collect();
+            value = kept.join(",").trim().to_owned();
+        }
+        if !value.is_empty() || metadata_name.is_some() {
+            attributes.headers.insert(name.to_owned(), value);
+        }
+    }
+    if metadata_bytes > MAX_METADATA_BYTES || all_bytes > MAX_HEADER_BYTES {
+        return Err(s3_error!(
+            MetadataTooLarge,
+            "user metadata must fit in 2 KiB, and with the content headers in 8 KiB"
+        ));
+    }
+    Ok(attributes)
+}

@@ -1,0 +1,233 @@
+//! The directories under `buckets/`. Every step goes through a descriptor with `O_NOFOLLOW`, so
+//! no path is ever resolved through a symlink, and none is too long.
+//!
+//! A directory is named by its path from `buckets/`, without a trailing slash.
+
+use std::collections::HashMap;
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::path::Path;
+
+use parking_lot::Mutex;
+use rustix::fs::{self, AtFlags, FileType, Mode, OFlags};
+use rustix::io::Errno;
+
+use super::object::Fingerprint;
+
+const DIRECTORY: OFlags = OFlags::RDONLY.union(OFlags::DIRECTORY).union(OFlags::CLOEXEC);
+/// Forgetting a directory only costs one more scan of it.
+const MAX_WATCHED: usize = 4096;
+
+pub(super) struct Tree {
+    root: OwnedFd,
+    /// The filesystem answers for `A` with `a`, or for one Unicode spelling with another.
+    folds_names: bool,
+    fsync: bool,
+    /// The directories that listings have scanned, each with the mtime that we can account for.
+    watched: Mutex<HashMap<String, Watch>>,
+}
+
+struct Watch {
+    mtime_nanos: i64,
+    scanned: bool,
+}
+
+impl Tree {
+    /// `scratch` is a directory on the same filesystem, to ask it how it treats names.
+    pub(super) fn open(root: &Path, scratch: &Path, fsync: bool) -> io::Result<Self> {
+        Ok(Self {
+            root: fs::open(root, DIRECTORY, Mode::empty())?,
+            folds_names: folds_names(scratch),
+            fsync,
+            watched: Mutex::default(),
+        })
+    }
+
+    pub(super) fn root(&self) -> BorrowedFd<'_> {
+        self.root.as_fd()
+    }
+
+    /// Opens `path` as the filesystem resolves it, which may be to a twin.
+    pub(super) fn open_dir_or_twin(&self, path: &str) -> io::Result<Option<OwnedFd>> {
+        self.descend(path, |parent, name, _| open_child(parent, name))
+    }
+
+    /// Opens `path` if it exists under exactly that spelling.
+    pub(super) fn open_dir(&self, path: &str) -> io::Result<Option<OwnedFd>> {
+        self.descend(path, |parent, name, _| self.open_exact_child(parent, name))
+    }
+
+    /// Opens `path`, creating it below the bucket. `None` if something else has one of its names.
+    pub(super) fn make_dir(&self, path: &str) -> io::Result<Option<OwnedFd>> {
+        self.descend(path, |parent, name, parent_path| {
+            let existing = self.open_exact_child(parent, name)?;
+            if existing.is_some() || parent_path.is_empty() {
+                return Ok(existing);
+            }
+            match self.change(parent, parent_path, || fs::mkdirat(parent, name, 0o777.into())) {
+                Ok(()) => self.sync(parent)?,
+                Err(error) if error == Errno::EXIST || is_unholdable_name(error) => {}
+                Err(error) => return Err(error.into()),
+            }
+            self.open_exact_child(parent, name)
+        })
+    }
+
+    fn descend(
+        &self,
+        path: &str,
+        step: impl Fn(BorrowedFd<'_>, &str, &str) -> io::Result<Option<OwnedFd>>,
+    ) -> io::Result<Option<OwnedFd>> {
+        let mut current: Option<OwnedFd> = None;
+        let mut walked = 0_usize;
+        for name in path.split('/') {
+            if !is_file_name(name) {
+                return Ok(None);
+            }
+            let parent = current.as_ref().map_or(self.root(), OwnedFd::as_fd);
+            match step(parent, name, &path[..walked.saturating_sub(1)])? {
+                Some(child) => current = Some(child),
+                None => return Ok(None),
+            }
+            walked += name.len() + 1;
+        }
+        Ok(current)
+    }
+
+    fn open_exact_child(&self, parent: BorrowedFd<'_>, name: &str) -> io::Result<Option<OwnedFd>> {
+        match open_child(parent, name)? {
+            Some(child) if self.is_spelled(parent, name)? => Ok(Some(child)),
+            _ => Ok(None),
+        }
+    }
+
+    /// Whether the entry that answers to `name` really has that name.
+    pub(super) fn is_spelled(&self, dir: BorrowedFd<'_>, name: &str) -> io::Result<bool> {
+        if !self.folds_names {
+            return Ok(true);
+        }
+        for entry in entries(dir)? {
+            if entry?.0 == name {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    /// Removes `path` and its parents below the bucket, as far as they are empty.
+    pub(super) fn prune(&self, mut path: &str) {
+        while let Some((parent_path, name)) = path.rsplit_once('/') {
+            let Ok(Some(parent)) = self.open_dir_or_twin(parent_path) else { return };
+            let remove = || fs::unlinkat(&parent, name, AtFlags::REMOVEDIR);
+            if self.change(parent.as_fd(), parent_path, remove).is_err() {
+                return;
+            }
+            path = parent_path;
+        }
+    }
+
+    /// Runs a change to a directory's entries, so that its new mtime is not taken for someone
+    /// else's edit. Needs the commit lock.
+    pub(super) fn change<T>(&self, dir: BorrowedFd<'_>, path: &str, run: impl FnOnce() -> T) -> T {
+        let expected = self.watched.lock().get(path).map(|watch| watch.mtime_nanos);
+        let accounted_for = expected.is_some() && expected == mtime(dir).ok();
+        let result = run();
+        if accounted_for
+            && let Ok(now) = mtime(dir)
+            && let Some(watch) = self.watched.lock().get_mut(path)
+        {
+            watch.mtime_nanos = now;
+        }
+        result
+    }
+
+    /// Whether nobody else has changed the directory's entries since it was scanned.
+    pub(super) fn is_unchanged(&self, dir: BorrowedFd<'_>, path: &str) -> io::Result<bool> {
+        let now = mtime(dir)?;
+        Ok(self.watched.lock().get(path).is_some_and(|w| w.scanned && w.mtime_nanos == now))
+    }
+
+    /// Call before a scan, so that our own changes during it are accounted for.
+    pub(super) fn watch(&self, dir: BorrowedFd<'_>, path: &str) -> io::Result<()> {
+        let watch = Watch { mtime_nanos: mtime(dir)?, scanned: false };
+        let mut watched = self.watched.lock();
+        if watched.len() >= MAX_WATCHED {
+            watched.clear();
+        }
+        watched.insert(path.to_owned(), watch);
+        Ok(())
+    }
+
+    pub(super) fn mark_scanned(&self, path: &str) {
+        if let Some(watch) = self.watched.lock().get_mut(path) {
+            watch.scanned = true;
+        }
+    }
+
+    /// Makes a directory's entries survive power loss, if `-fsync` is on.
+    pub(super) fn sync(&self, dir: BorrowedFd<'_>) -> io::Result<()> {
+        if self.fsync { Ok(fs::fsync(dir)?) } else { Ok(()) }
+    }
+}
+
+/// Whether one segment of a key can be the name of a file.
+pub(super) fn is_file_name(name: &str) -> bool {
+    !matches!(name, "" | "." | "..") && name.len() <= 255 && !name.contains('\0')
+}
+
+/// The errors with which a filesystem turns down a name that others would hold.
+pub(super) fn is_unholdable_name(error: Errno) -> bool {
+    matches!(error, Errno::NAMETOOLONG | Errno::ILSEQ | Errno::INVAL)
+}
+
+/// Turns the errors that mean "nothing of that kind is there" into `None`.
+pub(super) fn if_present<T>(result: Result<T, Errno>) -> io::Result<Option<T>> {
+    match result {
+        Ok(value) => Ok(Some(value)),
+        Err(Errno::NOENT | Errno::NOTDIR | Errno::LOOP | Errno::NXIO) => Ok(None),
+        Err(error) if is_unholdable_name(error) => Ok(None),
+        Err(error) => Err(error.into()),
+    }
+}
+
+pub(super) fn stat(dir: BorrowedFd<'_>, name: &str) -> io::Result<Option<fs::Stat>> {
+    if_present(fs::statat(dir, name, AtFlags::SYMLINK_NOFOLLOW))
+}
+
+/// A directory's entries with their types. Names that are not UTF-8 cannot be keys, and are left out.
+pub(super) fn entries(
+    dir: BorrowedFd<'_>,
+) -> io::Result<impl Iterator<Item = io::Result<(String, FileType)>>> {
+    let describe = move |entry: Result<fs::DirEntry, Errno>| {
+        let entry = entry?;
+        let Some(name) = entry.file_name().to_str().ok().filter(|name| is_file_name(name)) else {
+            return Ok(None);
+        };
+        let kind = match entry.file_type() {
+            FileType::Unknown => stat(dir, name)?.map(|s| FileType::from_raw_mode(s.st_mode)),
+            known => Some(known),
+        };
+        Ok(kind.map(|kind| (name.to_owned(), kind)))
+    };
+    Ok(fs::Dir::read_from(dir)?.map(describe).filter_map(Result::transpose))
+}
+
+fn open_child(parent: BorrowedFd<'_>, name: &str) -> io::Result<Option<OwnedFd>> {
+    if_present(fs::openat(parent, name, DIRECTORY | OFlags::NOFOLLOW, Mode::empty()))
+}
+
+fn mtime(dir: BorrowedFd<'_>) -> io::Result<i64> {
+    Ok(Fingerprint::of(&fs::fstat(dir)?).mtime_nanos)
+}
+
+/// Assumes the worst if the probe cannot be written, so that a full disk does not stop the start.
+fn folds_names(scratch: &Path) -> bool {
+    let probe = scratch.join("probe-\u{e9}");
+    if std::fs::File::create(&probe).is_err() {
+        return true;
+    }
+    let folds = ["PROBE-\u{e9}", "probe-e\u{301}"].iter().any(|twin| scratch.join(twin).exists());
+    // A probe left behind goes with the other staged files at the next start.
+    let _ = std::fs::remove_file(probe);
+    folds
+}
