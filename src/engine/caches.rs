@@ -1,0 +1,160 @@
+//! One pair of Lance caches for all tables.
+//!
+//! Lance keys much of what it caches by location and version number, and both come round again when
+//! a table or a branch is removed and re-created. So each table's keys are salted, and the salt is
+//! replaced as soon as a manifest that was read under it changes or disappears.
+
+use std::collections::{HashMap, HashSet};
+use std::hash::{BuildHasher, RandomState};
+use std::pin::Pin;
+use std::sync::{Arc, OnceLock};
+
+use async_trait::async_trait;
+use lance::session::{CacheSpec, Session};
+use lance_core::cache::{CacheBackend, CacheCodec, CacheEntry, InternalCacheKey};
+use lance_core::cache::{QuickCacheBackend, QuickCacheShardPolicy};
+use lance_io::object_store::ObjectStoreRegistry;
+use parking_lot::Mutex;
+
+use crate::catalog::Location;
+use crate::store::BucketName;
+
+const INDEX_CACHE_BYTES: usize = 256 << 20;
+const METADATA_CACHE_BYTES: usize = 64 << 20;
+/// Past either of these the bookkeeping starts afresh, which costs only cache misses.
+const MAX_TABLES: usize = 1024;
+const MAX_MANIFESTS: usize = 1024;
+
+#[derive(Default)]
+pub(super) struct Caches {
+    /// For indices and for metadata.
+    backends: OnceLock<[Arc<QuickCacheBackend>; 2]>,
+    /// By `bucket/path/`.
+    current: Mutex<HashMap<String, Arc<Generation>>>,
+}
+
+/// A stretch of a table's life in which its history only grew.
+pub(super) struct Generation {
+    salt: u128,
+    manifests: Mutex<HashSet<String>>,
+}
+
+impl Generation {
+    /// Records that cached data may come from the manifest at `key`. Returns whether that is new.
+    pub(super) fn depend_on(&self, key: &str) -> bool {
+        is_manifest(key) && self.manifests.lock().insert(key.to_owned())
+    }
+
+    pub(super) fn forget(&self, key: &str) {
+        self.manifests.lock().remove(key);
+    }
+}
+
+impl Caches {
+    pub(super) fn generation(&self, location: &Location) -> Arc<Generation> {
+        let name = format!("{}/{}", location.bucket, location.dir());
+        let mut current = self.current.lock();
+        if let Some(known) =
+            current.get(&name).filter(|it| it.manifests.lock().len() < MAX_MANIFESTS)
+        {
+            return Arc::clone(known);
+        }
+        if current.len() >= MAX_TABLES {
+            current.clear();
+        }
+        let salt = RandomState::new().hash_one(&name).into();
+        let fresh = Arc::new(Generation { salt, manifests: Mutex::default() });
+        current.insert(name, Arc::clone(&fresh));
+        fresh
+    }
+
+    /// To be told of every key that changes in the store.
+    pub(super) fn changed(&self, bucket: &BucketName, key: &str) {
+        if !is_manifest(key) {
+            return;
+        }
+        let (path, mut current) = (format!("{bucket}/{key}"), self.current.lock());
+        for (slash, _) in path.match_indices('/') {
+            let dir = &path[..=slash];
+            if current.get(dir).is_some_and(|it| it.manifests.lock().contains(key)) {
+                current.remove(dir);
+            }
+        }
+    }
+
+    pub(super) fn session(&self, generation: &Generation, stores: ObjectStoreRegistry) -> Session {
+        let backends = self.backends.get_or_init(|| {
+            // An entry must fit in a shard, and one index may take most of the cache.
+            [INDEX_CACHE_BYTES, METADATA_CACHE_BYTES].map(|bytes| {
+                Arc::new(QuickCacheBackend::with_shard_policy(bytes, QuickCacheShardPolicy::Single))
+            })
+        });
+        let [indices, metadata] = backends
+            .clone()
+            .map(|shared| CacheSpec::Backend(Arc::new(Salted { shared, salt: generation.salt })));
+        Session::with_cache_backends(indices, metadata, Arc::new(stores))
+    }
+}
+
+pub(super) fn is_manifest(key: &str) -> bool {
+    key.ends_with(".manifest")
+}
+
+#[derive(Debug)]
+struct Salted {
+    shared: Arc<QuickCacheBackend>,
+    salt: u128,
+}
+
+impl Salted {
+    fn key(&self, plain: &InternalCacheKey) -> InternalCacheKey {
+        let salted = u128::from_le_bytes(*plain.as_bytes()) ^ self.salt;
+        InternalCacheKey::from_bytes(salted.to_le_bytes())
+    }
+}
+
+#[async_trait]
+impl CacheBackend for Salted {
+    async fn get_resident(&self, key: &InternalCacheKey) -> Option<CacheEntry> {
+        self.shared.get_resident(&self.key(key)).await
+    }
+
+    async fn get(&self, key: &InternalCacheKey, codec: Option<CacheCodec>) -> Option<CacheEntry> {
+        self.shared.get(&self.key(key), codec).await
+    }
+
+    async fn insert(
+        &self,
+        key: &InternalCacheKey,
+        entry: CacheEntry,
+        size_bytes: usize,
+        codec: Option<CacheCodec>,
+    ) {
+        self.shared.insert(&self.key(key), entry, size_bytes, codec).await;
+    }
+
+    async fn get_or_insert<'a>(
+        &self,
+        key: &InternalCacheKey,
+        loader: Pin<Box<dyn Future<Output = lance::Result<(CacheEntry, usize)>> + Send + 'a>>,
+        codec: Option<CacheCodec>,
+    ) -> lance::Result<(CacheEntry, bool)> {
+        self.shared.get_or_insert(&self.key(key), loader, codec).await
+    }
+
+    async fn clear(&self) {
+        self.shared.clear().await;
+    }
+
+    async fn num_entries(&self) -> usize {
+        self.shared.num_entries().await
+    }
+
+    async fn size_bytes(&self) -> usize {
+        self.shared.size_bytes().await
+    }
+
+    fn capacity_bytes(&self) -> Option<usize> {
+        self.shared.capacity_bytes()
+    }
+}

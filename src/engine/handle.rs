@@ -1,0 +1,113 @@
+//! How Lance is let at a table: through a session that can reach that table's files and no others.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use lance::Dataset;
+use lance::dataset::WriteParams;
+use lance::dataset::builder::DatasetBuilder;
+use lance::session::Session;
+use lance_io::object_store::{DEFAULT_LOCAL_IO_PARALLELISM, ObjectStoreRegistry};
+use lance_io::object_store::{ObjectStore, ObjectStoreParams, ObjectStoreProvider};
+use url::Url;
+
+use super::caches::Caches;
+use super::objects::{Scope, TableObjects};
+use crate::catalog::{Catalog, Location};
+use crate::store::Store;
+
+/// Reads closer together than this are merged. As for a local disk, which is what this is.
+const BLOCK_BYTES: usize = 4096;
+
+/// The source of [`TableHandle`]s.
+#[derive(Clone)]
+pub(super) struct Tables {
+    pub(super) store: Store,
+    pub(super) catalog: Catalog,
+    pub(super) caches: Arc<Caches>,
+}
+
+impl Tables {
+    pub(super) fn handle(&self, location: &Location) -> TableHandle {
+        TableHandle {
+            caches: Arc::clone(&self.caches),
+            scope: Arc::new(Scope::new(self, location)),
+        }
+    }
+}
+
+/// One operation's access to one table. It can write nothing once the table is dropped, and can
+/// commit nothing once the version that it opened is gone.
+#[derive(Clone)]
+pub(crate) struct TableHandle {
+    caches: Arc<Caches>,
+    pub(super) scope: Arc<Scope>,
+}
+
+impl TableHandle {
+    pub(crate) fn uri(&self) -> String {
+        self.scope.location.to_string()
+    }
+
+    /// The dataset at its latest commit, whoever made it.
+    pub(crate) async fn open(&self) -> lance::Result<Dataset> {
+        let mut attempts_left = 3;
+        loop {
+            let generation = self.caches.generation(&self.scope.location);
+            let session = self.session();
+            let dataset = DatasetBuilder::from_uri(self.uri()).with_session(session).load().await?;
+            attempts_left -= 1;
+            // Files replaced directly on disk are noticed only by the listing that opening makes.
+            if Arc::ptr_eq(&generation, &self.caches.generation(&self.scope.location))
+                || attempts_left == 0
+            {
+                self.scope.anchor_at(dataset.manifest_location());
+                return Ok(dataset);
+            }
+        }
+    }
+
+    /// For writing to [`TableHandle::uri`], or to a dataset that this handle opened.
+    pub(crate) fn write_params(&self) -> WriteParams {
+        WriteParams {
+            session: Some(self.session()),
+            // A table's own settings must not destroy history that nobody asked us to.
+            skip_auto_cleanup: true,
+            ..WriteParams::default()
+        }
+    }
+
+    fn session(&self) -> Arc<Session> {
+        let generation = self.caches.generation(&self.scope.location);
+        let objects = TableObjects::new(Arc::clone(&self.scope), Arc::clone(&generation));
+        // Under any scheme that it does not know, Lance would commit without a condition.
+        let stores = ObjectStoreRegistry::empty();
+        stores.insert("s3", Arc::new(objects));
+        Arc::new(self.caches.session(&generation, stores))
+    }
+}
+
+#[async_trait]
+impl ObjectStoreProvider for TableObjects {
+    async fn new_store(&self, url: Url, _: &ObjectStoreParams) -> lance::Result<ObjectStore> {
+        let location = &self.scope.location;
+        if url.authority() != &*location.bucket {
+            return Err(lance::Error::invalid_input(format!(
+                "{url} is outside the table at {location}, and the server reads only a table's own \
+                 files"
+            )));
+        }
+        let (constant_size_parts, lists_in_order, download_retries) = (true, true, 0);
+        Ok(ObjectStore::new(
+            Arc::new(self.clone()),
+            url,
+            Some(BLOCK_BYTES),
+            None,
+            constant_size_parts,
+            lists_in_order,
+            DEFAULT_LOCAL_IO_PARALLELISM,
+            download_retries,
+            None,
+        ))
+    }
+}

@@ -1,0 +1,143 @@
+//! What one operation may touch, and what it has written.
+
+use std::collections::BTreeSet;
+
+use lance_table::io::commit::ManifestLocation;
+use object_store::path::Path;
+use object_store::{Error, PutMode, PutResult, Result};
+use parking_lot::Mutex;
+
+use super::{failure, refusal};
+use crate::catalog::{Catalog, Location};
+use crate::clock;
+use crate::engine::caches::{Generation, is_manifest};
+use crate::engine::handle::Tables;
+use crate::store::{self, Attributes, Precondition, Staged, Store};
+
+pub(in crate::engine) struct Scope {
+    pub(in crate::engine) store: Store,
+    catalog: Catalog,
+    pub(in crate::engine) location: Location,
+    dir: String,
+    began_nanos: i64,
+    /// The key and ETag of the manifest that the operation builds on.
+    anchor: Mutex<Option<(String, String)>>,
+    /// `None` once the operation is over. Locked throughout each write.
+    written: Mutex<Option<BTreeSet<String>>>,
+}
+
+impl Scope {
+    pub(in crate::engine) fn new(tables: &Tables, location: &Location) -> Self {
+        Self {
+            store: tables.store.clone(),
+            catalog: tables.catalog.clone(),
+            location: location.clone(),
+            dir: location.dir(),
+            began_nanos: clock::now_nanos(),
+            anchor: Mutex::default(),
+            written: Mutex::new(Some(BTreeSet::new())),
+        }
+    }
+
+    pub(in crate::engine) fn anchor_at(&self, manifest: &ManifestLocation) {
+        *self.anchor.lock() = manifest.e_tag.clone().map(|etag| (manifest.path.to_string(), etag));
+    }
+
+    /// Refuses further writes, and returns the keys of those made.
+    pub(in crate::engine) fn close(&self) -> BTreeSet<String> {
+        self.written.lock().take().unwrap_or_default()
+    }
+
+    pub(super) fn key(&self, path: &Path) -> Result<String> {
+        self.confine(path.to_string())
+    }
+
+    /// The key prefix of a directory.
+    pub(super) fn prefix(&self, path: Option<&Path>) -> Result<String> {
+        self.confine(path.map(|path| format!("{path}/")).unwrap_or_default())
+    }
+
+    fn confine(&self, key: String) -> Result<String> {
+        if key.starts_with(&self.dir) {
+            return Ok(key);
+        }
+        let location = &self.location;
+        Err(refusal(&key, format!("the server reads only the table's own files, in {location}")))
+    }
+
+    pub(super) fn commit(
+        &self,
+        key: &str,
+        staged: Staged,
+        mode: PutMode,
+        generation: &Generation,
+    ) -> Result<PutResult> {
+        let precondition = match mode {
+            PutMode::Overwrite => Precondition::default(),
+            PutMode::Create => Precondition::absent(),
+            PutMode::Update(expected) => with_etag(expected.e_tag.unwrap_or_default()),
+        };
+        let mut written = self.written.lock();
+        let written = written.as_mut().ok_or_else(|| refusal(key, "the operation has ended"))?;
+        self.require_table(key)?;
+        if is_manifest(key) {
+            self.require_anchor(key)?;
+        }
+        let bucket = &self.location.bucket;
+        // Recorded first: a commit that reports a failure may still have happened.
+        let is_new = written.insert(key.to_owned());
+        let committed =
+            self.store.commit(bucket, key, staged, None, Attributes::default(), &precondition);
+        let info = committed.map_err(|error| match error {
+            store::Error::PreconditionFailed | store::Error::NoSuchKey(_) => {
+                if is_new {
+                    written.remove(key);
+                }
+                let (path, source) = (key.to_owned(), error.into());
+                match precondition.if_match {
+                    Some(_) => Error::Precondition { path, source },
+                    None => Error::AlreadyExists { path, source },
+                }
+            }
+            other => failure(other),
+        })?;
+        generation.depend_on(key);
+        if let Err(dropped) = self.require_table(key) {
+            // The drop may have passed this key already.
+            let _ = self.store.delete(bucket, key, &with_etag(info.etag));
+            return Err(dropped);
+        }
+        Ok(PutResult { e_tag: Some(info.etag), version: None, extensions: Default::default() })
+    }
+
+    pub(super) fn delete(&self, key: &str) -> Result<()> {
+        self.require_table(key)?;
+        self.require_anchor(key)?;
+        self.store.delete(&self.location.bucket, key, &Precondition::default()).map_err(failure)
+    }
+
+    fn require_table(&self, key: &str) -> Result<()> {
+        match self.catalog.dropped_since(&self.location.bucket, &self.dir, self.began_nanos) {
+            Ok(false) => Ok(()),
+            Ok(true) => Err(refusal(key, "the table was dropped meanwhile")),
+            Err(error) => Err(Error::Generic { store: "mini", source: error.into() }),
+        }
+    }
+
+    /// A table can also be removed and re-created through S3 alone. A commit that continued the old
+    /// one's history would hide the new one's rows.
+    fn require_anchor(&self, key: &str) -> Result<()> {
+        let Some((manifest, etag)) = self.anchor.lock().clone() else { return Ok(()) };
+        match self.store.get(&self.location.bucket, &manifest) {
+            Ok(found) if found.info.etag == etag => Ok(()),
+            Ok(_) | Err(store::Error::NoSuchKey(_)) => {
+                Err(refusal(key, "the version that was read has been removed meanwhile; try again"))
+            }
+            Err(error) => Err(failure(error)),
+        }
+    }
+}
+
+fn with_etag(etag: String) -> Precondition {
+    Precondition { if_match: Some(etag), ..Precondition::default() }
+}
