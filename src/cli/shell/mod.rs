@@ -1,5 +1,7 @@
 //! `mini shell`.
 
+pub(super) mod admin_api;
+
 use std::process::ExitCode;
 
 use super::Failure;

@@ -1,0 +1,22 @@
+//! What the pages are made of. maud escapes whatever is spliced in, and nothing here bypasses that.
+
+mod layout;
+mod values;
+mod widgets;
+
+pub(super) use layout::{Tab, brand, document, error_page, page};
+pub(super) use values::{bytes, count, known, moment};
+pub(super) use widgets::{card, facts, form, problem, section, table, tile};
+
+/// `path` with those of the parameters that are not empty.
+pub(super) fn url(path: &str, parameters: &[(&str, &str)]) -> String {
+    let given = parameters.iter().filter(|(_, value)| !value.is_empty());
+    // Slashes are fine in a query, and ids are easier to read with them.
+    let query = form_urlencoded::Serializer::new(String::new()).extend_pairs(given).finish();
+    if query.is_empty() { path.to_owned() } else { format!("{path}?{}", query.replace("%2F", "/")) }
+}
+
+/// The address of a route that takes a namespace's or a table's id.
+pub(super) fn url_of(path: &str, id: impl ToString) -> String {
+    url(path, &[("id", &id.to_string())])
+}

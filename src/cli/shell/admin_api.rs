@@ -1,0 +1,92 @@
+//! The client of the admin door's JSON API.
+
+use std::env;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use ureq::http::Response;
+
+use crate::cli::Failure;
+use crate::cli::remote::{self, Remote};
+use crate::settings::Port;
+
+pub(in crate::cli) struct AdminApi {
+    agent: ureq::Agent,
+    url: String,
+    /// The header that says who is calling.
+    login: (&'static str, String),
+}
+
+impl AdminApi {
+    /// Logs in with the `AWS_*` keys if the server has identities, and else with `WEED_ADMIN_*`.
+    pub(in crate::cli) fn of(server: &Remote) -> Result<Self, Failure> {
+        let url = server.urls.get(&Port::Admin).ok_or(
+            "this needs the server's admin port, which is off or not published; see -admin.port",
+        )?;
+        let login = match (api_key().filter(|_| !server.is_open), variable("WEED_ADMIN_PASSWORD")) {
+            (None, Some(password)) => {
+                let user = variable("WEED_ADMIN_USER").unwrap_or_else(|| "admin".to_owned());
+                let pair = BASE64_STANDARD.encode(format!("{user}:{password}"));
+                ("authorization", format!("Basic {pair}"))
+            }
+            (key, _) => ("x-api-key", key.unwrap_or_default()),
+        };
+        Ok(Self { agent: remote::agent(), url: format!("{url}/api/v1"), login })
+    }
+
+    /// `path` follows `/api/v1`.
+    pub(in crate::cli) fn get<T: DeserializeOwned>(
+        &self,
+        path: &str,
+        query: &[(&str, &str)],
+    ) -> Result<T, Failure> {
+        let request = self.agent.get(format!("{}{path}", self.url));
+        read(request.header(self.login.0, &self.login.1).query_pairs(query.iter().copied()).call())
+    }
+
+    pub(in crate::cli) fn post<T: DeserializeOwned>(
+        &self,
+        path: &str,
+        body: &Value,
+    ) -> Result<T, Failure> {
+        let request = self.agent.post(format!("{}{path}", self.url));
+        read(request.header(self.login.0, &self.login.1).send_json(body))
+    }
+}
+
+/// The keys in the environment, as the `x-api-key` header takes them.
+pub(super) fn api_key() -> Option<String> {
+    let (access_key, secret) = (variable("AWS_ACCESS_KEY_ID")?, variable("AWS_SECRET_ACCESS_KEY")?);
+    // The server would take a stray token beside a permanent key for a part of the secret.
+    Some(match variable("AWS_SESSION_TOKEN").filter(|_| access_key.starts_with("ASIAMINI")) {
+        Some(token) => format!("{access_key}:{secret}:{token}"),
+        None => format!("{access_key}:{secret}"),
+    })
+}
+
+fn variable(name: &str) -> Option<String> {
+    env::var(name).ok().filter(|value| !value.is_empty())
+}
+
+/// A reply's JSON, or the server's reason for refusing.
+pub(super) fn read<T: DeserializeOwned>(
+    reply: Result<Response<ureq::Body>, ureq::Error>,
+) -> Result<T, Failure> {
+    let mut reply = reply.map_err(|error| format!("cannot reach the server: {error}"))?;
+    let status = reply.status();
+    if status.is_success() {
+        return Ok(reply.body_mut().with_config().limit(u64::MAX).read_json()?);
+    }
+    let body: Value = reply.body_mut().read_json().unwrap_or_default();
+    let message = body["error"].as_str().or(body["error"]["message"].as_str());
+    let message = message.map_or_else(|| format!("the server answered {status}"), str::to_owned);
+    Err(match status.as_u16() {
+        401 => format!(
+            "{message}. Give keys as AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or the password \
+             as WEED_ADMIN_PASSWORD"
+        ),
+        _ => message,
+    }
+    .into())
+}
