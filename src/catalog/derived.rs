@@ -29,8 +29,7 @@ impl Catalog {
         let path = format!("{}{}{SUFFIX}", id.namespace.dir(), id.name);
         let Ok(location) = Location::parse(&path, &bucket.name) else { return Ok(None) };
         let is_table = bucket.format == Some(Format::Lance)
-            && placement::reservations(db, &location)?.is_empty()
-            && !placement::covers_namespace(db, &location)?
+            && !is_owned(db, &location)?
             && self.has_dataset(&location)?
             && !self.store.has(&bucket.name, &location.key(DEREGISTERED_MARKER))?
             && self.derived_at(db, bucket, &id.namespace.path)?.is_none();
@@ -140,6 +139,22 @@ impl Catalog {
                 None => return Ok(names),
             }
         }
+    }
+}
+
+/// Whether an entry or a namespace has a claim on files at `location`. Case matters here: the store
+/// keeps twins apart, and a table must not vanish because its twin got an entry.
+fn is_owned(db: &Connection, location: &Location) -> Result<bool> {
+    // The marker speaks for a deregistered dataset, which may since have been replaced through S3.
+    let claims = |held: &placement::Reservation| {
+        held.location.overlaps(location) && !(held.deregistered && held.location == *location)
+    };
+    if placement::reservations(db, location)?.iter().any(claims) {
+        return Ok(true);
+    }
+    match namespace_of_dir(&location.bucket, &location.path) {
+        Some(namespace) => Ok(namespaces::row(db, &namespace)?.is_some()),
+        None => Ok(false),
     }
 }
 

@@ -6,7 +6,7 @@ use rusqlite::{Connection, params};
 
 use super::namespaces::{reaches, require_reach};
 use super::rows::{TABLE_COLUMNS, table_in};
-use super::{Bucket, Catalog, Format, Kind, NamespaceId, Result, Table, TableId};
+use super::{Bucket, Catalog, Error, Format, Kind, NamespaceId, Result, Table, TableId};
 use crate::auth::{Action, Grant};
 
 #[derive(Clone, Copy, Debug)]
@@ -142,6 +142,7 @@ impl Catalog {
         paging: Paging<'_>,
     ) -> Result<Page<Table>> {
         let last = TableId::from_parts(&paging.after.split('/').collect::<Vec<_>>()).ok();
+        let is_everywhere = top.is_none();
         let tops = match top {
             Some(top) => vec![top.clone()],
             None => self
@@ -154,8 +155,13 @@ impl Catalog {
         'buckets: for top in
             tops.iter().filter(|top| last.as_ref().is_none_or(|it| top.bucket >= *it.bucket()))
         {
+            let namespaces = match self.namespaces_under(grant, kind.format(), top) {
+                // One bucket that was deleted meanwhile must not fail the list of all the others.
+                Err(Error::NoSuchNamespace(_)) if is_everywhere => continue,
+                namespaces => namespaces?,
+            };
             let bucket = self.bucket(&top.bucket)?;
-            for namespace in self.namespaces_under(grant, kind.format(), top)? {
+            for namespace in namespaces {
                 let after = match &last {
                     Some(last) if namespace < last.namespace => continue,
                     Some(last) if namespace == last.namespace => last.name(),

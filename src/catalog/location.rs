@@ -58,7 +58,13 @@ impl Location {
         format!("{}/{relative}", self.path)
     }
 
-    /// What locations are compared by: a laptop's filesystem may not tell `T` from `t`.
+    /// Whether some key lies in both.
+    pub(super) fn overlaps(&self, other: &Self) -> bool {
+        let (ours, theirs) = (self.dir(), other.dir());
+        self.bucket == other.bucket && (ours.starts_with(&theirs) || theirs.starts_with(&ours))
+    }
+
+    /// What new locations are compared by: a laptop's filesystem may not tell `T` from `t`.
     pub(super) fn place(&self) -> String {
         self.dir().to_lowercase()
     }

@@ -162,7 +162,7 @@ pub(super) fn reservations(db: &Connection, location: &Location) -> Result<Vec<R
     Ok(found)
 }
 
-pub(super) fn covers_namespace(db: &Connection, location: &Location) -> Result<bool> {
+fn covers_namespace(db: &Connection, location: &Location) -> Result<bool> {
     let select = "SELECT 1 FROM namespaces WHERE bucket = ?1 AND place = ?2";
     Ok(db.prepare_cached(select)?.exists(params![location.bucket, location.place()])?)
 }

@@ -182,9 +182,10 @@ impl Catalog {
         // delete a new table's files.
         let _one_at_a_time = self.dropping.lock();
         let still_dropping = self.write(|db| {
-            let select =
-                "SELECT 1 FROM entries WHERE bucket = ?1 AND place = ?2 AND state = 'dropping'";
-            if !db.prepare_cached(select)?.exists(params![location.bucket, location.place()])? {
+            let select = "SELECT 1 FROM entries
+                          WHERE bucket = ?1 AND place = ?2 AND location = ?3 AND state = 'dropping'";
+            let key = params![location.bucket, location.place(), location.path];
+            if !db.prepare_cached(select)?.exists(key)? {
                 return Ok(false);
             }
             db.prepare_cached("INSERT OR REPLACE INTO drops VALUES (?, ?, ?)")?

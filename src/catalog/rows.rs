@@ -13,7 +13,8 @@ pub(crate) const SCHEMA: Schema = Schema {
              register the tables again: their files are all under buckets/",
 };
 
-// An entry that is deregistered or being dropped has lost its name but keeps its place.
+// An entry that is deregistered or being dropped has lost its name but keeps its place. Two
+// entries share a place only if datasets that differ by case were written past the catalog.
 const FORMAT_1: &str = "
 CREATE TABLE settings (name TEXT PRIMARY KEY, value TEXT NOT NULL) WITHOUT ROWID;
 CREATE TABLE buckets (
@@ -29,7 +30,7 @@ CREATE TABLE entries (
     state TEXT NOT NULL CHECK (state IN ('live', 'deregistered', 'dropping')),
     namespace TEXT NOT NULL, name TEXT CHECK ((name IS NOT NULL) = (state = 'live')),
     kind TEXT NOT NULL, properties TEXT, metadata_location TEXT,
-    PRIMARY KEY (bucket, place)
+    PRIMARY KEY (bucket, place, location)
 ) WITHOUT ROWID;
 CREATE UNIQUE INDEX entries_by_name ON entries (bucket, namespace, name);
 CREATE INDEX entries_being_dropped ON entries (state) WHERE state = 'dropping';
@@ -81,17 +82,18 @@ pub(super) fn save(db: &Connection, table: &Table) -> Result<()> {
 }
 
 pub(super) fn remove(db: &Connection, location: &Location) -> Result<()> {
-    db.prepare_cached("DELETE FROM entries WHERE bucket = ?1 AND place = ?2")?
-        .execute(params![location.bucket, location.place()])?;
+    db.prepare_cached("DELETE FROM entries WHERE bucket = ?1 AND place = ?2 AND location = ?3")?
+        .execute(params![location.bucket, location.place(), location.path])?;
     Ok(())
 }
 
 /// Takes an entry's name away. `state` says what becomes of its data.
 pub(super) fn unname(db: &Connection, location: &Location, state: &str) -> Result<()> {
     db.prepare_cached(
-        "UPDATE entries SET name = NULL, state = ?3 WHERE bucket = ?1 AND place = ?2",
+        "UPDATE entries SET name = NULL, state = ?4
+         WHERE bucket = ?1 AND place = ?2 AND location = ?3",
     )?
-    .execute(params![location.bucket, location.place(), state])?;
+    .execute(params![location.bucket, location.place(), location.path, state])?;
     Ok(())
 }
 

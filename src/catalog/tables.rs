@@ -157,17 +157,26 @@ impl Catalog {
                     self.deregister_in(db, grant, *kind, id)?;
                 }
             }
-            Ok(rows::save(db, &table)?)
+            rows::save(db, &table)?;
+            // Under the lock, or it could remove the marker of a deregistration that follows.
+            let marker = location.key(DEREGISTERED_MARKER);
+            Ok(self.store.delete(&location.bucket, &marker, &Precondition::default())?)
         })?;
-        let marker = location.key(DEREGISTERED_MARKER);
-        self.store.delete(&location.bucket, &marker, &Precondition::default())?;
         Ok(table)
     }
 
     fn check_registrable(&self, db: &Connection, bucket: &Bucket, table: &Table) -> Result<()> {
         let location = &table.location;
         let held = placement::reservations(db, location)?;
-        if held.iter().any(|it| it.deregistered && it.location == *location) {
+        let held = held.into_iter().find(|it| it.location == *location);
+        let derived = self.derived_at(db, bucket, &location.path)?.map(|it| it.id);
+        if let Some(owner) = held.as_ref().and_then(|it| it.table.clone()).or(derived) {
+            return Err(Error::Invalid(format!(
+                "{location} is already table {owner}, and a location has one name; rename that \
+                 table, or deregister it first"
+            )));
+        }
+        if held.is_some_and(|it| it.deregistered) {
             return Ok(());
         }
         self.check_location(db, bucket, location)?;

@@ -11,8 +11,9 @@ pub(super) struct Scope(pub(super) Vec<String>);
 /// Moves the scope from the path to the extensions, and drops the trailing slash that some clients add.
 pub(super) fn take_from_path(mut request: Request) -> Request {
     let path = request.uri().path();
-    let route = path.match_indices("/v1/").map(|(at, _)| at).find(|at| {
-        path[at + 4..].split('/').next().is_some_and(|resource| RESOURCES.contains(&resource))
+    let route = path.match_indices('/').map(|(at, _)| at).find(|at| {
+        let resource = path[*at..].strip_prefix("/v1/").and_then(|rest| rest.split('/').next());
+        resource.is_some_and(|resource| RESOURCES.contains(&resource))
     });
     let Some(at) = route.filter(|at| *at > 0 || path.ends_with('/')) else { return request };
 
