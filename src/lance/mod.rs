@@ -42,7 +42,7 @@ pub(crate) fn door(services: &Arc<Services>) -> Door {
         .route("/v1/table/{id}/tags/list", post(details::list_tags))
         .route("/v1/table/{id}/tags/version", post(details::tag_version));
     #[cfg(feature = "engine")]
-    let routes = data::add_to(routes);
+    let routes = data::add_to(routes, services);
     let routes = routes
         .fallback(unsupported::operation)
         .method_not_allowed_fallback(unsupported::method)

@@ -25,7 +25,8 @@ pub(super) async fn operation(request: Request) -> Error {
         }
         ["v1", "table", _, _, ..] => {
             "describe the table, and do this with a Lance client at the location that it returns. \
-             In DuckDB, pass that location to lance_vector_search or lance_fts"
+             In DuckDB, pass that location to lance_vector_search or lance_fts. Operations on rows \
+             and indices are served by the engine build of mini (--features engine)"
         }
         _ => {
             let message = "this is the Lance Namespace catalog, and it has no such route; its routes \

@@ -6,6 +6,6 @@ use axum::Router;
 
 use crate::services::Services;
 
-pub(super) fn add_to(routes: Router<Arc<Services>>) -> Router<Arc<Services>> {
+pub(super) fn add_to(routes: Router<Arc<Services>>, _: &Arc<Services>) -> Router<Arc<Services>> {
     routes
 }
