@@ -25,7 +25,7 @@ mod tests;
 
 use std::collections::BTreeMap;
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 use rusqlite::{Connection, OptionalExtension};
@@ -45,6 +45,8 @@ use crate::store::Store;
 
 pub(crate) type Properties = BTreeMap<String, String>;
 
+type Observer = Box<dyn Fn(&Location) + Send + Sync>;
+
 /// A cheap handle to the catalog.
 #[derive(Clone)]
 pub(crate) struct Catalog {
@@ -54,15 +56,32 @@ pub(crate) struct Catalog {
     lance_suffix: bool,
     /// Held while a dropped table's files are deleted.
     dropping: Arc<Mutex<()>>,
+    on_register: Arc<OnceLock<Observer>>,
 }
 
 impl Catalog {
     /// Opens the catalog in `dir`. Run [`Catalog::finish_drops`] in the background afterwards.
     pub(crate) fn open(dir: &Path, store: Store, fsync: bool, lance_suffix: bool) -> Result<Self> {
         let db = Database::open(dir, &SCHEMA, fsync).map_err(crate::store::Error::from)?;
-        let catalog = Self { db: Arc::new(db), store, lance_suffix, dropping: Arc::default() };
+        let catalog = Self {
+            db: Arc::new(db),
+            store,
+            lance_suffix,
+            dropping: Arc::default(),
+            on_register: Arc::default(),
+        };
         catalog.restore_table_buckets()?;
         Ok(catalog)
+    }
+
+    /// Has `observer` called with each location that is registered, which changes none of its files.
+    #[cfg(feature = "engine")]
+    pub(crate) fn observe_registrations(
+        &self,
+        observer: impl Fn(&Location) + Send + Sync + 'static,
+    ) {
+        let first = self.on_register.set(Box::new(observer)).is_ok();
+        debug_assert!(first, "the catalog takes one observer");
     }
 
     /// The key behind temporary credentials. It is stored so that they outlive a restart.

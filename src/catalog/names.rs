@@ -203,7 +203,17 @@ fn check_usable(what: &str, name: &str) -> Result<()> {
 }
 
 pub(super) fn check_new(what: &str, name: &str) -> Result<()> {
-    let allowed = |c: char| c.is_alphanumeric() || matches!(c, '-' | '_' | '.' | ' ');
+    let allowed = |c: char| match c {
+        '-' | '_' | '.' | ' ' => true,
+        // Invisible, or they turn the text around them.
+        '\u{200b}'..='\u{200f}'
+        | '\u{202a}'..='\u{202e}'
+        | '\u{2060}'..='\u{206f}'
+        | '\u{feff}' => false,
+        _ if c.is_ascii() => c.is_alphanumeric(),
+        // Many scripts need combining marks, which are not letters.
+        _ => !c.is_whitespace(),
+    };
     if name.chars().all(allowed) && name.trim() == name {
         return Ok(());
     }

@@ -1,6 +1,7 @@
 //! The rule on locations, and the choice of a new table's location.
 
 use rusqlite::{Connection, Row, params};
+use sha2::{Digest, Sha256};
 
 use super::derived::{self, SUFFIX};
 use super::{Bucket, Catalog, Error, Kind, Location, NamespaceId, Result, TableId, rows};
@@ -25,7 +26,7 @@ impl Catalog {
 
     fn location_with(&self, id: &TableId, kind: Kind, unique: &str) -> Location {
         let suffixed = kind == Kind::LanceTable && (self.lance_suffix || id.namespace.is_bucket());
-        let stem = id.name[..id.name.floor_char_boundary(MAX_STEM_BYTES)].trim_end();
+        let stem = stem_of(&id.name, kind);
         let suffix = if suffixed { SUFFIX } else { "" };
         Location {
             bucket: id.bucket().clone(),
@@ -135,6 +136,18 @@ impl Catalog {
     fn is_vacant(&self, location: &Location) -> Result<bool> {
         Ok(self.store.is_vacant(&location.bucket, &location.path)?)
     }
+}
+
+/// A table's name as a directory. Older Lance clients, DuckDB's among them, percent-encode a
+/// location and take the result for the key, so they would miss the files or write beside them.
+fn stem_of(name: &str, kind: Kind) -> String {
+    let cut = |max_bytes| name[..name.floor_char_boundary(max_bytes)].trim_end();
+    let needs_escape = |c: char| c == ' ' || !c.is_ascii();
+    if kind != Kind::LanceTable || !name.contains(needs_escape) {
+        return cut(MAX_STEM_BYTES).to_owned();
+    }
+    let digest = hex::encode(&Sha256::digest(name)[..4]);
+    format!("{}-{digest}", cut(MAX_STEM_BYTES - 1 - digest.len()).replace(needs_escape, "_"))
 }
 
 /// The entries, in any state, whose location is at, above or below `location`.

@@ -162,6 +162,9 @@ impl Catalog {
             let marker = location.key(DEREGISTERED_MARKER);
             Ok(self.store.delete(&location.bucket, &marker, &Precondition::default())?)
         })?;
+        if let Some(observer) = self.on_register.get() {
+            observer(location);
+        }
         Ok(table)
     }
 

@@ -82,7 +82,12 @@ impl Target {
         match [&self.scope[..], &self.id].concat().as_slice() {
             [name] => Err(Error::new(
                 Code::TableNotFound,
-                format!("there is no table {name:?} at the root. {}", self.how_to_name(name)),
+                // It names no bucket, because a guess could lead someone to drop the wrong table.
+                format!(
+                    "there is no table {name:?} at the root. Give its full id (in LanceDB, \
+                     namespace_path), or add /<bucket>/<namespace> to the catalog's URL (in \
+                     DuckDB, ATTACH '$' on that URL)"
+                ),
             )),
             parts => Ok(TableId::from_parts(parts)?),
         }
