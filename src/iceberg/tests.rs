@@ -28,7 +28,7 @@ fn schema(ids: &[i64]) -> Value {
 fn any_update() -> impl Strategy<Value = Value> {
     let number = || prop_oneof![8 => -1..4_i64, 1 => Just(i64::MIN), 1 => Just(i64::MAX)];
     let name = prop::sample::select(vec!["main", "other"]);
-    (0..9, number(), number(), name).prop_map(|(action, a, b, name): (u8, i64, i64, _)| match action {
+    (0..9_u8, number(), number(), name).prop_map(|(action, a, b, name)| match action {
         0 => json!({ "action": "add-schema", "schema": schema(&[1, a]) }),
         1 => json!({ "action": "set-current-schema", "schema-id": a }),
         2 => json!({ "action": "add-spec", "spec": { "fields": [
@@ -50,7 +50,7 @@ proptest! {
 
     #[test]
     fn a_commit_is_refused_or_leaves_a_table_that_takes_the_next(
-        version in 1..=3,
+        version in 1..=3_u8,
         updates in prop::collection::vec(any_update(), 1..16),
     ) {
         let properties = json!({ "format-version": version.to_string() });
