@@ -1,27 +1,127 @@
 //! `mini maintain`, and the server's maintenance flags.
 
+use std::io::Write;
 use std::process::ExitCode;
+use std::time::Duration;
 
-use super::Failure;
-use super::remote::Locate;
-use crate::maintenance::Policy;
+use clap::builder::BoolishValueParser;
+use serde::Deserialize;
+use serde_json::json;
+
+use super::remote::{Locate, Remote};
+use super::shell::admin_api::AdminApi;
+use super::{Failure, say};
+use crate::maintenance::{
+    Figures, NEEDS_ENGINE, Outcome, Policy, Progress, Report, parse_duration,
+};
+
+const DEFAULT_QUIET: Duration = Duration::from_secs(300);
+const POLL_INTERVAL: Duration = Duration::from_millis(100);
 
 #[derive(clap::Args)]
 #[group(id = "maintenance-flags")]
-pub(super) struct ServerFlags {}
+pub(super) struct ServerFlags {
+    /// Compact and reindex Lance tables by themselves [default: true in the engine build]
+    #[arg(long, env = "MINI_MAINTENANCE", value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true", value_parser = BoolishValueParser::new())]
+    maintenance: Option<bool>,
+    /// How long a table must go unwritten before it is maintained [default: 5m]
+    #[arg(long = "maintenance.quiet", env = "MINI_MAINTENANCE_QUIET", value_name = "DURATION", value_parser = parse_duration)]
+    quiet: Option<Duration>,
+    /// Remove versions that were replaced longer ago than this, such as 168h [default: keep all]
+    #[arg(long = "maintenance.retain", env = "MINI_MAINTENANCE_RETAIN", value_name = "DURATION", value_parser = parse_duration)]
+    retain: Option<Duration>,
+}
 
 impl ServerFlags {
     pub(super) fn policy(&self) -> Result<Policy, Failure> {
-        Ok(Policy {})
+        let has_engine = cfg!(feature = "engine");
+        let is_asked_for = self.maintenance.unwrap_or(self.quiet.or(self.retain).is_some());
+        if is_asked_for && !has_engine {
+            return Err(format!("maintenance {NEEDS_ENGINE}").into());
+        }
+        let is_on = self.maintenance.unwrap_or(has_engine);
+        Ok(Policy {
+            quiet: is_on.then(|| self.quiet.unwrap_or(DEFAULT_QUIET)),
+            retain: self.retain.filter(|_| has_engine),
+        })
     }
 }
 
 #[derive(clap::Args)]
 pub(super) struct Flags {
+    /// A table, or a namespace or bucket for all the tables in it [default: every Lance table]
+    #[arg(value_name = "BUCKET/NAMESPACE/TABLE")]
+    id: Option<String>,
+    /// Also remove versions that were replaced longer ago than this [default: the server's -maintenance.retain]
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
+    retain: Option<Duration>,
+    /// Say what would be done, and change nothing
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true", value_parser = BoolishValueParser::new())]
+    dry_run: Option<bool>,
     #[command(flatten)]
     locate: Locate,
 }
 
-pub(super) fn run(_: &Flags) -> Result<ExitCode, Failure> {
-    Err("this build cannot maintain tables".into())
+#[derive(Deserialize)]
+struct Started {
+    run: String,
+}
+
+pub(super) fn run(flags: &Flags) -> Result<ExitCode, Failure> {
+    let api = AdminApi::of(&Remote::find(&flags.locate)?)?;
+    let request = json!({
+        "id": flags.id.as_deref().map(|id| id.trim_end_matches('/')),
+        "retain": flags.retain.map(|retain| humantime::format_duration(retain).to_string()),
+        "dry_run": flags.dry_run == Some(true),
+    });
+    let Started { run } = api.post("/maintenance/run", &request)?;
+
+    let (mut printed, mut unfinished, mut shown) = (0, 0, None);
+    loop {
+        let query = [("run", run.as_str()), ("skip", &printed.to_string())];
+        let progress: Progress = api.get("/maintenance/progress", &query)?;
+        for report in &progress.reports {
+            say(&describe(report));
+            printed += 1;
+            unfinished +=
+                usize::from(report.has(Outcome::Failed) || report.has(Outcome::Postponed));
+        }
+        if printed == progress.tables {
+            break;
+        }
+        if let Some(activity) = progress.activity.filter(|it| shown.as_ref() != Some(it)) {
+            let (number, total) = (printed + 1, progress.tables);
+            let _ = writeln!(std::io::stderr(), "[{number}/{total}] {}", printable(&activity));
+            shown = Some(activity);
+        }
+        std::thread::sleep(POLL_INTERVAL);
+    }
+    match (printed, unfinished) {
+        (0, _) => Ok(say("There are no Lance tables to maintain.")),
+        (_, 0) => Ok(ExitCode::SUCCESS),
+        _ => Err(format!("{unfinished} of {printed} tables could not be fully maintained").into()),
+    }
+}
+
+fn describe(report: &Report) -> String {
+    let mut lines = vec![printable(&report.table)];
+    for job in &report.jobs {
+        lines.push(format!("  {} {}: {}", job.job, job.outcome, printable(&job.detail)));
+    }
+    if report.jobs.is_empty() {
+        lines.push("  nothing to do".to_owned());
+    }
+    let columns = |it: Figures| [it.fragments, it.unindexed_rows, it.versions, it.bytes];
+    if let Some(before) = report.before.map(columns) {
+        for (row, name) in ["fragments", "unindexed rows", "versions", "bytes"].iter().enumerate() {
+            let after = report.after.map(|after| format!(" -> {}", columns(after)[row]));
+            lines.push(format!("  {name:<14} {:>12}{}", before[row], after.unwrap_or_default()));
+        }
+    }
+    lines.join("\n")
+}
+
+/// Index names and error messages come from a table's files, and must not steer the terminal.
+fn printable(text: &str) -> String {
+    text.replace(char::is_control, " ")
 }

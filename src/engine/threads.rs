@@ -1,5 +1,6 @@
 //! A runtime for Lance's work, so that it cannot stall the doors. It starts at its first use.
 
+use std::cell::Cell;
 use std::io;
 
 use parking_lot::Mutex;
@@ -7,7 +8,11 @@ use tokio::runtime::{Builder, Runtime};
 use tokio::task::{JoinError, JoinHandle};
 
 /// Planning a query recurses deeply. Only the pages that are touched cost memory.
-const STACK_BYTES: usize = 32 << 20;
+const STACK_BYTES: usize = 64 << 20;
+
+thread_local! {
+    static IS_BACKGROUND: Cell<bool> = const { Cell::new(false) };
+}
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Priority {
@@ -39,7 +44,7 @@ impl Threads {
         let mut builder = Builder::new_multi_thread();
         builder.thread_name("engine").thread_stack_size(STACK_BYTES).enable_all();
         if self.priority == Priority::Background {
-            builder.thread_name("maintenance").worker_threads(1).on_thread_start(lower_priority);
+            builder.thread_name("maintenance").worker_threads(1).on_thread_start(enter_background);
         }
         builder.build()
     }
@@ -54,8 +59,14 @@ impl Drop for Threads {
     }
 }
 
-/// Elsewhere the call would slow the whole process, not one thread.
-fn lower_priority() {
+/// Whether the caller is one of the threads of a [`Priority::Background`] runtime.
+pub(super) fn is_background() -> bool {
+    IS_BACKGROUND.get()
+}
+
+fn enter_background() {
+    IS_BACKGROUND.set(true);
+    // Elsewhere the call would slow the whole process, not one thread.
     if cfg!(target_os = "linux") {
         let _ = rustix::process::setpriority_process(None, 10);
     }

@@ -1,6 +1,7 @@
 //! What one operation may touch, and what it has written.
 
 use std::collections::BTreeSet;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use lance_table::io::commit::ManifestLocation;
 use object_store::path::Path;
@@ -24,6 +25,7 @@ pub(in crate::engine) struct Scope {
     anchor: Mutex<Option<(String, String)>>,
     /// `None` once the operation is over. Locked throughout each write.
     written: Mutex<Option<BTreeSet<String>>>,
+    may_clean_up: AtomicBool,
 }
 
 impl Scope {
@@ -36,11 +38,16 @@ impl Scope {
             began_nanos: clock::now_nanos(),
             anchor: Mutex::default(),
             written: Mutex::new(Some(BTreeSet::new())),
+            may_clean_up: AtomicBool::new(false),
         }
     }
 
     pub(in crate::engine) fn anchor_at(&self, manifest: &ManifestLocation) {
         *self.anchor.lock() = manifest.e_tag.clone().map(|etag| (manifest.path.to_string(), etag));
+    }
+
+    pub(in crate::engine) fn allow_cleanup(&self) {
+        self.may_clean_up.store(true, Relaxed);
     }
 
     /// Refuses further writes, and returns the keys of those made.
@@ -110,7 +117,15 @@ impl Scope {
         Ok(PutResult { e_tag: Some(info.etag), version: None, extensions: Default::default() })
     }
 
+    /// Lance cleans up after any commit if a table's config says so, as older clients made it do by
+    /// default. So only a cleanup job may delete more than tags, branches and its own files.
     pub(super) fn delete(&self, key: &str) -> Result<()> {
+        let may_delete = self.may_clean_up.load(Relaxed)
+            || ["_refs/", "tree/"].iter().any(|dir| key.starts_with(&self.location.key(dir)))
+            || self.written.lock().as_ref().is_some_and(|written| written.contains(key));
+        if !may_delete {
+            return Err(refusal(key, "only a cleanup removes old versions"));
+        }
         self.require_table(key)?;
         self.require_anchor(key)?;
         self.store.delete(&self.location.bucket, key, &Precondition::default()).map_err(failure)

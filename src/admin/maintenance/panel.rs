@@ -1,0 +1,104 @@
+//! The maintenance button on a table's page, and the runs below it.
+
+use axum::response::{Html, Redirect};
+use maud::{Markup, html};
+use serde::Deserialize;
+
+use super::api::{lance_table, request, retention};
+use crate::admin::error::Result;
+use crate::admin::html::{self, bytes, card, count, form, moment, problem, url_of};
+use crate::admin::visit::{ById, Input, Visit};
+use crate::catalog::Table;
+use crate::engine::Order;
+use crate::maintenance::{Figures, Outcome, Report};
+
+const PATH: &str = "/table/maintenance";
+
+pub(super) fn controls(visit: &Visit, table: &Table) -> Markup {
+    let fields = html! {
+        input type="hidden" name="id" value=(table.id);
+        div.row {
+            button.primary { "Maintain now" }
+            label {
+                "and remove versions replaced longer ago than "
+                input name="retain" size="8" placeholder="168h" autocomplete="off";
+            }
+        }
+    };
+    html! {
+        (card(html! { p.muted { (visit.services.settings.maintenance) } (form(visit, PATH, fields)) }))
+        div data-load=(url_of(PATH, &table.id)) { p.card.muted { "Loading…" } }
+    }
+}
+
+#[derive(Deserialize)]
+pub(super) struct Start {
+    id: String,
+    #[serde(default)]
+    retain: String,
+}
+
+pub(super) async fn start(visit: Visit, Input(start): Input<Start>) -> Result<Redirect> {
+    let page = visit.run(move |visit| {
+        let table = lance_table(&visit.services.catalog, &start.id)?;
+        let retain = retention(Some(start.retain.trim()).filter(|it| !it.is_empty()))?;
+        request(visit, vec![table], Order { retain, dry_run: false, by_name: true })?;
+        Ok(format!("{}#maintenance", url_of("/table", &start.id)))
+    });
+    Ok(Redirect::to(&page.await?))
+}
+
+pub(super) async fn runs(visit: Visit, Input(ById { id }): Input<ById>) -> Result<Html<String>> {
+    let found = visit.run(move |visit| {
+        let location = lance_table(&visit.services.catalog, &id)?.location;
+        let maintenance = &visit.services.engine.maintenance;
+        // In this order, a run that ends in between is shown twice rather than not at all.
+        Ok((maintenance.activity(&location), maintenance.history(&location)?))
+    });
+    let (activity, reports) = found.await?;
+    let headings = ["Started", "Jobs", "#Fragments", "#Unindexed rows", "#Size", "#Seconds"];
+    let latest_jobs = reports.iter().take(1).flat_map(|report| &report.jobs);
+    let markup = html! {
+        @if let Some(activity) = activity {
+            p.notice data-poll role="status" { "Running: " (activity) "…" }
+        }
+        @for failure in latest_jobs.filter(|job| job.outcome == Outcome::Failed) {
+            (problem(format!("{} failed: {}", failure.job, failure.detail)))
+        }
+        (html::table(&headings, html! { @for it in &reports { (row(it)) } }, "No runs yet."))
+    };
+    Ok(Html(markup.into_string()))
+}
+
+fn row(report: &Report) -> Markup {
+    let change = |figure: fn(Figures) -> String| {
+        let both = [report.before, report.after].into_iter().flatten().map(figure);
+        html! { td.number { (both.collect::<Vec<_>>().join(" → ")) } }
+    };
+    html! {
+        tr {
+            td {
+                (moment(report.started_millis))
+                div.muted { @if report.automatic { "automatic" } @else { "requested" } }
+            }
+            td {
+                @for job in &report.jobs {
+                    div { span class=(badge(job.outcome)) { (job.job) " " (job.outcome) } " " (job.detail) }
+                }
+                @if report.jobs.is_empty() { span.muted { "Nothing to do" } }
+            }
+            (change(|it| count(it.fragments)))
+            (change(|it| count(it.unindexed_rows)))
+            (change(|it| bytes(it.bytes)))
+            td.number { (format!("{:.1}", report.duration_millis as f64 / 1000.0)) }
+        }
+    }
+}
+
+fn badge(outcome: Outcome) -> &'static str {
+    match outcome {
+        Outcome::Done | Outcome::Planned => "badge good",
+        Outcome::Skipped | Outcome::Postponed => "badge warning",
+        Outcome::Failed => "badge bad",
+    }
+}

@@ -1,0 +1,68 @@
+//! Removes what a write left behind when it failed, lost a race or was cancelled.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use lance::dataset::transaction::Operation;
+use lance_table::io::commit::ManifestNamingScheme;
+
+use super::TableHandle;
+use super::caches::is_manifest;
+use crate::store::Precondition;
+use crate::task::blocking;
+
+impl TableHandle {
+    /// Ends this handle's writing. Unless it committed a change, deletes the files that it wrote.
+    pub(crate) async fn discard_uncommitted(&self) {
+        let scope = Arc::clone(&self.scope);
+        let mut keys = blocking(move || scope.close()).await;
+        if self.keep_what_is_committed(&mut keys).await.is_none() || keys.is_empty() {
+            return;
+        }
+        let scope = Arc::clone(&self.scope);
+        let deleted = blocking(move || {
+            let always = Precondition::default();
+            let doomed: Vec<_> = keys.iter().map(|key| (key.as_str(), &always)).collect();
+            scope.store.delete_many(&scope.location.bucket, &doomed)?.into_iter().collect()
+        });
+        if let Err::<(), _>(error) = deleted.await {
+            tracing::warn!("cannot remove uncommitted files from {}: {error}", self.uri());
+        }
+    }
+
+    /// Takes out of `keys` those that must stay. `None` if all must, or if there is any doubt.
+    async fn keep_what_is_committed(&self, keys: &mut BTreeSet<String>) -> Option<()> {
+        let location = &self.scope.location;
+        let (versions, refs) = (location.key("_versions/"), location.key("_refs/"));
+        let manifests: Vec<_> = keys.iter().filter(|key| is_manifest(key)).cloned().collect();
+        for key in manifests {
+            let name = key.strip_prefix(&versions)?;
+            let version = ManifestNamingScheme::detect_scheme(name)?.parse_version(name)?;
+            let committed = self.open().await.ok()?.checkout_version(version).await.ok()?;
+            // A compaction commits this first, and it refers to none of the new files.
+            let operation = committed.read_transaction().await.ok()??.operation;
+            matches!(operation, Operation::ReserveFragments { .. }).then_some(())?;
+            if let Some(file) = &committed.manifest().transaction_file {
+                keys.remove(&location.key(&format!("_transactions/{file}")));
+            }
+        }
+        keys.retain(|key| !key.starts_with(&versions) && !key.starts_with(&refs));
+        Some(())
+    }
+
+    /// Has [`TableHandle::discard_uncommitted`] run when the guard is dropped.
+    pub(crate) fn discard_on_drop(&self) -> DiscardOnDrop {
+        DiscardOnDrop(self.clone())
+    }
+}
+
+pub(crate) struct DiscardOnDrop(TableHandle);
+
+impl Drop for DiscardOnDrop {
+    fn drop(&mut self) {
+        if let Ok(runtime) = tokio::runtime::Handle::try_current() {
+            let handle = self.0.clone();
+            runtime.spawn(Box::pin(async move { handle.discard_uncommitted().await }));
+        }
+    }
+}

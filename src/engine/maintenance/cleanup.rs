@@ -1,0 +1,105 @@
+//! Removes old versions, and the files that only they need.
+
+use std::collections::HashSet;
+use std::time::Duration;
+
+use lance::Dataset;
+use lance::dataset::cleanup::CleanupPolicy;
+
+use super::counted;
+use crate::clock;
+
+/// Kept whatever their age.
+const LATEST_KEPT: usize = 5;
+
+/// Each version's number and the time of its file in milliseconds, oldest first.
+pub(super) struct Versions(pub(super) Vec<(u64, i64)>);
+
+impl Versions {
+    pub(super) fn latest(&self) -> u64 {
+        self.0.last().map_or(0, |&(version, _)| version)
+    }
+
+    /// The versions that may go some day, each with the milliseconds until then. Age counts from
+    /// a version's replacement: one that was the latest for a month may have readers right now.
+    fn time_left(&self, retain: Duration) -> impl Iterator<Item = (u64, i64)> {
+        let cutoff = clock::now_millis().saturating_sub(retain.as_millis() as i64);
+        let older = self.0.windows(2).take(self.0.len().saturating_sub(LATEST_KEPT));
+        older.map(move |pair| (pair[0].0, pair[1].1.saturating_sub(cutoff)))
+    }
+
+    pub(super) fn expired(&self, retain: Duration) -> HashSet<u64> {
+        self.time_left(retain).take_while(|&(_, left)| left <= 0).map(|it| it.0).collect()
+    }
+
+    pub(super) fn next_expiry(&self, retain: Duration) -> Option<Duration> {
+        let left = self.time_left(retain).map(|it| it.1).find(|&left| left > 0)?;
+        Some(Duration::from_millis(left.unsigned_abs()))
+    }
+}
+
+/// Removes those of `versions` that no tag or branch needs. A file that no version mentions may be
+/// a writer's, not yet committed, and Lance leaves it for 7 days.
+pub(super) async fn run(
+    dataset: &Dataset,
+    mut versions: HashSet<u64>,
+    dry_run: bool,
+) -> lance::Result<Option<String>> {
+    // Lance spares a branch's files only if the branch spells the table's URI as we do, which one
+    // made by local path, or before a copy, does not.
+    let branches = dataset.list_branches().await?;
+    let descended = dataset.branch_identifier().await?.collect_referenced_versions(&branches);
+    let direct = branches.values().filter(|it| it.parent_branch.is_none());
+    for root in descended.iter().map(|it| it.1).chain(direct.map(|it| it.parent_version)) {
+        versions.remove(&root);
+    }
+
+    let cleanup = dataset.cleanup(CleanupPolicy {
+        versions: Some(versions),
+        delete_unverified: false,
+        error_if_tagged_old_versions: false,
+        ..CleanupPolicy::default()
+    });
+    let removed = if dry_run { cleanup.explain().await?.stats } else { cleanup.execute().await? };
+    if removed.failed_deletes > 0 {
+        return Err(lance::Error::io(format!(
+            "cannot delete {}; check the permissions in the table's directory",
+            counted(removed.failed_deletes, "file")
+        )));
+    }
+    Ok((removed.bytes_removed > 0).then(|| {
+        let bytes = counted(removed.bytes_removed, "byte");
+        format!("{} and {bytes}", counted(removed.old_versions, "old version"))
+    }))
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    const HOUR: i64 = 3_600_000;
+
+    proptest! {
+        #![proptest_config(crate::testing::seeded(256))]
+
+        #[test]
+        fn a_version_expires_only_with_five_newer_and_long_after_its_replacement(
+            ages in prop::collection::vec(0..100_i64, 0..20),
+            retain in 0..100_i64,
+        ) {
+            // Half an hour off every boundary, and in any order, as after a copy.
+            let written = |age: &i64| clock::now_millis() - age * HOUR - HOUR / 2;
+            let versions = Versions((0..).zip(ages.iter().map(written)).collect());
+            let retention = Duration::from_millis((retain * HOUR) as u64);
+            let expired = versions.expired(retention);
+
+            let may_go = |at: &usize| at + LATEST_KEPT < ages.len() && ages[at + 1] >= retain;
+            let expected: HashSet<_> = (0..).take_while(may_go).map(|at| at as u64).collect();
+            prop_assert_eq!(&expired, &expected);
+            let more_will = expired.len() + LATEST_KEPT < ages.len();
+            prop_assert_eq!(versions.next_expiry(retention).is_some(), more_will);
+        }
+    }
+}

@@ -1,0 +1,160 @@
+//! The tables that may need maintenance, and when to look at each.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+use tokio::time::{Instant, timeout_at};
+
+use crate::catalog::Location;
+use crate::engine::caches::is_manifest;
+use crate::store::BucketName;
+
+/// The wait after a lost race starts from the quiet period, but no lower than this, and doubles.
+const SHORTEST_BACK_OFF: Duration = Duration::from_millis(500);
+const MAX_DOUBLINGS: u32 = 6;
+
+pub(in crate::engine) struct Pending {
+    /// `None` if maintenance is off, and nothing is noted.
+    quiet: Option<Duration>,
+    /// By `bucket/path/`.
+    tables: Mutex<HashMap<String, Due>>,
+    sooner: Notify,
+}
+
+pub(super) struct Due {
+    pub(super) location: Location,
+    pub(super) lost_races: u32,
+    at: Instant,
+}
+
+impl Pending {
+    pub(in crate::engine) fn new(quiet: Option<Duration>) -> Self {
+        Self { quiet, tables: Mutex::default(), sooner: Notify::new() }
+    }
+
+    /// To be told of every key that someone else changes. A commit puts a table on the list, and
+    /// any write to a table on the list restarts its quiet period.
+    pub(in crate::engine) fn changed(&self, bucket: &BucketName, key: &str) {
+        let Some(quiet) = self.quiet else { return };
+        let table = key.rsplit_once("/_versions/").filter(|_| is_manifest(key));
+        if let Some(location) = table.and_then(|(path, _)| Location::parse(path, bucket).ok()) {
+            return self.committed(&location);
+        }
+        let mut tables = self.tables.lock();
+        if tables.is_empty() {
+            return;
+        }
+        let path = format!("{bucket}/{key}");
+        for (slash, _) in path.match_indices('/') {
+            if let Some(due) = tables.get_mut(&path[..=slash]) {
+                due.at = due.at.max(Instant::now() + quiet);
+            }
+        }
+    }
+
+    pub(in crate::engine) fn committed(&self, location: &Location) {
+        self.reschedule(location, |known| Some(known.map_or(0, |due| due.lost_races)), None);
+    }
+
+    pub(super) fn back_off(&self, location: &Location, lost_races: u32) {
+        self.reschedule(location, |_| Some(lost_races), None);
+    }
+
+    /// Has a table looked at after `wait`, unless a change has put it on the list already.
+    pub(super) fn revisit(&self, location: &Location, wait: Duration) {
+        self.reschedule(location, |known| known.is_none().then_some(0), Some(wait));
+    }
+
+    /// `lost_races` may decline by returning `None`. Without a `wait`, it decides that too.
+    fn reschedule(
+        &self,
+        location: &Location,
+        lost_races: impl FnOnce(Option<&Due>) -> Option<u32>,
+        wait: Option<Duration>,
+    ) {
+        let Some(quiet) = self.quiet else { return };
+        let (name, mut tables) = (name_of(location), self.tables.lock());
+        let Some(lost_races) = lost_races(tables.get(&name)) else { return };
+        let at = Instant::now()
+            + wait.unwrap_or_else(|| match lost_races {
+                0 => quiet,
+                _ => quiet.max(SHORTEST_BACK_OFF) * (1 << lost_races.min(MAX_DOUBLINGS)),
+            });
+        let before = tables.insert(name, Due { location: location.clone(), lost_races, at });
+        if before.is_none_or(|before| at < before.at) {
+            self.sooner.notify_one();
+        }
+    }
+
+    /// Waits for a table's time to come, and takes it off the list.
+    pub(super) async fn next(&self) -> Due {
+        loop {
+            match self.take_earliest() {
+                Ok(due) => return due,
+                Err(Some(at)) => drop(timeout_at(at, self.sooner.notified()).await),
+                Err(None) => self.sooner.notified().await,
+            }
+        }
+    }
+
+    /// Fails with the time at which there will be one.
+    fn take_earliest(&self) -> Result<Due, Option<Instant>> {
+        let (now, mut tables) = (Instant::now(), self.tables.lock());
+        let earliest = tables.values().min_by_key(|due| due.at).ok_or(None)?;
+        if earliest.at > now {
+            return Err(Some(earliest.at));
+        }
+        let name = name_of(&earliest.location);
+        tables.remove(&name).ok_or(None)
+    }
+}
+
+fn name_of(location: &Location) -> String {
+    format!("{}/{}", location.bucket, location.dir())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const QUIET: Duration = Duration::from_secs(300);
+
+    fn waits(pending: &Pending) -> Vec<(String, u64)> {
+        let minutes = |due: &Due| ((due.at - Instant::now()).as_secs() + 30) / 60;
+        pending.tables.lock().iter().map(|(name, due)| (name.clone(), minutes(due))).collect()
+    }
+
+    #[test]
+    fn only_a_commit_lists_a_table_and_only_its_own_files_delay_it() {
+        let (pending, bucket) = (Pending::new(Some(QUIET)), "vectors".parse().unwrap());
+        for key in ["ml/t/data/a.lance", "notes.manifest", "_versions/1.manifest"] {
+            pending.changed(&bucket, key);
+        }
+        assert_eq!(waits(&pending), []);
+
+        pending.revisit(&Location::parse("ml/t", &bucket).unwrap(), Duration::ZERO);
+        pending.changed(&bucket, "ml/t2/data/a.lance");
+        assert_eq!(waits(&pending), [("vectors/ml/t/".to_owned(), 0)]);
+        pending.changed(&bucket, "ml/t/data/a.lance");
+        assert_eq!(waits(&pending), [("vectors/ml/t/".to_owned(), 5)]);
+        assert!(pending.take_earliest().is_err());
+    }
+
+    #[test]
+    fn a_commit_ends_a_long_wait_but_not_a_back_off() {
+        let (pending, bucket) = (Pending::new(Some(QUIET)), "vectors".parse().unwrap());
+        let location = Location::parse("t", &bucket).unwrap();
+        pending.revisit(&location, QUIET * 100);
+        pending.changed(&bucket, "t/_versions/2.manifest");
+        assert_eq!(waits(&pending)[0].1, 5);
+
+        for (lost_races, minutes) in [(1, 10), (2, 20), (u32::MAX, 320)] {
+            pending.back_off(&location, lost_races);
+            pending.changed(&bucket, "t/_versions/3.manifest");
+            pending.revisit(&location, Duration::ZERO);
+            assert_eq!(waits(&pending)[0].1, minutes);
+        }
+    }
+}

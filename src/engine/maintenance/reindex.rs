@@ -1,0 +1,76 @@
+//! Brings one index up to date.
+
+use lance::Dataset;
+use lance::index::{DatasetIndexExt, DatasetIndexInternalExt};
+use lance_index::optimize::OptimizeOptions;
+use lance_table::format::IndexMetadata;
+
+use super::counted;
+use super::run::is_lost_race;
+
+/// New rows join the last segments of an index until those cover this many. Rewriting a larger one
+/// for a few rows costs more than searching one segment more.
+const FULL_SEGMENT_ROWS: usize = 1 << 20;
+/// With this many segments, all are merged.
+const MAX_SEGMENTS: usize = 16;
+
+pub(super) async fn run(
+    dataset: &mut Dataset,
+    name: &str,
+    dry_run: bool,
+) -> lance::Result<Option<String>> {
+    let segments = dataset.load_indices_by_name(name).await?;
+    let (behind, version) = (unindexed_rows(dataset, name).await?, dataset.manifest().version);
+    let is_open = |segment: &&IndexMetadata| covered_rows(dataset, segment) < FULL_SEGMENT_ROWS;
+    let to_merge = match segments.len() {
+        0 => return Ok(None),
+        all @ MAX_SEGMENTS.. => all,
+        _ => segments.iter().rev().take_while(is_open).count(),
+    };
+    let describe = |rows: usize| match rows {
+        0 => format!("{} of {name} into 1", counted(to_merge, "segment")),
+        _ => format!("{} into {name}", counted(rows, "row")),
+    };
+    if behind == 0 && to_merge < 2 {
+        return Ok(None);
+    }
+    if dry_run {
+        return Ok(Some(describe(behind)));
+    }
+
+    let named = |options: OptimizeOptions| options.index_names(vec![name.to_owned()]);
+    let merging = match to_merge {
+        0 => OptimizeOptions::append(),
+        _ => OptimizeOptions::merge(to_merge).with_partition_rebalancing(),
+    };
+    match dataset.optimize_indices(&named(merging)).await {
+        // Segments that were trained apart can't be merged, but can be added to.
+        Err(error) if to_merge > 1 && !is_lost_race(&error) => {
+            dataset.optimize_indices(&named(OptimizeOptions::new())).await?;
+        }
+        result => result?,
+    }
+    if behind > 0 && unindexed_rows(dataset, name).await? >= behind {
+        let still_newest = dataset.manifest().version <= version + 1;
+        // Otherwise a writer has added rows meanwhile, and the count says nothing.
+        if still_newest {
+            return Err(lance::Error::not_supported(format!(
+                "Lance left {} out of it; a vector index takes none until there are enough to \
+                 train it",
+                counted(behind, "row")
+            )));
+        }
+    }
+    Ok((dataset.manifest().version > version).then(|| describe(behind)))
+}
+
+async fn unindexed_rows(dataset: &Dataset, name: &str) -> lance::Result<usize> {
+    let fragments = dataset.unindexed_fragments(name).await?;
+    Ok(fragments.iter().map(|fragment| fragment.num_rows().unwrap_or(1)).sum())
+}
+
+fn covered_rows(dataset: &Dataset, segment: &IndexMetadata) -> usize {
+    let covers = |id: u64| segment.fragment_bitmap.as_ref().is_none_or(|it| it.contains(id as u32));
+    let covered = dataset.fragments().iter().filter(|fragment| covers(fragment.id));
+    covered.filter_map(|fragment| fragment.physical_rows).sum()
+}

@@ -1,0 +1,78 @@
+//! A table's condition, read from its manifests without starting the engine. Everything blocks.
+
+use super::SMALL_FRAGMENT_ROWS;
+use super::cleanup::Versions;
+use crate::auth::{Action, Grant};
+use crate::catalog::{self, Kind, Location, NamespaceId, Paging, Table, TableId};
+use crate::engine::handle::Tables;
+use crate::maintenance::Figures;
+use crate::manifest::{self, Cause, Dataset, Index, Order};
+use crate::store::Store;
+use crate::table_files::StoredTable;
+
+pub(super) struct Survey {
+    pub(super) figures: Figures,
+    pub(super) small_fragments: usize,
+    pub(super) indices: Vec<Index>,
+    pub(super) versions: Versions,
+}
+
+impl Survey {
+    pub(super) fn of(store: &Store, location: &Location) -> Result<Self, manifest::Error> {
+        let files = StoredTable { store, location };
+        let dataset = Dataset::new(&files);
+        let mut listed = dataset.versions(Order::NewestFirst, None, usize::MAX)?.versions;
+        let manifest = dataset.read(listed.first().ok_or(manifest::Error::NoVersions)?)?;
+        listed.reverse();
+        let indices = dataset.indices(&manifest)?;
+        let usage = store.usage(&location.bucket, &location.dir()).map_err(|error| {
+            let cause = Cause::Io(std::io::Error::other(error));
+            manifest::Error::Unreadable { path: location.to_string(), cause }
+        })?;
+        let rows = manifest.fragments.iter().map(|fragment| fragment.physical_rows.unwrap_or(0));
+        Ok(Self {
+            figures: Figures {
+                fragments: manifest.fragments.len() as u64,
+                unindexed_rows: indices
+                    .iter()
+                    .filter_map(|it| it.unindexed_rows)
+                    .max()
+                    .unwrap_or(0),
+                versions: listed.len() as u64,
+                bytes: usage.bytes,
+            },
+            small_fragments: rows.filter(|&rows| rows < SMALL_FRAGMENT_ROWS).count(),
+            indices,
+            versions: Versions(listed.iter().map(|it| (it.version, it.modified_millis)).collect()),
+        })
+    }
+}
+
+/// The written table that the catalog lists at `location`, under whatever name it has now.
+pub(super) fn table_at(tables: &Tables, location: &Location) -> catalog::Result<Option<Table>> {
+    let (catalog, all) = (&tables.catalog, Grant::unrestricted());
+    if !tables.store.has_bucket(&location.bucket)? || !catalog.has_dataset(location)? {
+        return Ok(None);
+    }
+    let is_there = |table: &Table| table.location == *location;
+    let named = |id| catalog.table(&all, Action::Read, Kind::LanceTable, &id).ok();
+    if let Some(table) = usual_id(location).and_then(named).filter(is_there) {
+        return Ok(Some(table));
+    }
+    let bucket = NamespaceId::of_bucket(location.bucket.clone());
+    match catalog.all_tables(&all, Kind::LanceTable, Some(&bucket), false, Paging::ALL) {
+        Ok(page) => Ok(page.items.into_iter().find(is_there)),
+        Err(catalog::Error::WrongFormat { .. } | catalog::Error::NoSuchNamespace(_)) => Ok(None),
+        Err(error) => Err(error),
+    }
+}
+
+/// The name that a table there has, unless it was renamed or given a location of its own.
+fn usual_id(location: &Location) -> Option<TableId> {
+    let dir = location.dir();
+    let path = dir.trim_end_matches('/');
+    let path = path.strip_suffix(".lance").unwrap_or(path);
+    let (namespace, name) = path.rsplit_once('/').unwrap_or(("", path));
+    let levels: Vec<_> = namespace.split_terminator('.').collect();
+    NamespaceId::new(location.bucket.clone(), &levels).ok()?.table(name).ok()
+}
