@@ -90,6 +90,10 @@ impl Database {
     pub(crate) fn writer(&self) -> MutexGuard<'_, Connection> {
         self.writer.lock()
     }
+
+    pub(crate) fn writer_within(&self, wait: Duration) -> Option<MutexGuard<'_, Connection>> {
+        self.writer.try_lock_for(wait)
+    }
 }
 
 fn connect(path: &Path) -> rusqlite::Result<Connection> {

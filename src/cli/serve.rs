@@ -57,11 +57,15 @@ pub(super) fn with_server(
     raise_open_file_limit();
 
     let runtime = tokio::runtime::Builder::new_multi_thread()
+        // Small reads and writes run on these threads, and a slow disk must not stall the only one.
+        .worker_threads(std::thread::available_parallelism().map_or(2, |cores| cores.get().max(2)))
         .max_blocking_threads(BLOCKING_THREADS)
         .enable_all()
         .build()?;
     let (result, _lock) = runtime.block_on(async {
         let mut signals = Signals::new()?;
+        // With a handler, a write past `ulimit -f` fails like one to a full disk and ends nothing.
+        let _file_too_large = unix::signal(SignalKind::from_raw(Signal::XFSZ.as_raw()))?;
         let server = Server::start(settings, identities)?;
         let result = body(&server.services, &mut signals).await;
         Ok::<_, Failure>((result, server.stop().await))

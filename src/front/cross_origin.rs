@@ -33,7 +33,19 @@ impl Verdict {
         let requested =
             header(&parts.headers, "access-control-request-headers").unwrap_or_default();
 
-        let of_bucket = bucket.and_then(|name| services.catalog.bucket(&name.parse().ok()?).ok());
+        // A bucket's rules are about its objects: they open neither its settings nor a copy's source.
+        let is_own = |bucket: &&str| {
+            let source =
+                header(&parts.headers, "x-amz-copy-source").map(|it| it.trim_start_matches('/'));
+            let query = form_urlencoded::parse(parts.uri.query().unwrap_or_default().as_bytes());
+            source.is_none_or(|it| it.split('/').next() == Some(bucket))
+                && !query.into_iter().any(|(name, _)| {
+                    name == "cors" || name.eq_ignore_ascii_case("x-amz-copy-source")
+                })
+        };
+        let of_bucket = bucket
+            .filter(is_own)
+            .and_then(|name| services.catalog.bucket(&name.parse().ok()?).ok());
         let mut rules = of_bucket.map(|bucket| bucket.cors).unwrap_or_default();
         if port != Port::Admin {
             rules.push(CorsRule {

@@ -3,11 +3,15 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use http::{HeaderMap, HeaderName, HeaderValue};
+use axum::body::Body;
+use axum::response::Response;
+use futures::TryStreamExt;
+use http::request::Parts;
+use http::{HeaderMap, HeaderName, HeaderValue, Method};
+use http_body::Frame;
+use http_body_util::StreamBody;
 use s3s::dto::{self, ETag, GetObjectInput, GetObjectOutput, HeadObjectInput, HeadObjectOutput};
-use s3s::dto::{
-    GetObjectAttributesInput, GetObjectAttributesOutput, StreamingBlob, Timestamp, TimestampFormat,
-};
+use s3s::dto::{GetObjectAttributesInput, GetObjectAttributesOutput, Timestamp, TimestampFormat};
 use s3s::{S3Error, S3ErrorCode, S3Request, S3Response, S3Result, s3_error};
 
 use super::call::{Call, Need};
@@ -54,18 +58,32 @@ pub(super) async fn get_object(
         }
         headers.remove(name);
     }
-    let body = match range.end - range.start {
-        0..=INLINE_READ_BYTES => StreamingBlob::from(s3s::Body::from(object.read(range)?)),
-        _ => {
-            let frames =
-                futures::TryStreamExt::map_ok(object.into_stream(range), http_body::Frame::data);
-            s3s::Body::http_body_unsync(http_body_util::StreamBody::new(frames)).into()
-        }
-    };
-    Ok(S3Response::with_headers(
-        GetObjectOutput { body: Some(body), ..GetObjectOutput::default() },
-        headers,
-    ))
+    let output = GetObjectOutput { body: Some(body(object, range)?.into()), ..Default::default() };
+    Ok(S3Response::with_headers(output, headers))
+}
+
+/// GET or HEAD with no query, which is most of what clients send. s3s would spend longer looking
+/// for the options that it lacks than it takes to answer it.
+pub(super) async fn plain(
+    call: &Call,
+    parts: &Parts,
+    bucket: &str,
+    key: &str,
+) -> S3Result<Response> {
+    let wants_checksum = parts.headers.contains_key("x-amz-checksum-mode");
+    let (object, range, headers) = open(call, bucket, key, None, wants_checksum).await?;
+    let is_get = parts.method == Method::GET;
+    let mut response =
+        Response::new(if is_get { Body::new(body(object, range)?) } else { Body::empty() });
+    *response.headers_mut() = headers;
+    Ok(response)
+}
+
+fn body(object: Object, range: Range<u64>) -> S3Result<s3s::Body> {
+    if range.end - range.start <= INLINE_READ_BYTES {
+        return Ok(object.read(range)?.into());
+    }
+    Ok(s3s::Body::http_body_unsync(StreamBody::new(object.into_stream(range).map_ok(Frame::data))))
 }
 
 pub(super) async fn head_object(
@@ -231,6 +249,11 @@ pub(super) async fn get_object_attributes(
         e_tag: wants("ETag").then_some(ETag::Strong(info.etag)),
         ..GetObjectAttributesOutput::default()
     })
+}
+
+/// GetObjectAttributes alone gives the ETag without quotes, which s3s's type for it cannot express.
+pub(super) fn unquote_etag(document: &[u8]) -> String {
+    String::from_utf8_lossy(document).replace("<ETag>\"", "<ETag>").replace("\"</ETag>", "</ETag>")
 }
 
 /// Leaves out what cannot be a header, which nothing that arrived as one is.

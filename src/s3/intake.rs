@@ -11,26 +11,35 @@ use s3s::{S3Error, S3Result, s3_error};
 
 use super::checksums::Expected;
 use super::payload::Payload;
-use crate::store::{self, Checksum, Hasher, Staged, Store};
+use crate::store::{self, Checksum, Hasher, Staged, Store, Upload};
 use crate::task::blocking;
 
 /// S3's limit on one PUT, part or copy.
 const MAX_BODY_BYTES: u64 = 5 << 30;
 /// Enough for 10,000 parts, or 1,000 keys of the greatest length with every byte escaped.
 const MAX_DOCUMENT_BYTES: usize = 8 << 20;
-/// A smaller body never leaves memory before the one blocking call that commits it.
+/// How much is hashed and written at a time.
 const BATCH_BYTES: usize = 1 << 20;
+const SMALL_BYTES: usize = 64 << 10;
 
 /// Everything but MD5, which is slow enough to get a thread to itself.
 struct Writer {
     store: Store,
+    /// The upload, number and length, if the body is a part.
+    part: Option<(Upload, u32, Option<u64>)>,
     staged: Option<Staged>,
     checksum: Option<Hasher>,
 }
 
 impl Writer {
     fn write(mut self, batch: &[Bytes]) -> store::Result<(Self, Staged)> {
-        let mut staged = self.staged.take().map_or_else(|| self.store.stage(), Ok)?;
+        let mut staged = match (self.staged.take(), &self.part) {
+            (Some(staged), _) => staged,
+            (None, Some((upload, number, length))) => {
+                self.store.stage_part(upload, *number, *length)?
+            }
+            (None, None) => self.store.stage()?,
+        };
         for bytes in batch {
             staged.write(bytes)?;
             self.checksum.iter_mut().for_each(|hasher| hasher.update(bytes));
@@ -63,12 +72,18 @@ pub(super) struct Verified {
 }
 
 impl Intake {
-    pub(super) fn new(store: &Store, length: Option<u64>, expected: &Expected) -> S3Result<Self> {
+    pub(super) fn new(
+        store: &Store,
+        part: Option<(&Upload, u32)>,
+        length: Option<u64>,
+        expected: &Expected,
+    ) -> S3Result<Self> {
         if length.is_some_and(|length| length > MAX_BODY_BYTES) {
             return Err(too_large());
         }
         let writer = Writer {
             store: store.clone(),
+            part: part.map(|(upload, number)| (upload.clone(), number, length)),
             staged: None,
             checksum: expected.algorithm.map(Hasher::new),
         };
@@ -112,10 +127,11 @@ impl Intake {
 impl Received {
     pub(super) async fn from_payload(
         store: &Store,
+        part: Option<(&Upload, u32)>,
         payload: &mut Payload,
         mut expected: Expected,
     ) -> S3Result<Self> {
-        let mut intake = Intake::new(store, payload.declared_length(), &expected)?;
+        let mut intake = Intake::new(store, part, payload.declared_length(), &expected)?;
         while let Some(bytes) = payload.next().await? {
             intake.push(bytes).await?;
         }
@@ -123,7 +139,13 @@ impl Received {
         intake.end(expected).await
     }
 
-    /// Blocks. Call it in the closure that commits.
+    /// Whether verifying is quick enough for an async thread.
+    pub(super) fn is_small(&self) -> bool {
+        self.writer.staged.is_none()
+            && self.rest.iter().map(Bytes::len).sum::<usize>() <= SMALL_BYTES
+    }
+
+    /// Hashes and writes the rest, which blocks unless the body is small.
     pub(super) fn verify(mut self) -> S3Result<Verified> {
         self.rest.iter().for_each(|bytes| self.md5.update(bytes));
         let (writer, staged) = self.writer.write(&self.rest)?;

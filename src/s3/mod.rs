@@ -37,6 +37,7 @@ use crate::front::sigv4::ChunkSigner;
 use crate::services::Services;
 use call::Call;
 use payload::Payload;
+use screen::Shape;
 
 pub(crate) struct Door {
     services: Arc<Services>,
@@ -65,21 +66,32 @@ impl Door {
         };
         let (mut parts, mut call) = (parts, Call::new(&self.services, grant));
         let prepared = screen::prepare(&mut parts, host_bucket, &mut call.headers)
-            .and_then(|streams| payload.expect(&parts.headers, chunk_signer).map(|()| streams));
-        let payload = Arc::new(Mutex::new(payload));
-        call.payload = Some(Arc::clone(&payload));
-        let result = match prepared {
-            Ok(streams) => self.dispatch(parts, call, streams).await,
-            Err(error) => Err(error),
+            .and_then(|shape| payload.expect(&parts.headers, chunk_signer).map(|()| shape));
+        let mut response = match prepared {
+            Err(error) => payload.finish_with(error::response(error)).await,
+            Ok(Shape::PlainRead { bucket, key }) => {
+                let result = get::plain(&call, &parts, &bucket, &key).await;
+                payload.finish_with(result.unwrap_or_else(error::response)).await
+            }
+            Ok(shape) => {
+                let payload = Arc::new(Mutex::new(payload));
+                call.payload = Some(Arc::clone(&payload));
+                // Boxed, so that a plain read does not carry the room for it.
+                let result = Box::pin(self.dispatch(parts, call, shape)).await;
+                payload.lock().await.finish_with(result.unwrap_or_else(error::response)).await
+            }
         };
-        let response = result.unwrap_or_else(error::response);
-        payload.lock().await.finish_with(response).await
+        if response.status() == StatusCode::OK
+            && response.headers().contains_key(header::CONTENT_RANGE)
+        {
+            *response.status_mut() = StatusCode::PARTIAL_CONTENT;
+        }
+        response
     }
 
-    /// An operation that `streams` reads the payload itself. For the others it is an XML document.
-    async fn dispatch(&self, mut parts: Parts, call: Call, streams: bool) -> S3Result<Response> {
+    async fn dispatch(&self, mut parts: Parts, call: Call, shape: Shape) -> S3Result<Response> {
         let mut body = s3s::Body::empty();
-        if !streams {
+        if shape != Shape::Upload {
             let document = intake::read_document(&mut *call.payload().await?, &parts).await?;
             parts.headers.insert(header::CONTENT_LENGTH, HeaderValue::from(document.len()));
             body = document.into();
@@ -88,11 +100,10 @@ impl Door {
         let response = self.service.call(Request::from_parts(parts, body)).await;
         let mut response =
             response.map_err(|_| s3_error!(InternalError, "the reply could not be written"))?;
-        // s3s knows of partial content on GET only.
-        if response.status() == StatusCode::OK
-            && response.headers().contains_key(header::CONTENT_RANGE)
+        if shape == Shape::Attributes
+            && let Some(document) = response.body().bytes()
         {
-            *response.status_mut() = StatusCode::PARTIAL_CONTENT;
+            *response.body_mut() = get::unquote_etag(&document).into();
         }
         Ok(error::with_reason(response))
     }

@@ -86,8 +86,13 @@ pub(super) async fn upload_part(
             algorithm.name()
         ));
     }
-    let received =
-        Received::from_payload(call.store(), &mut *call.payload().await?, expected).await?;
+    let received = Received::from_payload(
+        call.store(),
+        Some((&upload, number)),
+        &mut *call.payload().await?,
+        expected,
+    )
+    .await?;
     let part = store_part(&call, upload, number, received).await?;
     let output =
         dto::UploadPartOutput { e_tag: Some(ETag::Strong(part.etag)), ..Default::default() };

@@ -108,6 +108,9 @@ impl Payload {
                     sha256.update(&data);
                 }
                 self.received += data.len() as u64;
+                if self.declared_length.is_some_and(|declared| self.received > declared) {
+                    return Err(s3_error!(IncompleteBody, "the body is longer than it declared"));
+                }
                 return Ok(Some(data));
             }
             match self.read().await? {

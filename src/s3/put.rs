@@ -26,7 +26,7 @@ pub(super) async fn put_object(
     call.store().require_bucket(&bucket)?;
     let expected = Expected::from_headers(&request.headers)?;
     let received =
-        Received::from_payload(call.store(), &mut *call.payload().await?, expected).await?;
+        Received::from_payload(call.store(), None, &mut *call.payload().await?, expected).await?;
 
     let ObjectInfo { etag, attributes: Attributes { checksum, .. }, .. } =
         commit(&call, bucket, key, received, attributes).await?;
@@ -45,10 +45,18 @@ pub(super) async fn commit(
     received: Received,
     attributes: Attributes,
 ) -> S3Result<ObjectInfo> {
+    let precondition = conditions::for_write(&call.headers);
+    if received.is_small() {
+        let Verified { staged, etag, checksum } = received.verify()?;
+        let attributes = Attributes { checksum, ..attributes };
+        return Ok(call
+            .store()
+            .commit_small(bucket, key, staged, etag, attributes, precondition)
+            .await?);
+    }
     call.run(move |call| -> S3Result<_> {
         let Verified { staged, etag, checksum } = received.verify()?;
-        let (attributes, precondition) =
-            (Attributes { checksum, ..attributes }, conditions::for_write(&call.headers));
+        let attributes = Attributes { checksum, ..attributes };
         Ok(call.store().commit(&bucket, &key, staged, Some(etag), attributes, &precondition)?)
     })
     .await

@@ -35,13 +35,28 @@ const DEFAULT_ONLY_HEADERS: [(&str, &str); 3] = [
     ("x-amz-object-ownership", "BucketOwnerEnforced"),
 ];
 
+/// What the door has to do for a request before and after s3s.
+#[derive(PartialEq)]
+pub(super) enum Shape {
+    /// GET or HEAD of an object, with no query.
+    PlainRead {
+        bucket: String,
+        key: String,
+    },
+    /// The body is an object's or a part's bytes, which the operation reads itself.
+    Upload,
+    Attributes,
+    /// Any body is an XML document.
+    Other,
+}
+
 /// Makes the request path-style and unsigned, and moves to `set_aside` the headers that s3s would
-/// parse more strictly than S3 does. Returns whether the body is an object's bytes.
+/// parse more strictly than S3 does.
 pub(super) fn prepare(
     parts: &mut Parts,
     host_bucket: Option<String>,
     set_aside: &mut HeaderMap,
-) -> S3Result<bool> {
+) -> S3Result<Shape> {
     parts.headers.remove("authorization");
     if host_bucket.is_some() || parts.uri.query().is_some_and(|query| query.contains("Signature="))
     {
@@ -49,8 +64,7 @@ pub(super) fn prepare(
     }
     let path = parts.uri.path().strip_prefix('/').unwrap_or_default();
     let (bucket, key) = path.split_once('/').unwrap_or((path, ""));
-    check_names(bucket, key)?;
-    let streams = check_query(parts, !key.is_empty())?;
+    let shape = shape_of(parts, bucket, decode_key(bucket, key)?)?;
     check_headers(parts)?;
 
     let is_lenient = |name: &&HeaderName| {
@@ -67,7 +81,7 @@ pub(super) fn prepare(
         }
         parts.headers.remove(&name);
     }
-    Ok(streams)
+    Ok(shape)
 }
 
 /// A presigned URL carries in its query what would be headers.
@@ -102,7 +116,8 @@ fn rewrite_target(parts: &mut Parts, host_bucket: Option<String>) -> S3Result<()
     Ok(())
 }
 
-fn check_names(bucket: &str, key: &str) -> S3Result<()> {
+/// Checks both names.
+fn decode_key(bucket: &str, key: &str) -> S3Result<String> {
     if bucket == "v1" {
         return Err(s3_error!(
             InvalidBucketName,
@@ -113,7 +128,7 @@ fn check_names(bucket: &str, key: &str) -> S3Result<()> {
         bucket.parse::<BucketName>().map_err(|error| s3_error!(InvalidBucketName, "{error}"))?;
     }
     match percent_encoding::percent_decode_str(key).decode_utf8() {
-        Ok(key) if key.len() <= MAX_KEY_BYTES => Ok(()),
+        Ok(key) if key.len() <= MAX_KEY_BYTES => Ok(key.into_owned()),
         Ok(_) => Err(s3_error!(KeyTooLongError, "a key must fit in {MAX_KEY_BYTES} bytes")),
         Err(_) => Err(s3_error!(InvalidURI, "a key must be UTF-8")),
     }
@@ -121,7 +136,7 @@ fn check_names(bucket: &str, key: &str) -> S3Result<()> {
 
 /// s3s takes a write with a subresource that it does not know for the plain operation, so
 /// `DELETE /bucket/key?acl` would delete the object.
-fn check_query(parts: &Parts, has_key: bool) -> S3Result<bool> {
+fn shape_of(parts: &Parts, bucket: &str, key: String) -> S3Result<Shape> {
     let mut names = Vec::new();
     for (name, value) in form_urlencoded::parse(parts.uri.query().unwrap_or_default().as_bytes()) {
         match &*name {
@@ -132,14 +147,18 @@ fn check_query(parts: &Parts, has_key: bool) -> S3Result<bool> {
     }
     names.sort();
     let names: Vec<&str> = names.iter().map(AsRef::as_ref).collect();
-    match (&parts.method, has_key, names.as_slice()) {
-        (&Method::PUT, true, [] | ["partNumber", "uploadId"]) => Ok(true),
+    match (&parts.method, !key.is_empty(), names.as_slice()) {
+        (&Method::GET | &Method::HEAD, true, []) => {
+            Ok(Shape::PlainRead { bucket: bucket.to_owned(), key })
+        }
+        (&Method::GET, true, ["attributes"]) => Ok(Shape::Attributes),
+        (&Method::PUT, true, [] | ["partNumber", "uploadId"]) => Ok(Shape::Upload),
         (&Method::GET | &Method::HEAD, ..)
         | (&Method::PUT | &Method::DELETE, true, ["tagging"])
         | (&Method::PUT | &Method::DELETE, false, [] | ["cors"])
         | (&Method::DELETE, true, [] | ["uploadId"])
         | (&Method::POST, true, ["uploads" | "uploadId"])
-        | (&Method::POST, false, ["delete"]) => Ok(false),
+        | (&Method::POST, false, ["delete"]) => Ok(Shape::Other),
         (&Method::POST, false, []) => Err(s3_error!(
             NotImplemented,
             "uploads by form are not implemented; presign a PUT instead"

@@ -5,6 +5,7 @@
 
 use std::collections::BTreeMap;
 use std::io::ErrorKind;
+use std::time::Duration;
 
 use bytes::Bytes;
 use md5::{Digest, Md5};
@@ -15,9 +16,12 @@ use super::object::Fingerprint;
 use super::place::Destination;
 use super::{Attributes, BucketName, Error, MAX_KEY_BYTES, ObjectInfo, Result, Staged, Store};
 use super::{index, uploads};
+use crate::task::blocking;
 
 /// Freeing a larger file's blocks takes long enough to be kept out of the lock and the reply.
 const SLOW_TO_FREE_BYTES: u64 = 4 << 20;
+/// Several small commits long.
+const BRIEF_WAIT: Duration = Duration::from_millis(1);
 
 /// What must be true of an object for a change to go ahead. An ETag of `*` matches any object.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -67,6 +71,34 @@ impl Store {
     ) -> Result<ObjectInfo> {
         let version = self.new_version(staged, etag, attributes)?;
         self.commit_locked(&self.0.index.writer(), bucket, key, version, precondition)
+    }
+
+    /// Like [`Store::commit`], for async code with a small body. Handing each to a thread of its own
+    /// would cost as much as the commit, so it runs on the caller's unless that means waiting.
+    pub(crate) async fn commit_small(
+        &self,
+        bucket: BucketName,
+        key: String,
+        staged: Staged,
+        etag: String,
+        attributes: Attributes,
+        precondition: Precondition,
+    ) -> Result<ObjectInfo> {
+        let store = self.clone();
+        if self.0.fsync {
+            return blocking(move || {
+                store.commit(&bucket, &key, staged, Some(etag), attributes, &precondition)
+            })
+            .await;
+        }
+        let version = self.new_version(staged, Some(etag), attributes)?;
+        if let Some(db) = self.0.index.writer_within(BRIEF_WAIT) {
+            return self.commit_locked(&db, &bucket, &key, version, &precondition);
+        }
+        blocking(move || {
+            store.commit_locked(&store.0.index.writer(), &bucket, &key, version, &precondition)
+        })
+        .await
     }
 
     /// Stages and commits a body that is already in memory.
@@ -125,14 +157,14 @@ impl Store {
         // A rename that never replaces also wins or loses cleanly against a writer outside the
         // server, such as Lance committing by local path.
         let replace = current.is_some() || precondition.if_none_match.is_none();
-        info.in_overflow = match self.install(staged.0.path(), bucket, key, destination, replace) {
-            Err(error) if error.kind() == ErrorKind::AlreadyExists => {
-                self.repair(db, bucket, key)?;
-                return Err(Error::PreconditionFailed);
-            }
-            installed => installed.context("write", path())?,
-        };
-        staged.0.disable_cleanup(true);
+        info.in_overflow =
+            match staged.persist(|from| self.install(from, bucket, key, destination, replace)) {
+                Err(error) if error.kind() == ErrorKind::AlreadyExists => {
+                    self.repair(db, bucket, key)?;
+                    return Err(Error::PreconditionFailed);
+                }
+                installed => installed.context("write", path())?,
+            };
         self.changed(bucket, key);
         index::set(db, bucket, key, &info)?;
 

@@ -3,6 +3,7 @@
 //! The methods are synchronous: call them through [`crate::task::blocking`], unless they say that
 //! they never wait. The index's writer connection doubles as the one commit lock.
 
+mod assembly;
 mod bucket_name;
 mod buckets;
 mod checksum;
@@ -56,6 +57,7 @@ struct Inner {
     overflow: PathBuf,
     staging: PathBuf,
     parts: PathBuf,
+    assemblies: assembly::Assemblies,
     fsync: bool,
     last_mtime: AtomicI64,
     unwalked: reconcile::Unwalked,
@@ -80,6 +82,7 @@ impl Store {
             overflow,
             staging,
             parts,
+            assemblies: assembly::Assemblies::default(),
             fsync,
             last_mtime: AtomicI64::new(0),
             unwalked: reconcile::Unwalked::default(),

@@ -1,7 +1,7 @@
 //! Completing a multipart upload: check the chosen parts, join them, and commit like any write.
 
 use std::fs::File;
-use std::io::ErrorKind;
+use std::io::{ErrorKind, Read, Seek, SeekFrom};
 use std::path::PathBuf;
 
 use md5::{Digest, Md5};
@@ -9,9 +9,9 @@ use md5::{Digest, Md5};
 use super::commit::release_in_background;
 use super::error::Context;
 use super::{Attributes, BucketName, Checksum, Error, ObjectInfo, PartInfo, Precondition};
-use super::{Result, Staged, Store, Upload, UploadChecksum, uploads};
+use super::{Result, Staged, Store, Upload, UploadChecksum, assembly, uploads};
 
-const MIN_PART_BYTES: u64 = 5 << 20;
+pub(super) const MIN_PART_BYTES: u64 = 5 << 20;
 
 /// A part as the client remembers it.
 #[derive(Clone, Debug)]
@@ -63,7 +63,7 @@ impl Store {
 
         let attributes = Attributes { checksum, upload_id: Some(id.into()), ..upload.attributes };
         let etag = multipart_etag(&completion.parts);
-        let version = self.new_version(self.join(&parts, &files)?, Some(etag), attributes)?;
+        let version = self.new_version(self.join(id, &parts, &files)?, Some(etag), attributes)?;
 
         let db = self.0.index.writer();
         uploads::find(&db, bucket, key, id)?;
@@ -74,19 +74,70 @@ impl Store {
         Ok(info)
     }
 
-    fn join(&self, parts: &[PartInfo], files: &[PathBuf]) -> Result<Staged> {
-        let mut staged = self.stage()?;
+    fn join(&self, id: &str, parts: &[PartInfo], files: &[PathBuf]) -> Result<Staged> {
+        let is_shared = |path: &PathBuf| path.ends_with(assembly::FILE_NAME);
+        let mut size = 0;
+        let mut pieces = Vec::new();
         for (part, path) in parts.iter().zip(files) {
-            let copied = match File::open(path) {
-                Err(error) if error.kind() == ErrorKind::NotFound => None,
-                file => Some(staged.append_file(&mut file.context("open", path.display())?)?),
-            };
-            if copied != Some(part.size) {
-                let problem = format!("part {} changed or was lost; upload it again", part.number);
-                return Err(Error::InvalidPart(problem));
-            }
+            let from = if is_shared(path) { assembly::offset(part.number, part.size) } else { 0 };
+            pieces.push(Piece { part, path, from, to: size });
+            size += part.size;
         }
+        // The shared file can become the object if that overwrites none of the parts stored in it.
+        let in_place: Vec<_> =
+            pieces.iter().filter(|it| is_shared(it.path) && it.from == it.to).collect();
+        let linked = match in_place.first() {
+            Some(first)
+                if self.0.assemblies.close(id)
+                    && self
+                        .parts_with_files(id)?
+                        .iter()
+                        .filter(|(_, path)| is_shared(path))
+                        .count()
+                        == in_place.len() =>
+            {
+                self.stage_link(first.path)?
+            }
+            _ => None,
+        };
+        if linked.is_some() {
+            pieces.retain(|piece| !is_shared(piece.path));
+        }
+        let mut staged = linked.map_or_else(|| self.stage(), Ok)?;
+        pieces.iter().try_for_each(|piece| piece.copy_into(&mut staged))?;
+        staged.file.set_len(size).context("finish", "the joined file")?;
         Ok(staged)
+    }
+}
+
+/// A part's bytes: where they are in their file, and where they go in the object.
+struct Piece<'a> {
+    part: &'a PartInfo,
+    path: &'a PathBuf,
+    from: u64,
+    to: u64,
+}
+
+impl Piece<'_> {
+    fn copy_into(&self, staged: &mut Staged) -> Result<()> {
+        let open = || {
+            File::open(self.path)
+                .and_then(|mut file| file.seek(SeekFrom::Start(self.from)).map(|_| file))
+        };
+        let copied = match open() {
+            Err(error) if error.kind() == ErrorKind::NotFound => None,
+            file => Some(staged.copy_to(
+                self.to,
+                file.context("open", self.path.display())?.take(self.part.size),
+            )?),
+        };
+        if copied == Some(self.part.size) {
+            return Ok(());
+        }
+        Err(Error::InvalidPart(format!(
+            "part {} changed or was lost; upload it again",
+            self.part.number
+        )))
     }
 }
 

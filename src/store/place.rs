@@ -70,13 +70,11 @@ impl Store {
         // Without NONBLOCK, opening a FIFO that someone copied in would never return.
         let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
         let opened = if in_overflow {
-            rustix::fs::open(self.overflow_path(bucket, key), flags, Mode::empty())
+            if_present(rustix::fs::open(self.overflow_path(bucket, key), flags, Mode::empty()))?
         } else {
-            let Some(path) = PlainPath::of(bucket, key) else { return Ok(None) };
-            let Some(dir) = self.0.tree.open_dir_or_twin(&path.dir)? else { return Ok(None) };
-            rustix::fs::openat(dir, path.name, flags, Mode::empty())
+            self.0.tree.open_or_twin(&[bucket, "/", key].concat(), flags)?
         };
-        let Some(file) = if_present(opened)? else { return Ok(None) };
+        let Some(file) = opened else { return Ok(None) };
         Ok(Fingerprint::of_file(&rustix::fs::fstat(&file)?).map(|found| (file.into(), found)))
     }
 

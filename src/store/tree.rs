@@ -47,18 +47,42 @@ impl Tree {
         self.root.as_fd()
     }
 
-    /// Opens `path` as the filesystem resolves it, which may be to a twin.
+    /// Opens a file or directory as the filesystem resolves `path`, which may be to a twin.
+    pub(super) fn open_or_twin(&self, path: &str, flags: OFlags) -> io::Result<Option<OwnedFd>> {
+        if !path.split('/').all(is_file_name) {
+            return Ok(None);
+        }
+        // Linux can do the whole walk in one call, where the kernel and any sandbox know that call.
+        #[cfg(target_os = "linux")]
+        match fs::openat2(self.root(), path, flags, Mode::empty(), fs::ResolveFlags::NO_SYMLINKS) {
+            Err(Errno::NOSYS | Errno::PERM) => {}
+            opened => return if_present(opened),
+        }
+        self.descend(path, |parent, name, parent_path| {
+            let is_last =
+                path.len() == name.len() + parent_path.len() + usize::from(!parent_path.is_empty());
+            let flags = if is_last { flags } else { DIRECTORY };
+            if_present(fs::openat(parent, name, flags | OFlags::NOFOLLOW, Mode::empty()))
+        })
+    }
+
     pub(super) fn open_dir_or_twin(&self, path: &str) -> io::Result<Option<OwnedFd>> {
-        self.descend(path, |parent, name, _| open_child(parent, name))
+        self.open_or_twin(path, DIRECTORY)
     }
 
     /// Opens `path` if it exists under exactly that spelling.
     pub(super) fn open_dir(&self, path: &str) -> io::Result<Option<OwnedFd>> {
+        if !self.folds_names {
+            return self.open_dir_or_twin(path);
+        }
         self.descend(path, |parent, name, _| self.open_exact_child(parent, name))
     }
 
     /// Opens `path`, creating it below the bucket. `None` if something else has one of its names.
     pub(super) fn make_dir(&self, path: &str) -> io::Result<Option<OwnedFd>> {
+        if let Some(existing) = self.open_dir(path)? {
+            return Ok(Some(existing));
+        }
         self.descend(path, |parent, name, parent_path| {
             let existing = self.open_exact_child(parent, name)?;
             if existing.is_some() || parent_path.is_empty() {

@@ -11,8 +11,9 @@ use serde::{Deserialize, Serialize};
 use super::commit::check_key;
 use super::error::Context;
 use super::place::remove_dir_if_present;
+use super::stage::Place;
 use super::{Algorithm, Attributes, BucketName, Checksum, Error, ObjectInfo, PartInfo};
-use super::{Result, Staged, Store, index};
+use super::{Result, Staged, Store, assembly, index};
 use crate::db::{from_json, to_json};
 use crate::{clock, random};
 
@@ -59,6 +60,7 @@ impl Store {
             to_json(&attributes)?,
             to_json(&checksum)?
         ])?;
+        self.0.assemblies.open(&id);
         Ok(Upload {
             id,
             bucket: bucket.clone(),
@@ -97,16 +99,23 @@ impl Store {
         etag: String,
         checksum: Option<Checksum>,
     ) -> Result<PartInfo> {
-        let sealed = self.seal(&staged)?;
+        let dir = self.parts_dir(&upload.id);
+        self.sync_file(&staged.file).context("sync a part in", dir.display())?;
         let part = PartInfo {
             number,
-            size: sealed.size,
+            size: staged.written,
             etag,
             checksum,
-            modified_nanos: sealed.mtime_nanos,
+            modified_nanos: clock::now_nanos(),
         };
-        // Each version of a part has a file of its own, so its row never describes another's bytes.
-        let (dir, file) = (self.parts_dir(&upload.id), format!("{number}-{}", random::hex(8)));
+        let file = match &staged.place {
+            Place::Slot(slot) if slot.remaining == 0 => assembly::FILE_NAME.to_owned(),
+            Place::Slot(_) => {
+                return Err(Error::InvalidPart("the part is shorter than it declared".into()));
+            }
+            // A new name for each version of a part, so that its row never describes another's bytes.
+            Place::Own(_) => format!("{number}-{}", random::hex(8)),
+        };
 
         let db = self.0.index.writer();
         find(&db, &upload.bucket, &upload.key, &upload.id)?;
@@ -114,8 +123,11 @@ impl Store {
             .prepare_cached("SELECT file FROM parts WHERE upload = ?1 AND number = ?2")?
             .query_row(params![upload.id, number], |row| row.get(0))
             .optional()?;
-        fs::rename(staged.0.path(), dir.join(&file)).context("write to", dir.display())?;
-        staged.0.disable_cleanup(true);
+        if file != assembly::FILE_NAME {
+            staged
+                .persist(|path| fs::rename(path, dir.join(&file)))
+                .context("write to", dir.display())?;
+        }
         self.sync_dir(&dir).context("sync", dir.display())?;
         db.prepare_cached("INSERT OR REPLACE INTO parts VALUES (?, ?, ?, ?)")?.execute(params![
             upload.id,
@@ -125,7 +137,7 @@ impl Store {
         ])?;
         drop(db);
 
-        if let Some(replaced) = replaced {
+        if let Some(replaced) = replaced.filter(|it| it != assembly::FILE_NAME) {
             // If this fails, the file goes with its directory.
             let _ = fs::remove_file(dir.join(replaced));
         }
@@ -185,11 +197,12 @@ impl Store {
     }
 
     pub(super) fn remove_part_files(&self, upload_id: &str) -> Result<()> {
+        self.0.assemblies.close(upload_id);
         let dir = self.parts_dir(upload_id);
         remove_dir_if_present(&dir).context("remove", dir.display())
     }
 
-    fn parts_dir(&self, upload_id: &str) -> PathBuf {
+    pub(super) fn parts_dir(&self, upload_id: &str) -> PathBuf {
         self.0.parts.join(upload_id)
     }
 }

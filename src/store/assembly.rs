@@ -1,0 +1,108 @@
+//! Spares most multipart uploads the copy that joins their parts.
+//!
+//! Clients send parts of one size, so a part's place in the object is known when it arrives. Such a
+//! part is written straight into its slot of one file, and that file becomes the object. Any other
+//! part, such as the last or a resent one, gets a file of its own and is copied in at the end.
+//!
+//! The slots are tracked in memory only. After a restart nothing writes to the file again, because
+//! a completion that the crash interrupted may have made it an object already.
+
+use std::collections::{BTreeSet, HashMap};
+use std::fs::File;
+use std::io::{Seek, SeekFrom};
+use std::path::Path;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use super::error::Context;
+use super::multipart::MIN_PART_BYTES;
+use super::{Result, Staged, Store, Upload};
+
+/// The name of the shared file among an upload's parts.
+pub(super) const FILE_NAME: &str = "slots";
+/// Bounds the hole before a slot, for filesystems that fill holes with zeros.
+const MAX_SLOTS_AHEAD: u32 = 64;
+
+/// The uploads whose slots may still be written, by id.
+#[derive(Default)]
+pub(super) struct Assemblies(Mutex<HashMap<String, Assembly>>);
+
+#[derive(Default)]
+struct Assembly {
+    slot_bytes: Option<u64>,
+    /// A slot is written at most once, so a stored part's bytes never change.
+    claimed: BTreeSet<u32>,
+    /// Each part being written holds a clone.
+    writers: Arc<()>,
+}
+
+/// The right to write one slot.
+pub(super) struct Slot {
+    pub(super) remaining: u64,
+    _writing: Arc<()>,
+}
+
+impl Assemblies {
+    pub(super) fn open(&self, upload_id: &str) {
+        self.0.lock().insert(upload_id.to_owned(), Assembly::default());
+    }
+
+    /// Ends the writing of slots. Returns whether the file is now the caller's alone.
+    pub(super) fn close(&self, upload_id: &str) -> bool {
+        let closed = self.0.lock().remove(upload_id);
+        closed.is_some_and(|assembly| Arc::into_inner(assembly.writers).is_some())
+    }
+
+    fn claim(&self, upload_id: &str, number: u32, bytes: u64) -> Option<Slot> {
+        let mut all = self.0.lock();
+        let assembly = all.get_mut(upload_id)?;
+        let fits = bytes >= MIN_PART_BYTES
+            && number <= assembly.claimed.len() as u32 + MAX_SLOTS_AHEAD
+            && bytes == *assembly.slot_bytes.get_or_insert(bytes);
+        (fits && assembly.claimed.insert(number))
+            .then(|| Slot { remaining: bytes, _writing: Arc::clone(&assembly.writers) })
+    }
+}
+
+/// Where the slot of a part of this size begins.
+pub(super) fn offset(number: u32, bytes: u64) -> u64 {
+    u64::from(number - 1) * bytes
+}
+
+impl Store {
+    /// Where to write a part of `bytes`, if its length is known.
+    pub(crate) fn stage_part(
+        &self,
+        upload: &Upload,
+        number: u32,
+        bytes: Option<u64>,
+    ) -> Result<Staged> {
+        let Some(slot) = bytes.and_then(|bytes| self.0.assemblies.claim(&upload.id, number, bytes))
+        else {
+            return self.stage();
+        };
+        let path = self.parts_dir(&upload.id).join(FILE_NAME);
+        let open = || {
+            let mut file = File::options().write(true).create(true).truncate(false).open(&path)?;
+            file.seek(SeekFrom::Start(offset(number, slot.remaining))).map(|_| file)
+        };
+        match open() {
+            Ok(file) => Ok(Staged::in_slot(file, slot)),
+            // The upload has just ended, or the file cannot grow that far.
+            Err(_) => self.stage(),
+        }
+    }
+
+    /// Stages the shared file under a second name, so that the upload survives a refused commit.
+    /// `None` if the filesystem has no hard links.
+    pub(super) fn stage_link(&self, shared: &Path) -> Result<Option<Staged>> {
+        let link = |path: &Path| std::fs::hard_link(shared, path);
+        let Ok(linked) = tempfile::Builder::new().make_in(&self.0.staging, link) else {
+            return Ok(None);
+        };
+        let path = linked.into_temp_path();
+        let file = File::options().write(true).open(&path).context("open", path.display())?;
+        Ok(Some(Staged::at(file, path)))
+    }
+}

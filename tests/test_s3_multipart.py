@@ -1,0 +1,104 @@
+"""Multipart uploads."""
+
+import base64
+import hashlib
+import io
+import random
+import zlib
+
+import pytest
+from boto3.s3.transfer import TransferConfig
+from clients import aws, eventually, refused
+
+MIB = 2**20
+BODY = random.Random(0).randbytes(11 * MIB)
+PARTS = [BODY[: 5 * MIB], BODY[5 * MIB : 10 * MIB], BODY[10 * MIB :]]
+TARGET = {"Bucket": "files", "Key": "k"}
+
+
+def upload(s3, bodies, **options):
+    """Sends the parts last first, and returns the arguments that complete the upload."""
+    target = TARGET | {"UploadId": s3.create_multipart_upload(**TARGET, **options)["UploadId"]}
+    parts = [
+        {"PartNumber": n, "ETag": s3.upload_part(**target, PartNumber=n, Body=body)["ETag"]}
+        for n, body in reversed(list(enumerate(bodies, 1)))
+    ]
+    return target | {"MultipartUpload": {"Parts": parts[::-1]}}
+
+
+def test_the_transfer_manager_round_trips_and_leaves_no_parts(mini):
+    s3, config = aws(mini), TransferConfig(multipart_threshold=1, multipart_chunksize=5 * MIB)
+    s3.upload_fileobj(io.BytesIO(BODY), "files", "k", Config=config)
+    s3.copy(TARGET, "files", "copy", Config=config)
+    digests = b"".join(hashlib.md5(part).digest() for part in PARTS)
+    for key in ["k", "copy"]:
+        reply = s3.get_object(Bucket="files", Key=key)
+        assert reply["Body"].read() == BODY
+        assert reply["ETag"] == f'"{hashlib.md5(digests).hexdigest()}-3"'
+    assert (mini.data / "buckets/files/k").read_bytes() == BODY
+    eventually(lambda: not any((mini.data / "uploads").iterdir()))
+
+
+def test_an_upload_survives_a_restart_and_its_completion_can_be_repeated(mini):
+    completion = upload(aws(mini), PARTS, ContentType="text/x-own")
+    mini.process.kill()
+    mini.stop()
+    mini.start()
+    s3 = aws(mini)
+    etags = [s3.complete_multipart_upload(**completion, IfNoneMatch="*")["ETag"] for _ in "12"]
+    reply = s3.get_object(**TARGET)
+    assert etags == [reply["ETag"]] * 2
+    assert (reply["ContentType"], reply["Body"].read()) == ("text/x-own", BODY)
+
+
+def test_parts_can_be_read_and_a_full_object_checksum_is_combined(mini):
+    s3, crc = aws(mini), base64.b64encode(zlib.crc32(BODY).to_bytes(4, "big")).decode()
+    completion = upload(s3, PARTS, ChecksumAlgorithm="CRC32", ChecksumType="FULL_OBJECT")
+    with refused("BadDigest"):
+        s3.complete_multipart_upload(**completion, ChecksumCRC32="AAAAAA==")
+    s3.complete_multipart_upload(**completion, ChecksumCRC32=crc)
+    assert s3.head_object(**TARGET, ChecksumMode="ENABLED")["ChecksumCRC32"] == crc
+    second = s3.get_object(**TARGET, PartNumber=2)
+    assert (second["PartsCount"], second["Body"].read()) == (3, PARTS[1])
+    attributes = s3.get_object_attributes(**TARGET, ObjectAttributes=["ObjectParts"])
+    assert [part["Size"] for part in attributes["ObjectParts"]["Parts"]] == list(map(len, PARTS))
+
+
+@pytest.mark.parametrize(
+    ("code", "spoil"),
+    [
+        ("InvalidPartOrder", lambda parts: parts[::-1]),
+        ("InvalidPart", lambda parts: [parts[0] | {"ETag": '"other"'}]),
+        ("InvalidPart", lambda parts: [parts[0] | {"PartNumber": 9}]),
+        ("EntityTooSmall", lambda parts: parts),
+    ],
+)
+def test_a_refused_completion_can_be_corrected(mini, code, spoil):
+    s3 = aws(mini)
+    completion = upload(s3, [b"small", b"parts"])
+    parts = completion.pop("MultipartUpload")["Parts"]
+    with refused(code):
+        s3.complete_multipart_upload(**completion, MultipartUpload={"Parts": spoil(parts)})
+    s3.complete_multipart_upload(**completion, MultipartUpload={"Parts": parts[1:]})
+    assert s3.get_object(**TARGET)["Body"].read() == b"parts"
+
+
+def test_uploads_are_listed_in_pages_until_aborted(mini):
+    s3, one_by_one = aws(mini), {"PaginationConfig": {"PageSize": 1}}
+    first, second = upload(s3, [b"1", b"22"])["UploadId"], upload(s3, [])["UploadId"]
+    s3.create_multipart_upload(Bucket="files", Key="dir/other")
+    pages = list(
+        s3.get_paginator("list_multipart_uploads").paginate(
+            Bucket="files", Delimiter="/", **one_by_one
+        )
+    )
+    assert pages[0]["CommonPrefixes"] == [{"Prefix": "dir/"}]
+    assert [page["Uploads"][0]["UploadId"] for page in pages[1:]] == [first, second]
+    pages = s3.get_paginator("list_parts").paginate(**TARGET, UploadId=first, **one_by_one)
+    assert [page["Parts"][0]["Size"] for page in pages] == [1, 2]
+
+    s3.abort_multipart_upload(**TARGET, UploadId=first)
+    for key, upload_id in [("k", first), ("another", second), ("k", "../../buckets")]:
+        with refused("NoSuchUpload"):
+            s3.upload_part(Bucket="files", Key=key, UploadId=upload_id, PartNumber=1, Body=b"x")
+    assert not (mini.data / "uploads" / first).exists()
