@@ -1,4 +1,4 @@
-"""What a web page in the user's browser can and cannot do, and the names that the server answers to."""
+"""What a web page in the user's browser can do, and the names that the server answers to."""
 
 import pytest
 from clients import aws, identities_flag, keys_for

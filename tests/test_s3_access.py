@@ -99,8 +99,7 @@ def outcome(client, operation, arguments):
     try:
         errors = getattr(client, operation)(**arguments).get("Errors")
     except ClientError as error:
-        reply = error.response
-        return reply["Error"]["Code"] or str(reply["ResponseMetadata"]["HTTPStatusCode"])
+        return error.response["Error"]["Code"]
     return errors[0]["Code"] if errors else "ok"
 
 

@@ -35,6 +35,9 @@ pub(super) struct Session {
     pub(super) name: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     policy: Option<String>,
+    /// The keys stand in for the parent's own at a catalog, so what it vends may outlast them.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    is_login: bool,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -95,21 +98,40 @@ impl Auth {
         policy: Option<&Policy>,
         lifetime: Duration,
     ) -> Result<Keys, Denied> {
-        if grant.session.is_some() {
-            return Err(Denied(
-                "temporary keys cannot be used to get further keys; use an identity's own".into(),
-            ));
-        }
         let policy = policy.map(|policy| policy.text().to_owned());
-        Ok(self.issue(
+        self.issue_to_identity(
             grant,
             Session { name: Some(name.to_owned()), policy, ..Session::default() },
             lifetime,
-        ))
+        )
+    }
+
+    /// The keys behind an OAuth token.
+    #[cfg(feature = "iceberg")]
+    pub(crate) fn log_in(&self, grant: &Grant, lifetime: Duration) -> Result<Keys, Denied> {
+        self.issue_to_identity(grant, Session { is_login: true, ..Session::default() }, lifetime)
+    }
+
+    fn issue_to_identity(
+        &self,
+        grant: &Grant,
+        session: Session,
+        lifetime: Duration,
+    ) -> Result<Keys, Denied> {
+        match grant.session {
+            None => Ok(self.issue(grant, session, lifetime)),
+            Some(_) => Err(Denied(
+                "temporary keys cannot be used to get further keys; use an identity's own".into(),
+            )),
+        }
     }
 
     fn issue(&self, grant: &Grant, mut session: Session, lifetime: Duration) -> Keys {
-        let parent_expiry = grant.session.as_ref().map_or(i64::MAX, |it| it.expires_at_millis);
+        let parent_expiry = grant
+            .session
+            .as_ref()
+            .filter(|it| !it.is_login)
+            .map_or(i64::MAX, |it| it.expires_at_millis);
         let lifetime = lifetime.min(MAX_LIFETIME).as_millis() as i64;
         session.expires_at_millis = parent_expiry.min(clock::now_millis() + lifetime);
         session.parent.clone_from(&grant.access_key);

@@ -141,6 +141,12 @@ impl Front {
                 Route::S3
             }
             (Some(door), _) => Route::Other(self.port.name(), door),
+            // S3 has no such request, so it is an STS call without keys.
+            (None, None)
+                if parts.method == Method::POST && parts.uri.path() == "/" && !has_host_bucket =>
+            {
+                Route::Other("sts", &self.sts)
+            }
             (None, _) => Route::S3,
         }
     }

@@ -251,11 +251,6 @@ pub(super) async fn get_object_attributes(
     })
 }
 
-/// GetObjectAttributes alone gives the ETag without quotes, which s3s's type for it cannot express.
-pub(super) fn unquote_etag(document: &[u8]) -> String {
-    String::from_utf8_lossy(document).replace("<ETag>\"", "<ETag>").replace("\"</ETag>", "</ETag>")
-}
-
 /// Leaves out what cannot be a header, which nothing that arrived as one is.
 fn set(headers: &mut HeaderMap, name: &str, value: impl TryInto<HeaderValue>) {
     if let (Ok(name), Ok(value)) = (HeaderName::try_from(name), value.try_into()) {

@@ -100,12 +100,25 @@ impl Door {
         let response = self.service.call(Request::from_parts(parts, body)).await;
         let mut response =
             response.map_err(|_| s3_error!(InternalError, "the reply could not be written"))?;
-        if shape == Shape::Attributes
-            && let Some(document) = response.body().bytes()
+        if let Some(mended) =
+            response.body().bytes().and_then(|document| mend_xml(&document, &shape))
         {
-            *response.body_mut() = get::unquote_etag(&document).into();
+            *response.body_mut() = mended.into();
         }
         Ok(error::with_reason(response))
+    }
+}
+
+/// Corrects what s3s's types cannot express. An object's bytes never come this way.
+fn mend_xml(document: &[u8], shape: &Shape) -> Option<String> {
+    let text = || String::from_utf8_lossy(document);
+    match shape {
+        // This operation alone gives the ETag without quotes.
+        Shape::Attributes => {
+            Some(text().replace("<ETag>\"", "<ETag>").replace("\"</ETag>", "</ETag>"))
+        }
+        // A parser would turn a bare carriage return in a key into a line feed.
+        _ => document.contains(&b'\r').then(|| text().replace('\r', "&#13;")),
     }
 }
 
