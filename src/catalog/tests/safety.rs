@@ -12,9 +12,10 @@ use crate::catalog::{Error, Format, IfExists, Location, NamespaceId, Properties,
 use crate::catalog::{Paging, Table, TableId};
 use crate::testing::seeded;
 
-// Few names, chosen so that directories collide: by case, by suffix and by nesting.
-const NAMESPACES: [&str; 5] = ["", "a", "A", "a.lance", "a.b"];
-const NAMES: [&str; 4] = ["a", "A", "b", "a.lance"];
+// Few names, chosen so that directories collide: by case, by suffix and by nesting. The
+// repeats make it likely that a name is used again after its table was renamed or deregistered.
+const NAMESPACES: [&str; 10] = ["", "", "", "a", "a", "a", "a", "A", "a.lance", "a.b"];
+const NAMES: [&str; 6] = ["a", "a", "a", "A", "b", "a.lance"];
 const PATHS: [&str; 11] = [
     "a",
     "A",
@@ -32,7 +33,8 @@ const PATHS: [&str; 11] = [
 /// The `Index` picks one of the datasets that exist at that point.
 #[derive(Clone, Debug)]
 enum Step {
-    Declare(TableId, Option<Location>),
+    Declare { id: TableId, location: Option<Location>, write: bool },
+    Write(Index),
     WriteDirectly(TableId),
     Rename(Index, TableId),
     Register { dataset: Index, id: TableId, replace: bool },
@@ -48,7 +50,9 @@ fn step() -> impl Strategy<Value = Step> {
     let id = || (space(), select(&NAMES[..])).prop_map(|(space, name)| space.table(name).unwrap());
     let path = prop::option::weighted(0.4, select(&PATHS[..]).prop_map(location));
     prop_oneof![
-        6 => (id(), path).prop_map(|(id, path)| Step::Declare(id, path)),
+        8 => (id(), path, any::<bool>())
+            .prop_map(|(id, location, write)| Step::Declare { id, location, write }),
+        2 => any::<Index>().prop_map(Step::Write),
         4 => id().prop_map(Step::WriteDirectly),
         4 => (any::<Index>(), id()).prop_map(|(from, to)| Step::Rename(from, to)),
         4 => (any::<Index>(), id(), any::<bool>())
@@ -64,7 +68,8 @@ fn step() -> impl Strategy<Value = Step> {
 #[derive(Debug)]
 struct Dataset {
     location: Location,
-    rows: String,
+    /// `None` while it is only declared.
+    rows: Option<String>,
     /// `None` once it is deregistered.
     name: Option<TableId>,
     is_entry: bool,
@@ -102,11 +107,15 @@ impl World {
         self.datasets.iter().any(|it| it.location.overlaps(location))
     }
 
-    fn add(&mut self, id: TableId, location: Location, is_entry: bool) {
+    fn add(&mut self, id: TableId, location: Location, is_entry: bool) -> usize {
+        self.datasets.push(Dataset { location, rows: None, name: Some(id), is_entry });
+        self.datasets.len() - 1
+    }
+
+    fn write(&mut self, at: usize) {
         self.writes += 1;
-        let rows = self.writes.to_string();
-        self.fixture.write(&location, &rows);
-        self.datasets.push(Dataset { location, rows, name: Some(id), is_entry });
+        let Dataset { location, rows, .. } = &mut self.datasets[at];
+        self.fixture.write(location, rows.insert(self.writes.to_string()));
     }
 
     fn set_name(&mut self, at: usize, name: Option<TableId>) {
@@ -125,18 +134,23 @@ impl World {
     fn take(&mut self, step: Step) -> Option<()> {
         let (catalog, admin) = (self.fixture.catalog.clone(), admin());
         match step {
-            Step::Declare(id, location) => {
+            Step::Declare { id, location, write } => {
                 let table = accepted(self.fixture.declare(&id, location))?;
                 assert!(self.holder(&id).is_none() && !self.is_taken(&table.location), "{table:?}");
-                self.add(id, table.location, true);
+                let at = self.add(id, table.location, true);
+                if write {
+                    self.write(at);
+                }
             }
+            Step::Write(index) => self.write(self.pick_name(index)?.1),
             Step::WriteDirectly(id) => {
                 // The catalog cannot keep a client from writing over a table or a namespace.
                 let location = direct_location(&id);
                 let over_namespace = id.namespace.is_bucket()
                     && catalog.namespace(&admin, Format::Lance, &namespace(&location.path)).is_ok();
                 if !over_namespace && !self.is_taken(&location) {
-                    self.add(id, location, false);
+                    let at = self.add(id, location, false);
+                    self.write(at);
                 }
             }
             Step::Rename(from, to) => {
@@ -195,7 +209,7 @@ impl World {
     fn check(&self) {
         for dataset in &self.datasets {
             let rows = self.fixture.read(&dataset.location);
-            assert_eq!(rows, Some(dataset.rows.clone().into()), "{dataset:?} was harmed");
+            assert_eq!(rows, dataset.rows.clone().map(Into::into), "{dataset:?} was harmed");
         }
         let listed = self.fixture.catalog.all_tables(&admin(), KIND, None, false, Paging::ALL);
         let listed: Vec<_> =
@@ -207,14 +221,15 @@ impl World {
 }
 
 proptest! {
-    #![proptest_config(seeded(96))]
+    #![proptest_config(seeded(64))]
 
     #[test]
     fn no_step_harms_another_table(
         suffix in any::<bool>(),
-        steps in prop::collection::vec(step(), 1..48),
+        steps in prop::collection::vec(step(), 1..100),
     ) {
         let mut world = World { fixture: Fixture::new(suffix), datasets: Vec::new(), writes: 0 };
+        world.take(Step::CreateNamespace(namespace("a")));
         for step in steps {
             world.take(step);
             world.check();
