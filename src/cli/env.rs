@@ -2,7 +2,7 @@
 
 use std::process::ExitCode;
 
-use super::remote::Remote;
+use super::remote::{Remote, url_variable};
 use super::{Failure, say};
 use crate::auth::{PLACEHOLDER_ACCESS_KEY, PLACEHOLDER_SECRET_KEY};
 use crate::settings::{Port, REGION};
@@ -26,9 +26,7 @@ pub(super) fn variables(server: &Remote) -> Vec<(String, Option<String>)> {
     let mut all: Vec<_> =
         set.into_iter().map(|(name, value)| (name.to_owned(), Some(value.to_owned()))).collect();
     all.extend(server.is_open.then(|| ("AWS_SESSION_TOKEN".to_owned(), None)));
-    all.extend(Port::ALL.map(|port| {
-        (format!("MINI_{}_URL", port.name().to_uppercase()), server.urls.get(&port).cloned())
-    }));
+    all.extend(Port::ALL.map(|port| (url_variable(port), server.urls.get(&port).cloned())));
     all
 }
 

@@ -15,7 +15,7 @@ use crate::settings::{self, Origin, Port, PortChoice, Ports};
 const STATUS_TIMEOUT: Duration = Duration::from_secs(3);
 
 pub(super) struct Remote {
-    /// The URL of each door that is on.
+    /// The URL of each door that is on and can be reached from here.
     pub(super) urls: BTreeMap<Port, String>,
     pub(super) is_open: bool,
 }
@@ -30,32 +30,11 @@ impl Remote {
     /// Goes by the port flags, else by `-dir`, else by what `mini run` or `mini env` exported, else
     /// by the default ports.
     pub(super) fn find(locate: &Locate) -> Result<Self, Failure> {
-        let mut host = settings::local_host(&locate.bind());
-        let numbered = |port| match locate.port(port) {
-            Some(PortChoice::Number(number)) => Some((port, number)),
-            _ => None,
-        };
-        let mut known: BTreeMap<_, _> = Port::ALL.into_iter().filter_map(numbered).collect();
-        let is_auto = Port::ALL.into_iter().any(|port| locate.port(port) == Some(PortChoice::Auto));
-        let dir = locate.dir.clone().or_else(|| is_auto.then(|| PathBuf::from(DEFAULT_DIR)));
-        if let Some(dir) = dir.filter(|_| known.is_empty()) {
-            known = ports_of(&dir)?;
-        }
-        if known.is_empty()
-            && let Some((name, number)) = exported_s3()
-        {
-            (host, known) = (name, [(Port::S3, number)].into());
-        }
-        if known.is_empty() {
-            let on =
-                Port::ALL.into_iter().filter(|port| locate.port(*port) != Some(PortChoice::Off));
-            known = on.map(|port| (port, port.default_number())).collect();
-        }
-
+        let (host, known) = places_to_ask(locate)?;
         let url = |number| format!("http://{host}:{number}");
         let answered =
             known.iter().find_map(|(port, number)| Some((*port, *number, status(&url(*number))?)));
-        let Some((port, number, status)) = answered else {
+        let Some((port, number, first)) = answered else {
             let tried: Vec<_> = known.values().map(|number| url(*number)).collect();
             return Err(format!(
                 "no mini answers at {}; start one, or say where it is with -dir or -s3.port",
@@ -64,12 +43,50 @@ impl Remote {
             .into());
         };
         // Behind a port mapping, the server's own numbers mean nothing here.
-        let ports = if status.ports.get(port) == Some(number) { status.ports.0 } else { known };
+        let own = first.ports.0.clone().into_iter();
+        let own = own.filter(|_| first.ports.get(port) == Some(number));
+        // A container may publish only some ports, and the others may belong to another server.
+        let reaches_it = |(door, other): &(Port, u16)| {
+            first.ports.get(*door).is_some()
+                && status(&url(*other)).is_some_and(|it| it.ports.0 == first.ports.0)
+        };
+        let mut ports = BTreeMap::from([(port, number)]);
+        for candidate @ (door, other) in known.into_iter().chain(own) {
+            if !ports.contains_key(&door) && reaches_it(&candidate) {
+                ports.insert(door, other);
+            }
+        }
         Ok(Self {
             urls: ports.into_iter().map(|(port, number)| (port, url(number))).collect(),
-            is_open: status.open,
+            is_open: first.open,
         })
     }
+}
+
+/// The host, and the ports at which the server is said to be.
+fn places_to_ask(locate: &Locate) -> Result<(String, BTreeMap<Port, u16>), Failure> {
+    let host = settings::local_host(&locate.bind());
+    let numbered = |port| match locate.port(port) {
+        Some(PortChoice::Number(number)) => Some((port, number)),
+        _ => None,
+    };
+    let mut known: BTreeMap<_, _> = Port::ALL.into_iter().filter_map(numbered).collect();
+    let is_auto = Port::ALL.into_iter().any(|port| locate.port(port) == Some(PortChoice::Auto));
+    let dir = locate.dir.clone().or_else(|| is_auto.then(|| PathBuf::from(DEFAULT_DIR)));
+    if let Some(dir) = dir.filter(|_| known.is_empty()) {
+        known = ports_of(&dir)?;
+    }
+    if !known.is_empty() {
+        return Ok((host, known));
+    }
+    let on = Port::ALL.into_iter().filter(|port| locate.port(*port) != Some(PortChoice::Off));
+    let exported: Vec<_> = on.clone().filter_map(|port| Some((port, exported(port)?))).collect();
+    Ok(match exported.first() {
+        Some((_, (host, _))) => {
+            (host.clone(), exported.iter().map(|(port, (_, number))| (*port, *number)).collect())
+        }
+        None => (host, on.map(|port| (port, port.default_number())).collect()),
+    })
 }
 
 /// Empty if the directory is only the environment's default and no server uses it.
@@ -83,8 +100,13 @@ fn ports_of(dir: &Path) -> Result<BTreeMap<Port, u16>, Failure> {
     }
 }
 
-fn exported_s3() -> Option<(String, u16)> {
-    let origin: Origin = std::env::var("MINI_S3_URL").ok()?.parse().ok()?;
+/// The variable in which `mini run` and `mini env` give a door's URL.
+pub(super) fn url_variable(port: Port) -> String {
+    format!("MINI_{}_URL", port.name().to_uppercase())
+}
+
+fn exported(port: Port) -> Option<(String, u16)> {
+    let origin: Origin = std::env::var(url_variable(port)).ok()?.parse().ok()?;
     let (host, port) = origin.authority.rsplit_once(':')?;
     Some((host.to_owned(), port.parse().ok()?))
 }

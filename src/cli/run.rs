@@ -5,11 +5,11 @@ use std::io::{ErrorKind, IsTerminal, Write};
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitCode;
 
-use clap::Args;
+use clap::{Arg, Args, Command};
 use rustix::process::{Pid, Signal, kill_process};
 
 use super::flags::ServerFlags;
-use super::remote::Remote;
+use super::remote::{Locate, Remote};
 use super::serve::{self, Signals};
 use super::{Failure, env};
 use crate::services::Services;
@@ -28,6 +28,9 @@ pub(super) struct Flags {
 pub(super) fn run(Flags { server, command }: Flags) -> Result<ExitCode, Failure> {
     let (identities, _) = serve::identities_in_file(&server)?;
     let dir = server.address.dir.clone();
+    if dir.is_some() && server.ephemeral == Some(true) {
+        return Err("-ephemeral makes its own directory; leave out -dir or -ephemeral".into());
+    }
     serve::with_server(
         &server,
         dir,
@@ -46,6 +49,10 @@ async fn supervise(
     let url = |number| format!("http://{}:{number}", services.settings.local_host());
     let urls = services.ports.0.iter().map(|(port, number)| (*port, url(number))).collect();
     let mut process = tokio::process::Command::new(program);
+    // These would lead a `mini shell` in the command to some other server, whose data is real.
+    for name in Locate::augment_args(Command::new("")).get_arguments().filter_map(Arg::get_env) {
+        process.env_remove(name);
+    }
     for (name, value) in env::variables(&Remote { urls, is_open: services.auth.is_open() }) {
         match value {
             Some(value) => process.env(name, value),
