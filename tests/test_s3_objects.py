@@ -113,7 +113,7 @@ def test_headers_metadata_and_tags_survive_a_restart_and_a_copy(mini):
         "ContentType": "text/x-own; charset=utf-8",
         "Metadata": {"one": "two  words", "empty": ""},
     }
-    aws(mini).put_object(Bucket="files", Key="k", Body=b"x", Tagging="a=1&b=x%20y", **headers)
+    aws(mini).put_object(Bucket="files", Key="k", Body=b"x\r", Tagging="a=1&b=x%20y", **headers)
     mini.stop()
     mini.start()
     s3 = aws(mini)
@@ -121,11 +121,11 @@ def test_headers_metadata_and_tags_survive_a_restart_and_a_copy(mini):
     for key in ["k", "copy"]:
         reply = s3.get_object(Bucket="files", Key=key)
         assert {name: reply[name] for name in headers} == headers
-        assert reply["ETag"] == f'"{hashlib.md5(b"x").hexdigest()}"'
+        assert reply["ETag"] == '"' + hashlib.md5(b"x\r").hexdigest() + '"'
         tags = s3.get_object_tagging(Bucket="files", Key=key)["TagSet"]
         assert tags == [{"Key": "a", "Value": "1"}, {"Key": "b", "Value": "x y"}]
     overridden = s3.get_object(Bucket="files", Key="k", ResponseContentType="text/plain")
-    assert overridden["ContentType"] == "text/plain"
+    assert (overridden["ContentType"], overridden["Body"].read()) == ("text/plain", b"x\r")
 
     replace = {"MetadataDirective": "REPLACE", "Metadata": {"new": "1"}}
     s3.copy_object(Bucket="files", Key="k", CopySource="files/k", **replace)
