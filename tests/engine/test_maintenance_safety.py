@@ -1,0 +1,195 @@
+"""Maintenance beside writers, damage, drops and crashes."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import lance
+import pytest
+from clients import eventually, namespace, storage_options
+from lance.fragment import write_fragments
+from lance_namespace import DropTableRequest, RenameTableRequest
+from maintenance_helpers import (
+    BUCKET,
+    SOON,
+    api,
+    append,
+    begin_compaction,
+    declare,
+    directory,
+    files,
+    finish,
+    fragment_count,
+    fragmented,
+    history,
+    ids,
+    latest,
+    maintain,
+    outcomes,
+    replace,
+    rows,
+    set_feature_flag,
+    stray_files,
+    unindexed_rows,
+    version_numbers,
+    write,
+)
+
+
+def test_appends_and_deletes_racing_against_maintenance_lose_nothing(start):
+    mini = start(BUCKET, "-maintenance.quiet=0s")
+    table = fragmented(mini, "t")
+    table.create_scalar_index("id", "BTREE")
+
+    def appender(first):
+        for number in range(first, first + 25):
+            latest(mini, table).insert(rows(number, number + 1))
+
+    def deleter():
+        for number in range(0, 100, 5):
+            latest(mini, table).delete(f"id = {number}")
+
+    with ThreadPoolExecutor() as pool:
+        writers = [pool.submit(appender, 100), pool.submit(appender, 125), pool.submit(deleter)]
+        while not all(writer.done() for writer in writers):
+            report = finish(mini, api(mini, "run", {"id": "vectors/ml/t"})["run"])
+            assert "failed" not in dict(outcomes(report)).values(), report
+        for writer in writers:
+            writer.result()
+    maintain(mini)
+
+    table = latest(mini, table)
+    table.validate()
+    expected = [number for number in range(150) if number >= 100 or number % 5]
+    assert ids(table) == sorted(table.to_table(filter="id >= 0")["id"].to_pylist()) == expected
+    assert (len(table.get_fragments()), unindexed_rows(table)) == (1, {"id_idx": 0})
+
+
+def test_a_compaction_that_loses_a_race_removes_its_files(start):
+    mini = start(BUCKET, "-maintenance.quiet=0s", "-maintenance=false")
+    table = fragmented(mini, "t", fragments=60, each=50)
+    table.create_scalar_index("id", "BTREE")
+    mini.stop()
+    mini.start("-maintenance.quiet=0s")
+    count, deleted = 3000, 0
+    while not any(("compact", "postponed") in outcomes(it) for it in history(mini, "ml/t")):
+        assert deleted < 500, "no compaction ever lost a race"
+        table = latest(mini, table)
+        if len(table.get_fragments()) < 8:
+            table.insert(rows(count, count + 60), max_rows_per_file=1)
+            count += 60
+        table.delete(f"id = {deleted}")
+        deleted += 1
+
+    # It comes back by itself, now that the table is quiet.
+    eventually(lambda: ("compact", "done") in outcomes(history(mini, "ml/t")[0]))
+    maintain(mini)
+    assert stray_files(mini, table) == []
+    assert ids(latest(mini, table)) == list(range(deleted, count))
+
+
+def test_two_requests_for_one_table_take_turns(mini):
+    table = fragmented(mini, "t", fragments=30)
+    runs = [api(mini, "run", {"id": "vectors/ml/t"})["run"] for _ in range(3)]
+    assert sorted(outcomes(finish(mini, run)) for run in runs) == [[], [], [("compact", "done")]]
+    assert version_numbers(mini, table) == [1, 2, 3]
+
+
+def test_the_lowest_retention_spares_what_a_writer_has_yet_to_commit(mini):
+    table = fragmented(mini, "t", fragments=1)
+    for column, kind in [("id", "BTREE"), ("text", "INVERTED"), ("text", "NGRAM")]:
+        table.create_scalar_index(column, kind, name=kind)
+    append(table, 8)
+    options = storage_options(mini)
+    fragments = write_fragments(rows(18, 30), table.uri, storage_options=options)
+    replace(mini, table, "notes/readme.txt", b"of a kind that Lance does not track")
+
+    assert "cleanup done" in maintain(mini, "-retain=0s")
+
+    operation = lance.LanceOperation.Append(fragments)
+    lance.LanceDataset.commit(table.uri, operation, table.version, storage_options=options)
+    assert ids(latest(mini, table)) == list(range(30))
+    assert "notes/readme.txt" in files(mini, table)
+
+
+def test_one_failure_stops_neither_the_cleanup_nor_other_tables(mini):
+    broken, sound = fragmented(mini, "a", fragments=1), fragmented(mini, "b")
+    append(broken, 9)
+    damaged = f"data/{broken.get_fragments()[5].data_files()[0].path}"
+    replace(mini, broken, damaged, bytes((directory(mini, broken) / damaged).stat().st_size))
+
+    output = maintain(mini, "-retain=0s", status=1)
+
+    assert "vectors/ml/a compact failed: " in output
+    assert "1 of 2 tables could not be fully maintained" in output
+    assert ".rs:" not in output
+    assert outcomes(history(mini, "ml/a")[0]) == [("compact", "failed"), ("cleanup", "done")]
+    assert version_numbers(mini, broken) == [6, 7, 8, 9, 10]
+    assert stray_files(mini, broken) == []
+    assert fragment_count(mini, sound) == 1
+    assert "compact of vectors/ml/a failed" in mini.log.read_text()
+
+
+def test_a_damaged_manifest_is_reported_unasked(start):
+    mini = start(BUCKET, SOON)
+    table = fragmented(mini, "t", fragments=1)
+    replace(mini, table, f"_versions/{2**64 - 3}.manifest", b"not a manifest")
+    (report,) = eventually(lambda: history(mini, "ml/t"))
+    assert outcomes(report) == [("inspect", "failed")]
+    assert "damaged" in report["jobs"][0]["detail"]
+
+
+@pytest.mark.parametrize(("field", "reason"), [(9, "reader flags"), (10, "writer flags")])
+def test_a_table_with_unknown_features_is_skipped_with_the_reason(mini, field, reason):
+    table = fragmented(mini, "t")
+    append(table, 6)
+    set_feature_flag(mini, table, field, bit=40)
+    before = files(mini, table)
+    output = maintain(mini, "-retain=0s")
+    assert "inspect skipped" in output
+    assert f"{reason} 0x10000000000" in output
+    assert files(mini, table) == before
+
+
+def test_a_shallow_clone_is_skipped_and_its_source_is_not_read(mini):
+    source = fragmented(mini, "source")
+    source.shallow_clone(declare(mini, "clone"), 1, storage_options=storage_options(mini))
+    assert "files outside its own location" in maintain(mini, "vectors/ml/clone")
+
+
+def test_a_drop_in_mid_job_leaves_nothing_and_spares_the_next_table(mini):
+    old = fragmented(mini, "t", fragments=150)
+    run = begin_compaction(mini, "ml/t")
+    namespace(mini).drop_table(DropTableRequest(id=["vectors", "ml", "t"]))
+    new = write(mini, declare(mini, "t"), rows(0, 3))
+    written = files(mini, new)
+    assert "failed" not in dict(outcomes(finish(mini, run))).values()
+    assert (new.uri, ids(latest(mini, new))) == (old.uri, [0, 1, 2])
+    assert files(mini, new) == written
+    assert version_numbers(mini, new) == [1]
+
+
+def test_a_rename_in_mid_job_lets_it_finish(mini):
+    table = fragmented(mini, "t", fragments=150)
+    run = begin_compaction(mini, "ml/t")
+    namespace(mini).rename_table(RenameTableRequest(id=["vectors", "ml", "t"], new_table_name="u"))
+    assert outcomes(finish(mini, run)) == [("compact", "done")]
+    assert history(mini, "ml/u")[0]["after"]["fragments"] == 1
+    assert ids(latest(mini, table)) == list(range(1500))
+
+
+@pytest.mark.parametrize("moment", ["reading", "written", "reserved"])
+def test_kill_9_in_mid_job_harms_nothing(mini, moment):
+    table = fragmented(mini, "t", fragments=80)
+    table.create_scalar_index("id", "BTREE")
+    top = directory(mini, table)
+    begin_compaction(mini, "ml/t")
+    if moment == "written":
+        eventually(lambda: len(list(top.glob("data/*"))) > 80)
+    if moment == "reserved":
+        eventually(lambda: len(list(top.glob("_versions/*.manifest"))) > 2)
+    mini.process.kill()
+    mini.stop()
+
+    mini.start(SOON)
+    assert ids(latest(mini, table)) == list(range(800))
+    eventually(lambda: fragment_count(mini, table) == 1)
+    assert latest(mini, table).to_table(filter="id = 555")["id"].to_pylist() == [555]

@@ -1,0 +1,38 @@
+"""The default build says how to get the engine wherever it is needed."""
+
+import pytest
+import requests
+from clients import lance_db, namespace, run_mini
+from lance_namespace import CountTableRowsRequest, UnsupportedOperationError
+
+REMEDY = "--features engine"
+
+
+@pytest.mark.parametrize(
+    "flag", ["-maintenance", "-maintenance.retain=168h", "-maintenance.quiet=1m"]
+)
+def test_asking_for_maintenance_stops_the_server_from_starting(tmp_path, flag):
+    refused = run_mini(f"-dir={tmp_path}", "-s3.port=auto", flag)
+    assert refused.returncode == 1
+    assert REMEDY in refused.stderr
+
+
+def test_turning_maintenance_off_works_in_either_build(start):
+    assert "is ready." in start("-maintenance=false", "-maintenance.retain=168h").banner
+
+
+def test_mini_maintain(mini):
+    refused = run_mini("maintain", f"-dir={mini.data}", "-dry-run")
+    assert refused.returncode == 1
+    assert REMEDY in refused.stderr
+
+
+def test_a_tables_page_and_the_data_operations(mini):
+    lance_db(mini).create_table("t", [{"id": 1}], namespace_path=["vectors"])
+    page = requests.get(f"{mini.url('admin')}/table?id=vectors/t").text
+    assert page.count(REMEDY) == 2
+    assert "Maintain now" not in page
+    sample = requests.get(f"{mini.url('admin')}/table/sample?id=vectors/t")
+    assert (sample.status_code, REMEDY in sample.text) == (501, True)
+    with pytest.raises(UnsupportedOperationError, match=REMEDY):
+        namespace(mini).count_table_rows(CountTableRowsRequest(id=["vectors", "t"]))
