@@ -49,6 +49,8 @@ impl Engine {
         let tables =
             Tables { store: store.clone(), catalog: catalog.clone(), caches: Arc::clone(&caches) };
         let maintenance = Maintenance::start(settings, tables.clone(), Arc::clone(&pending));
+        let for_catalog = Arc::clone(&pending);
+        catalog.observe_registrations(move |location| for_catalog.committed(location));
         store.observe(move |bucket, key| {
             caches.changed(bucket, key);
             // Or a job that commits and still leaves a need would run again and again.

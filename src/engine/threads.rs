@@ -68,7 +68,7 @@ fn enter_background() {
     IS_BACKGROUND.set(true);
     // Elsewhere the call would slow the whole process, not one thread.
     if cfg!(target_os = "linux") {
-        let _ = rustix::process::setpriority_process(None, 10);
+        let _ = rustix::process::setpriority_process(None, 5);
     }
 }
 

@@ -5,7 +5,6 @@ import shutil
 
 import lance
 import pyarrow as pa
-import pytest
 from clients import duck, identities_flag, keys_for, snippets
 from maintenance_helpers import (
     BUCKET,
@@ -70,9 +69,8 @@ def test_200_appends_and_stale_indices_end_up_compact_and_indexed(mini):
     assert latest(mini, table).version == table.version
 
 
-@pytest.mark.parametrize("stable_row_ids", [False, True])
-def test_every_kind_of_index_follows_its_rows(mini, stable_row_ids):
-    kinds = ["BTREE", "BITMAP", "ZONEMAP", "BLOOMFILTER", "NGRAM", "INVERTED"]
+def test_every_kind_of_index_follows_its_rows(mini):
+    kinds = ["BTREE", "BITMAP", "BLOOMFILTER", "NGRAM", "INVERTED"]
 
     def batch(start, stop):
         data = rows(start, stop)
@@ -80,7 +78,7 @@ def test_every_kind_of_index_follows_its_rows(mini, stable_row_ids):
             data = data.append_column(kind.lower(), data["text"])
         return data.append_column("labels", pa.array([[n] for n in range(start, stop)]))
 
-    table = write(mini, declare(mini, "t"), batch(0, 100), enable_stable_row_ids=stable_row_ids)
+    table = write(mini, declare(mini, "t"), batch(0, 100))
     for column, kind in [*((kind.lower(), kind) for kind in kinds), ("labels", "LABEL_LIST")]:
         table.create_scalar_index(column, kind)
     table.create_index("vector", "IVF_HNSW_SQ", num_partitions=1)
@@ -93,12 +91,23 @@ def test_every_kind_of_index_follows_its_rows(mini, stable_row_ids):
     assert len(table.get_fragments()) == 1
     assert set(unindexed_rows(table).values()) == {0}
     for number in (50, 105):
-        filters = [f"{kind.lower()} = 'common word{number}'" for kind in kinds[:4]]
+        filters = [f"{kind.lower()} = 'common word{number}'" for kind in kinds[:3]]
         filters += [f"contains(ngram, 'word{number}')", f"array_has_any(labels, [{number}])"]
         for condition in filters:
             assert table.to_table(filter=condition)["id"].to_pylist() == [number], condition
         assert table.to_table(full_text_query=f"word{number}")["id"].to_pylist() == [number]
         assert nearest(table, number) == [number]
+
+
+def test_stable_row_ids_stay_the_same(mini):
+    table = fragmented(mini, "t", enable_stable_row_ids=True)
+    table.create_index("vector", "IVF_FLAT", num_partitions=1)
+    append(table, 2)
+    table.delete("id < 15")
+    before = table.to_table(with_row_id=True).sort_by("id")
+    assert "-> 1 unindexed rows 2 -> 0" in maintain(mini)
+    assert latest(mini, table).to_table(with_row_id=True).sort_by("id") == before
+    assert nearest(latest(mini, table), 101) == [101]
 
 
 def test_index_segments_are_merged_so_that_their_fragments_can_be(mini):

@@ -4,6 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import lance
 import pytest
+import requests
 from clients import eventually, namespace, storage_options
 from lance.fragment import write_fragments
 from lance_namespace import DropTableRequest, RenameTableRequest
@@ -51,7 +52,7 @@ def test_appends_and_deletes_racing_against_maintenance_lose_nothing(start):
         writers = [pool.submit(appender, 100), pool.submit(appender, 125), pool.submit(deleter)]
         while not all(writer.done() for writer in writers):
             report = finish(mini, api(mini, "run", {"id": "vectors/ml/t"})["run"])
-            assert "failed" not in dict(outcomes(report)).values(), report
+            assert all(outcome != "failed" for _, outcome in outcomes(report)), report
         for writer in writers:
             writer.result()
     maintain(mini)
@@ -63,27 +64,29 @@ def test_appends_and_deletes_racing_against_maintenance_lose_nothing(start):
     assert (len(table.get_fragments()), unindexed_rows(table)) == (1, {"id_idx": 0})
 
 
-def test_a_compaction_that_loses_a_race_removes_its_files(start):
-    mini = start(BUCKET, "-maintenance.quiet=0s", "-maintenance=false")
-    table = fragmented(mini, "t", fragments=60, each=50)
+def test_a_compaction_that_loses_a_race_removes_its_files_and_comes_back(start):
+    mini = start(BUCKET, SOON)
+    table = fragmented(mini, "t", fragments=1)
     table.create_scalar_index("id", "BTREE")
-    mini.stop()
-    mini.start("-maintenance.quiet=0s")
-    count, deleted = 3000, 0
-    while not any(("compact", "postponed") in outcomes(it) for it in history(mini, "ml/t")):
-        assert deleted < 500, "no compaction ever lost a race"
-        table = latest(mini, table)
-        if len(table.get_fragments()) < 8:
-            table.insert(rows(count, count + 60), max_rows_per_file=1)
-            count += 60
-        table.delete(f"id = {deleted}")
-        deleted += 1
+    panel = f"{mini.url('admin')}/table/maintenance?id=vectors/ml/t"
+    count, deleted = 10, []
 
-    # It comes back by itself, now that the table is quiet.
+    def loses_a_race():
+        nonlocal count
+        runs = len(history(mini, "ml/t"))
+        table.insert(rows(count, count + 100), max_rows_per_file=1)
+        eventually(lambda: "compacting" in requests.get(panel).text or history(mini, "ml/t")[runs:])
+        for number in range(count, count + 3):
+            table.delete(f"id = {number}")
+            deleted.append(number)
+        count += 100
+        eventually(lambda: history(mini, "ml/t")[runs:])
+        return any(("compact", "postponed") in outcomes(it) for it in history(mini, "ml/t"))
+
+    assert any(loses_a_race() for _ in range(10))
     eventually(lambda: ("compact", "done") in outcomes(history(mini, "ml/t")[0]))
-    maintain(mini)
     assert stray_files(mini, table) == []
-    assert ids(latest(mini, table)) == list(range(deleted, count))
+    assert ids(latest(mini, table)) == sorted(set(range(count)) - set(deleted))
 
 
 def test_two_requests_for_one_table_take_turns(mini):
@@ -149,7 +152,20 @@ def test_a_table_with_unknown_features_is_skipped_with_the_reason(mini, field, r
     assert files(mini, table) == before
 
 
-def test_a_shallow_clone_is_skipped_and_its_source_is_not_read(mini):
+def test_an_index_in_a_newer_format_is_skipped_with_the_reason_and_kept(mini):
+    table = fragmented(mini, "t", fragments=2)
+    # The pinned pylance writes these in a later format than the server's Lance knows.
+    table.create_scalar_index("id", "ZONEMAP")
+    append(table, 8)
+    output = maintain(mini, "-retain=0s")
+    assert "reindex skipped: id_idx: this server's Lance cannot read" in output
+    assert "compact done: 8 fragments into 1 cleanup done" in output
+    table = latest(mini, table)
+    assert unindexed_rows(table) == {"id_idx": 8}
+    assert table.to_table(filter="id IN (3, 25)")["id"].to_pylist() == [3, 25]
+
+
+def test_a_shallow_clone_is_skipped(mini):
     source = fragmented(mini, "source")
     source.shallow_clone(declare(mini, "clone"), 1, storage_options=storage_options(mini))
     assert "files outside its own location" in maintain(mini, "vectors/ml/clone")
@@ -161,7 +177,7 @@ def test_a_drop_in_mid_job_leaves_nothing_and_spares_the_next_table(mini):
     namespace(mini).drop_table(DropTableRequest(id=["vectors", "ml", "t"]))
     new = write(mini, declare(mini, "t"), rows(0, 3))
     written = files(mini, new)
-    assert "failed" not in dict(outcomes(finish(mini, run))).values()
+    assert all(outcome != "failed" for _, outcome in outcomes(finish(mini, run)))
     assert (new.uri, ids(latest(mini, new))) == (old.uri, [0, 1, 2])
     assert files(mini, new) == written
     assert version_numbers(mini, new) == [1]

@@ -11,6 +11,7 @@ mod run;
 mod schedule;
 mod survey;
 
+use std::collections::hash_map::Entry;
 use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
@@ -162,9 +163,7 @@ impl Maintenance {
     async fn claim(self: &Arc<Self>, location: &Location) -> Claim {
         loop {
             let released = self.released.notified();
-            if let std::collections::hash_map::Entry::Vacant(free) =
-                self.busy.lock().entry(location.clone())
-            {
+            if let Entry::Vacant(free) = self.busy.lock().entry(location.clone()) {
                 free.insert("inspecting".to_owned());
                 return Claim { maintenance: Arc::clone(self), location: location.clone() };
             }

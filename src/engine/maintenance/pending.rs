@@ -15,11 +15,13 @@ use crate::store::BucketName;
 const SHORTEST_BACK_OFF: Duration = Duration::from_millis(500);
 const MAX_DOUBLINGS: u32 = 6;
 
+/// By `bucket/path/`.
+type Tables = HashMap<String, Due>;
+
 pub(in crate::engine) struct Pending {
     /// `None` if maintenance is off, and nothing is noted.
     quiet: Option<Duration>,
-    /// By `bucket/path/`.
-    tables: Mutex<HashMap<String, Due>>,
+    tables: Mutex<Tables>,
     sooner: Notify,
 }
 
@@ -55,33 +57,36 @@ impl Pending {
     }
 
     pub(in crate::engine) fn committed(&self, location: &Location) {
-        self.reschedule(location, |known| Some(known.map_or(0, |due| due.lost_races)), None);
+        let mut tables = self.tables.lock();
+        let lost_races = tables.get(&name_of(location)).map_or(0, |due| due.lost_races);
+        self.put(&mut tables, location, lost_races, self.wait_after(lost_races));
     }
 
     pub(super) fn back_off(&self, location: &Location, lost_races: u32) {
-        self.reschedule(location, |_| Some(lost_races), None);
+        self.put(&mut self.tables.lock(), location, lost_races, self.wait_after(lost_races));
     }
 
-    /// Has a table looked at after `wait`, unless a change has put it on the list already.
+    /// Has a table looked at after `wait`, unless it is on the list already.
     pub(super) fn revisit(&self, location: &Location, wait: Duration) {
-        self.reschedule(location, |known| known.is_none().then_some(0), Some(wait));
+        let mut tables = self.tables.lock();
+        if !tables.contains_key(&name_of(location)) {
+            self.put(&mut tables, location, 0, wait);
+        }
     }
 
-    /// `lost_races` may decline by returning `None`. Without a `wait`, it decides that too.
-    fn reschedule(
-        &self,
-        location: &Location,
-        lost_races: impl FnOnce(Option<&Due>) -> Option<u32>,
-        wait: Option<Duration>,
-    ) {
-        let Some(quiet) = self.quiet else { return };
-        let (name, mut tables) = (name_of(location), self.tables.lock());
-        let Some(lost_races) = lost_races(tables.get(&name)) else { return };
-        let at = Instant::now()
-            + wait.unwrap_or_else(|| match lost_races {
-                0 => quiet,
-                _ => quiet.max(SHORTEST_BACK_OFF) * (1 << lost_races.min(MAX_DOUBLINGS)),
-            });
+    fn wait_after(&self, lost_races: u32) -> Duration {
+        let quiet = self.quiet.unwrap_or_default();
+        match lost_races {
+            0 => quiet,
+            _ => quiet.max(SHORTEST_BACK_OFF) * (1 << lost_races.min(MAX_DOUBLINGS)),
+        }
+    }
+
+    fn put(&self, tables: &mut Tables, location: &Location, lost_races: u32, wait: Duration) {
+        if self.quiet.is_none() {
+            return;
+        }
+        let (name, at) = (name_of(location), Instant::now() + wait);
         let before = tables.insert(name, Due { location: location.clone(), lost_races, at });
         if before.is_none_or(|before| at < before.at) {
             self.sooner.notify_one();

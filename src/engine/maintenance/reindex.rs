@@ -13,6 +13,8 @@ use super::run::is_lost_race;
 const FULL_SEGMENT_ROWS: usize = 1 << 20;
 /// With this many segments, all are merged.
 const MAX_SEGMENTS: usize = 16;
+const NEWER_INDEX: &str = "this server's Lance cannot read this kind or version of index, nor \
+    compact the rows in it; upgrade mini, or maintain it with the Lance that wrote it";
 
 pub(super) async fn run(
     dataset: &mut Dataset,
@@ -23,7 +25,8 @@ pub(super) async fn run(
     let (behind, version) = (unindexed_rows(dataset, name).await?, dataset.manifest().version);
     let is_open = |segment: &&IndexMetadata| covered_rows(dataset, segment) < FULL_SEGMENT_ROWS;
     let to_merge = match segments.len() {
-        0 => return Ok(None),
+        // Lance hides the indices that it cannot read.
+        0 => return Err(lance::Error::not_supported(NEWER_INDEX)),
         all @ MAX_SEGMENTS.. => all,
         _ => segments.iter().rev().take_while(is_open).count(),
     };
@@ -50,16 +53,13 @@ pub(super) async fn run(
         }
         result => result?,
     }
-    if behind > 0 && unindexed_rows(dataset, name).await? >= behind {
-        let still_newest = dataset.manifest().version <= version + 1;
-        // Otherwise a writer has added rows meanwhile, and the count says nothing.
-        if still_newest {
-            return Err(lance::Error::not_supported(format!(
-                "Lance left {} out of it; a vector index takes none until there are enough to \
-                 train it",
-                counted(behind, "row")
-            )));
-        }
+    // If a writer has committed too, the count of rows says nothing.
+    let was_alone = dataset.manifest().version <= version + 1;
+    if was_alone && behind > 0 && unindexed_rows(dataset, name).await? >= behind {
+        return Err(lance::Error::not_supported(format!(
+            "Lance left {} out of it; a vector index takes none until there are enough to train it",
+            counted(behind, "row")
+        )));
     }
     Ok((dataset.manifest().version > version).then(|| describe(behind)))
 }
