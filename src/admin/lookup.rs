@@ -2,7 +2,7 @@
 
 use super::error::Result;
 use crate::auth::{Action, Grant};
-use crate::catalog::{self, Catalog, Format, Kind, NamespaceId, Table, TableId};
+use crate::catalog::{self, Catalog, Format, Kind, NamespaceId, Page, Paging, Table, TableId};
 
 const KINDS: [Kind; 3] = [Kind::LanceTable, Kind::IcebergTable, Kind::IcebergView];
 
@@ -25,4 +25,39 @@ pub(super) fn table(catalog: &Catalog, id: &TableId) -> Result<Table> {
         }
     }
     Err(catalog::Error::NoSuchTable(id.clone()).into())
+}
+
+/// A page of the tables that `is_wanted` takes, in and below `top` or else in every bucket.
+pub(super) fn tables(
+    catalog: &Catalog,
+    top: Option<&NamespaceId>,
+    paging: Paging<'_>,
+    is_wanted: impl Fn(&Table) -> bool,
+) -> Result<Page<Table>> {
+    const BATCH: usize = 1000;
+    let mut items = Vec::new();
+    for kind in top.map_or(Ok(KINDS.into()), |top| kinds_in(catalog, top))? {
+        let (mut after, enough) = (Some(paging.after.to_owned()), items.len() + paging.limit);
+        while let Some(position) = after.filter(|_| items.len() <= enough) {
+            let batch = Paging { after: &position, limit: BATCH };
+            let page = catalog.all_tables(&Grant::unrestricted(), kind, top, false, batch)?;
+            items.extend(page.items.into_iter().filter(&is_wanted));
+            after = page.next;
+        }
+    }
+    items.sort_by(|a, b| a.id.cmp(&b.id));
+    let has_more = items.len() > paging.limit;
+    items.truncate(paging.limit);
+    Ok(Page { next: items.last().filter(|_| has_more).map(|it| it.id.to_string()), items })
+}
+
+/// The namespaces below `id`, at any depth.
+pub(super) fn namespaces(catalog: &Catalog, id: &NamespaceId) -> Result<Vec<NamespaceId>> {
+    let mut all = catalog.namespaces_under(&Grant::unrestricted(), format_of(catalog, id)?, id)?;
+    all.retain(|it| it != id);
+    Ok(all)
+}
+
+pub(super) fn properties(catalog: &Catalog, id: &NamespaceId) -> Result<catalog::Properties> {
+    Ok(catalog.namespace(&Grant::unrestricted(), format_of(catalog, id)?, id)?)
 }

@@ -143,8 +143,7 @@ pub(super) async fn describe_version(
     with_dataset(target, move |main, table| {
         let (_, manifest) = revision.require(main)?;
         let mut version = version_of(table, &manifest.file);
-        version["timestamp_millis"] =
-            manifest.timestamp_millis.unwrap_or(manifest.file.modified_millis).into();
+        version["timestamp_millis"] = manifest.committed_millis().into();
         version["metadata"] = json!(manifest.version_metadata());
         Ok(json!({ "version": version }))
     })

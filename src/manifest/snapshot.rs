@@ -17,7 +17,6 @@ pub(crate) struct Manifest {
     pub(crate) writer: Option<Writer>,
     /// The version of the data files' format, such as `2.1`.
     pub(crate) storage_format: Option<String>,
-    pub(crate) reader_features: Features,
     pub(crate) writer_features: Features,
     pub(super) index_section: Option<u64>,
 }
@@ -31,8 +30,7 @@ pub(crate) struct Writer {
 impl Manifest {
     pub(super) fn read(files: &dyn TableFiles, file: &VersionFile) -> Result<Self, Cause> {
         let raw: proto::Manifest = wire::read_last_section(files, file)?;
-        let reader_features = Features(raw.reader_flags);
-        reader_features.check_readable()?;
+        Features(raw.reader_flags).check_readable()?;
         if raw.version != file.version {
             return Err(Cause::damaged(format!("it claims to be version {}", raw.version)));
         }
@@ -46,10 +44,14 @@ impl Manifest {
             storage_format: raw.data_format.map(|f| f.version).or_else(|| format_of(&fragments)),
             fragments,
             writer: raw.writer.map(Writer::new),
-            reader_features,
             writer_features: Features(raw.writer_flags),
             index_section: raw.index_section,
         })
+    }
+
+    /// The file's time stands in where an old writer recorded none.
+    pub(crate) fn committed_millis(&self) -> i64 {
+        self.timestamp_millis.unwrap_or(self.file.modified_millis)
     }
 
     /// The rows that a scan returns.

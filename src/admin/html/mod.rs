@@ -1,12 +1,18 @@
 //! What the pages are made of. maud escapes whatever is spliced in, and nothing here bypasses that.
 
 mod layout;
+mod navigation;
+mod plot;
 mod values;
 mod widgets;
 
 pub(super) use layout::{Tab, brand, document, error_page, page};
+pub(super) use navigation::{files_url, heading, pager, search, trail};
+pub(super) use plot::plot;
 pub(super) use values::{bytes, count, known, moment};
-pub(super) use widgets::{card, facts, form, problem, section, table, tile};
+pub(super) use widgets::{
+    card, facts, form, format_badge, problem, properties, section, table, tile,
+};
 
 /// `path` with those of the parameters that are not empty.
 pub(super) fn url(path: &str, parameters: &[(&str, &str)]) -> String {

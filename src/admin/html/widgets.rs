@@ -3,6 +3,7 @@
 use maud::{Markup, Render, html};
 
 use crate::admin::visit::Visit;
+use crate::catalog::{Format, Properties};
 
 /// A titled box. Its `id` is the title in lower case, with hyphens.
 pub(in crate::admin) fn section(title: &str, body: Markup) -> Markup {
@@ -56,5 +57,20 @@ pub(in crate::admin) fn form(visit: &Visit, action: &str, fields: Markup) -> Mar
             input type="hidden" name="csrf" value=(visit.form_token.expose());
             (fields)
         }
+    }
+}
+
+/// Nothing if there are none.
+pub(in crate::admin) fn properties(title: &str, all: &Properties) -> Markup {
+    let shown = all.iter().map(|(name, value)| (name, html! { code { (value) } }));
+    html! { @if !all.is_empty() { (section(title, facts(shown))) } }
+}
+
+/// `None` is a plain bucket.
+pub(in crate::admin) fn format_badge(format: Option<Format>) -> Markup {
+    match format {
+        Some(Format::Lance) => html! { span.badge.lance { "Lance" } },
+        Some(Format::Iceberg) => html! { span.badge.iceberg { "Iceberg" } },
+        None => html! { span.badge { "Plain" } },
     }
 }

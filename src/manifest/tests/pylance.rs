@@ -103,7 +103,7 @@ fn names_the_writer_its_features_and_the_kinds_of_index() {
     };
     let (kinds, manifest) = read("history-15.0.0");
     assert_eq!(kinds, json!(["BTree", "IVF_FLAT"]));
-    assert_eq!(read("branches-15.0.0").1.reader_features.names(), ["stable row ids"]);
+    assert_eq!(read("branches-15.0.0").1.writer_features.names(), ["stable row ids"]);
     let writer = manifest.writer.unwrap();
     assert_eq!([writer.library, writer.version], ["lance", "15.0.0"]);
     assert_eq!(read("history-0.10.18").0, json!([null]));

@@ -1,0 +1,125 @@
+//! Where the forms post. Each answers with the page to go to next.
+
+use axum::response::Redirect;
+use http::StatusCode;
+use serde::Deserialize;
+
+use crate::admin::error::{Error, Result};
+use crate::admin::html::url_of;
+use crate::admin::iceberg_metadata::Metadata;
+use crate::admin::visit::{Input, Visit, namespace_id, table_id};
+use crate::admin::{changes, lookup};
+use crate::auth::Grant;
+use crate::catalog::{Catalog, Kind, Location, NamespaceId, Properties, Table, TableId};
+use crate::store::Store;
+
+/// Each form has some of these.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(in crate::admin) struct Fields {
+    id: String,
+    name: String,
+    format: String,
+    location: String,
+}
+
+type Next = Result<Redirect>;
+
+async fn change(
+    visit: Visit,
+    work: impl FnOnce(&Catalog) -> Result<String> + Send + 'static,
+) -> Next {
+    Ok(Redirect::to(&visit.run(|visit| work(&visit.services.catalog)).await?))
+}
+
+pub(in crate::admin) async fn create_bucket(visit: Visit, Input(form): Input<Fields>) -> Next {
+    change(visit, move |catalog| {
+        let id = NamespaceId::from_parts(&[form.name.trim()])?;
+        changes::create_namespace(catalog, &id, &form.format, Properties::new())?;
+        Ok("/".to_owned())
+    })
+    .await
+}
+
+pub(in crate::admin) async fn create_namespace(visit: Visit, Input(form): Input<Fields>) -> Next {
+    change(visit, move |catalog| {
+        let id = namespace_id(&form.id)?.child(form.name.trim())?;
+        changes::create_namespace(catalog, &id, "", Properties::new())?;
+        Ok(url_of("/namespace", id))
+    })
+    .await
+}
+
+pub(in crate::admin) async fn drop_namespace(visit: Visit, Input(form): Input<Fields>) -> Next {
+    change(visit, move |catalog| {
+        let id = namespace_id(&form.id)?;
+        changes::drop_namespace(catalog, &id)?;
+        Ok(id.parent().map_or_else(|| "/".to_owned(), |parent| url_of("/namespace", parent)))
+    })
+    .await
+}
+
+pub(in crate::admin) async fn drop_table(visit: Visit, Input(form): Input<Fields>) -> Next {
+    change(visit, move |catalog| {
+        let table = confirmed(catalog, &form)?;
+        changes::drop_table(catalog, &table.id)?;
+        Ok(url_of("/namespace", table.id.namespace))
+    })
+    .await
+}
+
+pub(in crate::admin) async fn deregister(visit: Visit, Input(form): Input<Fields>) -> Next {
+    change(visit, move |catalog| {
+        let table = confirmed(catalog, &form)?;
+        catalog.deregister(&Grant::unrestricted(), table.kind, &table.id)?;
+        Ok(url_of("/namespace", table.id.namespace))
+    })
+    .await
+}
+
+/// A confirmation may lie open while another table is renamed to the name in it.
+fn confirmed(catalog: &Catalog, form: &Fields) -> Result<Table> {
+    let table = lookup::table(catalog, &table_id(&form.id)?)?;
+    if table.location.to_string() == form.location {
+        return Ok(table);
+    }
+    let message = format!(
+        "the name {} now stands for the files at {}, so nothing was done; look at the table again",
+        table.id, table.location
+    );
+    Err(Error::new(StatusCode::CONFLICT, message))
+}
+
+pub(in crate::admin) async fn register(visit: Visit, Input(form): Input<Fields>) -> Next {
+    let store = visit.services.store.clone();
+    change(visit, move |catalog| {
+        let id = namespace_id(&form.id)?.table(form.name.trim())?;
+        let table = table_at(&store, id, form.location.trim())?;
+        Ok(url_of("/table", catalog.register(&Grant::unrestricted(), table, false)?.id))
+    })
+    .await
+}
+
+/// `url` is a Lance dataset's directory or an Iceberg metadata file.
+fn table_at(store: &Store, id: TableId, url: &str) -> Result<Table> {
+    let (given, properties) = (Location::parse(url, id.bucket())?, Properties::new());
+    if !url.ends_with(".json") {
+        let kind = Kind::LanceTable;
+        return Ok(Table { id, kind, location: given, properties, metadata_location: None });
+    }
+    let url = given.to_string();
+    let metadata = Metadata::read(store, id.bucket(), &url)?;
+    let location = Location::parse(&metadata.location, id.bucket())?;
+    if !given.dir().starts_with(&location.dir()) {
+        return Err(Error::invalid(format!(
+            "the metadata file must be inside its table, {location}"
+        )));
+    }
+    if id.namespace.is_bucket() {
+        return Err(Error::invalid(
+            "an Iceberg table lives in a namespace; register it from that one's page",
+        ));
+    }
+    let kind = if metadata.view_uuid.is_some() { Kind::IcebergView } else { Kind::IcebergTable };
+    Ok(Table { id, kind, location, properties, metadata_location: Some(url) })
+}

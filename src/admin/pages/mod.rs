@@ -1,0 +1,16 @@
+//! The pages, and the forms that they post.
+
+pub(super) mod confirm;
+pub(super) mod forms;
+pub(super) mod home;
+mod iceberg_table;
+mod lance_table;
+pub(super) mod listing;
+pub(super) mod objects;
+pub(super) mod requests;
+pub(super) mod table;
+
+type Page = super::error::Result<axum::response::Html<String>>;
+
+/// The rows of a list that one page shows.
+const PAGE_SIZE: usize = 50;
