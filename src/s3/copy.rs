@@ -135,7 +135,7 @@ async fn read(
     let mut intake = Intake::new(call.store(), part, Some(range.end - range.start), &expected)?;
     let mut chunks = pin!(source.into_stream(range));
     while let Some(chunk) = chunks.try_next().await? {
-        intake.push(chunk).await?;
+        intake.push(&chunk).await?;
     }
     intake.end(expected).await
 }

@@ -32,7 +32,7 @@ struct Writer {
 }
 
 impl Writer {
-    fn write(mut self, batch: &[Bytes]) -> store::Result<(Self, Staged)> {
+    fn write(mut self, batch: &[u8]) -> store::Result<(Self, Staged)> {
         let mut staged = match (self.staged.take(), &self.part) {
             (Some(staged), _) => staged,
             (None, Some((upload, number, length))) => {
@@ -40,10 +40,8 @@ impl Writer {
             }
             (None, None) => self.store.stage()?,
         };
-        for bytes in batch {
-            staged.write(bytes)?;
-            self.checksum.iter_mut().for_each(|hasher| hasher.update(bytes));
-        }
+        staged.write(batch)?;
+        self.checksum.iter_mut().for_each(|hasher| hasher.update(batch));
         Ok((self, staged))
     }
 }
@@ -51,8 +49,9 @@ impl Writer {
 pub(super) struct Intake {
     /// The batch before this one, being hashed and written while this one arrives.
     previous: BoxFuture<'static, (Md5, store::Result<Writer>)>,
-    batch: Vec<Bytes>,
-    batch_bytes: usize,
+    /// Its bytes. The two buffers take turns, because fresh memory costs more than a copy.
+    previous_batch: Arc<Vec<u8>>,
+    batch: Vec<u8>,
     total_bytes: u64,
 }
 
@@ -60,7 +59,7 @@ pub(super) struct Intake {
 pub(super) struct Received {
     md5: Md5,
     writer: Writer,
-    rest: Vec<Bytes>,
+    rest: Vec<u8>,
     expected: Expected,
 }
 
@@ -88,25 +87,32 @@ impl Intake {
             checksum: expected.algorithm.map(Hasher::new),
         };
         let previous = std::future::ready((Md5::new(), Ok(writer))).boxed();
-        Ok(Self { previous, batch: Vec::new(), batch_bytes: 0, total_bytes: 0 })
+        Ok(Self { previous, previous_batch: Arc::default(), batch: Vec::new(), total_bytes: 0 })
     }
 
-    pub(super) async fn push(&mut self, bytes: Bytes) -> S3Result<()> {
+    pub(super) async fn push(&mut self, mut bytes: &[u8]) -> S3Result<()> {
         self.total_bytes += bytes.len() as u64;
         if self.total_bytes > MAX_BODY_BYTES {
             return Err(too_large());
         }
-        // Each piece keeps a read buffer alive, so tiny ones count for more than their length.
-        self.batch_bytes += bytes.len().max(1024);
-        self.batch.push(bytes);
-        if self.batch_bytes < BATCH_BYTES {
-            return Ok(());
+        while let Some((filling, rest)) = bytes.split_at_checked(BATCH_BYTES - self.batch.len()) {
+            self.batch.extend_from_slice(filling);
+            self.hand_over_batch().await?;
+            bytes = rest;
         }
+        self.batch.extend_from_slice(bytes);
+        Ok(())
+    }
+
+    async fn hand_over_batch(&mut self) -> S3Result<()> {
         let (mut md5, writer) = (&mut self.previous).await;
-        let (writer, to_hash) = (writer?, Arc::new(std::mem::take(&mut self.batch)));
-        let to_write = Arc::clone(&to_hash);
+        let writer = writer?;
+        std::mem::swap(Arc::make_mut(&mut self.previous_batch), &mut self.batch);
+        self.batch.clear();
+        let (to_hash, to_write) =
+            (Arc::clone(&self.previous_batch), Arc::clone(&self.previous_batch));
         let hashing = blocking(move || {
-            to_hash.iter().for_each(|bytes| md5.update(bytes));
+            md5.update(&*to_hash);
             md5
         });
         let writing = blocking(move || {
@@ -114,7 +120,7 @@ impl Intake {
                 .write(&to_write)
                 .map(|(writer, staged)| Writer { staged: Some(staged), ..writer })
         });
-        (self.previous, self.batch_bytes) = (join(hashing, writing).boxed(), 0);
+        self.previous = join(hashing, writing).boxed();
         Ok(())
     }
 
@@ -133,7 +139,7 @@ impl Received {
     ) -> S3Result<Self> {
         let mut intake = Intake::new(store, part, payload.declared_length(), &expected)?;
         while let Some(bytes) = payload.next().await? {
-            intake.push(bytes).await?;
+            intake.push(&bytes).await?;
         }
         expected.add_trailers(payload.trailers())?;
         intake.end(expected).await
@@ -141,13 +147,12 @@ impl Received {
 
     /// Whether verifying is quick enough for an async thread.
     pub(super) fn is_small(&self) -> bool {
-        self.writer.staged.is_none()
-            && self.rest.iter().map(Bytes::len).sum::<usize>() <= SMALL_BYTES
+        self.writer.staged.is_none() && self.rest.len() <= SMALL_BYTES
     }
 
     /// Hashes and writes the rest, which blocks unless the body is small.
     pub(super) fn verify(mut self) -> S3Result<Verified> {
-        self.rest.iter().for_each(|bytes| self.md5.update(bytes));
+        self.md5.update(&self.rest);
         let (writer, staged) = self.writer.write(&self.rest)?;
         let (md5, checksum) = (self.md5.finalize(), writer.checksum.map(Hasher::finish));
         self.expected.verify(&md5, checksum.as_ref())?;
