@@ -24,7 +24,7 @@ impl From<store::Error> for S3Error {
     fn from(error: store::Error) -> Self {
         use store::Error as E;
         if error.is_disk_full() {
-            let message = format!("{error}. Nothing was changed; free some space and try again");
+            let message = format!("{error}; free some space and try again");
             return custom(StatusCode::INSUFFICIENT_STORAGE, "InsufficientStorage", message);
         }
         let code = match error {

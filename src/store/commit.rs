@@ -166,10 +166,14 @@ impl Store {
                 installed => installed.context("write", path())?,
             };
         self.changed(bucket, key);
-        index::set(db, bucket, key, &info)?;
 
-        if let Some(old) = current {
-            uploads::forget_parts_of(db, &old, Some(&info))?;
+        let promoted = index::set(db, bucket, key, &info).and_then(|()| {
+            current.map_or(Ok(()), |old| uploads::forget_parts_of(db, &old, Some(&info)))
+        });
+        if let Err(error) = promoted {
+            // The rename was the commit, so the write stands. The next read or listing repairs its row.
+            tracing::warn!("cannot index {:?}: {error}", path());
+            self.0.tree.forget_scans();
         }
         release_in_background(replaced);
         Ok(info)

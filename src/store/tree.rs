@@ -182,6 +182,10 @@ impl Tree {
         Ok(())
     }
 
+    pub(super) fn forget_scans(&self) {
+        self.watched.lock().clear();
+    }
+
     pub(super) fn mark_scanned(&self, path: &str) {
         if let Some(watch) = self.watched.lock().get_mut(path) {
             watch.scanned = true;
@@ -199,16 +203,16 @@ pub(super) fn is_file_name(name: &str) -> bool {
     !matches!(name, "" | "." | "..") && name.len() <= 255 && !name.contains('\0')
 }
 
-/// The errors with which a filesystem turns down a name that others would hold.
+/// The errors with which a filesystem turns down a name that others would hold. exFAT's is `NOENT`.
 pub(super) fn is_unholdable_name(error: Errno) -> bool {
-    matches!(error, Errno::NAMETOOLONG | Errno::ILSEQ | Errno::INVAL)
+    matches!(error, Errno::NAMETOOLONG | Errno::ILSEQ | Errno::INVAL | Errno::NOENT)
 }
 
 /// Turns the errors that mean "nothing of that kind is there" into `None`.
 pub(super) fn if_present<T>(result: Result<T, Errno>) -> io::Result<Option<T>> {
     match result {
         Ok(value) => Ok(Some(value)),
-        Err(Errno::NOENT | Errno::NOTDIR | Errno::LOOP | Errno::NXIO) => Ok(None),
+        Err(Errno::NOTDIR | Errno::LOOP | Errno::NXIO) => Ok(None),
         Err(error) if is_unholdable_name(error) => Ok(None),
         Err(error) => Err(error.into()),
     }
