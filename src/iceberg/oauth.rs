@@ -79,7 +79,7 @@ fn token_for(auth: &Auth, api_key: Option<String>) -> Result<String, String> {
     let api_key =
         api_key.ok_or("send an access key as client_id and its secret as client_secret")?;
     let grant = auth.check_api_key(&api_key).map_err(|error| error.to_string())?;
-    let keys = auth.start_session(&grant, "oauth", None, LIFETIME).map_err(|denied| denied.0)?;
+    let keys = auth.log_in(&grant, LIFETIME).map_err(|denied| denied.0)?;
     let session_token = keys.session_token.as_ref().map_or("", |token| token.expose());
     Ok(format!("{}:{}:{session_token}", keys.access_key, keys.secret_key.expose()))
 }
