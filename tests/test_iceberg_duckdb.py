@@ -1,5 +1,7 @@
 """DuckDB beside PyIceberg, in open and in secured mode."""
 
+import time
+
 import duckdb
 import pytest
 from clients import REGION, identities_flag, keys_for
@@ -15,6 +17,13 @@ def secured(tmp_path):
 
 def ids(connection, source):
     return [row[0] for row in connection.sql(f"SELECT id FROM {source} ORDER BY id").fetchall()]
+
+
+def add_own_secret(db, mini):
+    db.sql(
+        f"CREATE SECRET (TYPE s3, KEY_ID '{ADMIN[0]}', SECRET '{ADMIN[1]}', REGION '{REGION}', "
+        f"ENDPOINT '127.0.0.1:{mini.ports['s3']}', URL_STYLE 'path', USE_SSL false)"
+    )
 
 
 @pytest.mark.parametrize("keys", [None, ADMIN], ids=["open", "secured"])
@@ -77,10 +86,7 @@ def test_without_vending_clients_use_their_own_keys(start, secured):
     catalog = iceberg(mini, ADMIN, **own, **{"s3.endpoint": mini.url("s3")})
     assert table_with(catalog, "ns.t", 1).config == {}
     db = attached(mini, ADMIN)
-    db.sql(
-        f"CREATE SECRET (TYPE s3, KEY_ID '{ADMIN[0]}', SECRET '{ADMIN[1]}', REGION '{REGION}', "
-        f"ENDPOINT '127.0.0.1:{mini.ports['s3']}', URL_STYLE 'path', USE_SSL false)"
-    )
+    add_own_secret(db, mini)
     assert ids(db, "lake.ns.t") == [1]
 
 
@@ -90,3 +96,24 @@ def test_the_keys_work_as_a_bearer_token(start, secured):
     db, url = duck_iceberg(), mini.url("iceberg")
     db.sql(f"ATTACH 'warehouse' AS lake (TYPE iceberg, ENDPOINT '{url}', TOKEN '{token}')")
     assert ids(db, "lake.ns.t") == [1]
+
+
+def test_with_its_own_secret_duckdb_outlasts_vended_keys(start, secured):
+    mini = start("-tableBucket=warehouse", secured)
+    table = table_with(iceberg(mini, ADMIN), "ns.t", 1)
+    mini.stop()
+    mini.start("-tableBucket=warehouse", secured, "-s3.iceberg.credentialDurationSeconds=1")
+    db = duck_iceberg()
+    # Should it use expired keys after all, this makes it fail instead of hang.
+    db.sql("SET httpfs_enable_credential_refresh = false")
+    add_own_secret(db, mini)
+    db.sql(
+        f"ATTACH 'warehouse' AS lake (TYPE iceberg, ENDPOINT '{mini.url('iceberg')}', "
+        f"TOKEN '{':'.join(ADMIN)}', ACCESS_DELEGATION_MODE 'none')"
+    )
+    assert ids(db, "lake.ns.t") == [1]
+    time.sleep(1)
+    # A new file, which no cache can hold. The keys that `table` has are from before the restart.
+    table.append(rows(2))
+    assert ids(db, "lake.ns.t") == [1, 2]
+    assert db.sql("SELECT count(*) FROM duckdb_secrets() WHERE type = 's3'").fetchone() == (1,)
