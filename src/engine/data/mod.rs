@@ -1,1 +1,141 @@
-//! The data operations of the Lance catalog.
+//! Queries and changes that the server makes on a caller's behalf.
+//!
+//! An operation is a function of an open dataset. [`DataTable`] opens it anew each time, so that it
+//! sees the latest commit, and runs it on the engine's threads until the caller stops waiting.
+
+pub(crate) mod columns;
+mod error;
+pub(crate) mod history;
+pub(crate) mod indices;
+pub(crate) mod query;
+mod sql;
+pub(crate) mod write;
+
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::SchemaRef;
+pub(crate) use error::{Error, Fault, Result};
+use futures::stream::{self, BoxStream};
+use futures::{StreamExt, TryStreamExt};
+use history::Revision;
+use lance::Dataset;
+use lance::dataset::{WriteMode, WriteParams};
+use query::Query;
+use tokio::sync::{mpsc, oneshot};
+use write::Written;
+
+use super::{Engine, TableHandle, threads};
+use crate::catalog::Location;
+
+pub(crate) struct Rows {
+    pub(crate) schema: SchemaRef,
+    pub(crate) batches: BoxStream<'static, Result<RecordBatch>>,
+}
+
+/// What creating a table does about one that has been written already.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum IfWritten {
+    Fail,
+    Keep,
+    Overwrite,
+}
+
+/// One table, for one operation.
+pub(crate) struct DataTable<'a> {
+    engine: &'a Engine,
+    handle: TableHandle,
+}
+
+impl<'a> DataTable<'a> {
+    pub(crate) fn new(engine: &'a Engine, location: &Location) -> Self {
+        Self { engine, handle: engine.table(location) }
+    }
+
+    pub(crate) async fn run<T: Send + 'static, F: Future<Output = Result<T>> + Send>(
+        self,
+        revision: Revision,
+        work: impl FnOnce(Dataset) -> F + Send + 'static,
+    ) -> Result<T> {
+        let Self { engine, handle } = self;
+        engine.run(async move { work(open(&handle, &revision).await?).await }).await
+    }
+
+    /// The query runs one batch ahead of the reader, and stops when the rows are dropped.
+    pub(crate) async fn query(self, revision: Revision, query: Query) -> Result<Rows> {
+        let Self { engine, handle } = self;
+        let (send_schema, schema) = oneshot::channel();
+        let (send_batch, mut batches) = mpsc::channel(1);
+        let producer = engine.spawn(async move {
+            let mut rows = query.run(open(&handle, &revision).await?).await?;
+            let _ = send_schema.send(rows.schema);
+            while let Some(batch) = rows.batches.try_next().await?
+                && send_batch.send(batch).await.is_ok()
+            {}
+            Ok::<_, Error>(())
+        })?;
+        let outcome = async { threads::outcome(producer).await? };
+        let Ok(schema) = schema.await else {
+            let silent = || Error::new(Fault::Internal, "the query ended without a result");
+            return Err(outcome.await.err().unwrap_or_else(silent));
+        };
+        let failure = stream::once(outcome).filter_map(|it| async { it.err().map(Err) });
+        let batches = stream::poll_fn(move |cx| batches.poll_recv(cx)).map(Ok).chain(failure);
+        Ok(Rows { schema, batches: batches.boxed() })
+    }
+
+    pub(crate) async fn insert(
+        self,
+        revision: Revision,
+        mode: WriteMode,
+        rows: impl Future<Output = Result<Rows>> + Send + 'static,
+    ) -> Result<Written> {
+        let params = WriteParams { mode, ..self.handle.write_params() };
+        let insert = |dataset: Dataset| async move {
+            write::write(Arc::new(dataset).into(), &params, rows.await?).await
+        };
+        self.run(revision, insert).await
+    }
+
+    /// Returns the table's version.
+    pub(crate) async fn create(self, if_written: IfWritten, rows: Rows) -> Result<u64> {
+        let Self { engine, handle } = self;
+        let create = async move {
+            let (uri, params) = (handle.uri(), handle.write_params());
+            let written = match (open(&handle, &Revision::default()).await, if_written) {
+                (Err(Error { fault: Fault::Unwritten, .. }), _) => {
+                    let mode = match if_written {
+                        IfWritten::Overwrite => WriteMode::Overwrite,
+                        IfWritten::Fail | IfWritten::Keep => WriteMode::Create,
+                    };
+                    write::write(uri.as_str().into(), &WriteParams { mode, ..params }, rows).await
+                }
+                (Err(error), _) => Err(error),
+                (Ok(dataset), IfWritten::Overwrite) => {
+                    let params = WriteParams { mode: WriteMode::Overwrite, ..params };
+                    write::write(Arc::new(dataset).into(), &params, rows).await
+                }
+                (Ok(dataset), IfWritten::Keep) => return Ok(dataset.version_id()),
+                (Ok(_), IfWritten::Fail) => Err(Error::new(Fault::TableExists, uri)),
+            };
+            match written {
+                // Someone else created it meanwhile.
+                Err(Error { fault: Fault::TableExists, .. }) if if_written == IfWritten::Keep => {
+                    Ok(handle.open().await?.version_id())
+                }
+                written => Ok(written?.version),
+            }
+        };
+        engine.run(create).await
+    }
+}
+
+async fn open(handle: &TableHandle, revision: &Revision) -> Result<Dataset> {
+    match handle.open().await {
+        Err(lance::Error::DatasetNotFound { .. }) => Err(Error::new(
+            Fault::Unwritten,
+            "the table is only declared; create it with its first rows or its schema",
+        )),
+        main => revision.check_out(main?).await,
+    }
+}

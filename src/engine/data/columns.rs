@@ -1,0 +1,79 @@
+//! Changes to a table's schema and its metadata. Most return the version that they made.
+
+use std::collections::HashMap;
+
+use lance::Dataset;
+use lance::dataset::{ColumnAlteration, NewColumnTransform};
+
+use super::{Error, Fault, Result, sql};
+
+pub(crate) type Metadata = HashMap<String, String>;
+
+pub(crate) struct FieldChange {
+    pub(crate) path: String,
+    /// `None` removes a key.
+    pub(crate) metadata: HashMap<String, Option<String>>,
+    pub(crate) replace: bool,
+}
+
+/// The path of a field as the schema spells it.
+pub(super) fn resolve(dataset: &Dataset, path: &str) -> Result<String> {
+    let schema = dataset.schema();
+    let field = schema.field(path).or_else(|| schema.field_case_insensitive(path));
+    let field = field.ok_or_else(|| {
+        let names: Vec<_> = schema.fields.iter().map(|it| &it.name).collect();
+        Error::new(
+            Fault::NoSuchColumn,
+            format!("there is no column {path:?}; the table has {names:?}"),
+        )
+    })?;
+    Ok(schema.field_path_minimal(field.id)?)
+}
+
+pub(crate) async fn add(mut dataset: Dataset, new: NewColumnTransform) -> Result<u64> {
+    if let NewColumnTransform::SqlExpressions(named) = &new {
+        named.iter().try_for_each(|(_, it)| sql::checked(it).map(drop))?;
+    }
+    dataset.add_columns(new, None, None).await?;
+    Ok(dataset.version_id())
+}
+
+pub(crate) async fn alter(mut dataset: Dataset, changes: Vec<ColumnAlteration>) -> Result<u64> {
+    changes.iter().try_for_each(|it| resolve(&dataset, &it.path).map(drop))?;
+    dataset.alter_columns(&changes).await?;
+    Ok(dataset.version_id())
+}
+
+pub(crate) async fn remove(mut dataset: Dataset, paths: Vec<String>) -> Result<u64> {
+    paths.iter().try_for_each(|it| resolve(&dataset, it).map(drop))?;
+    dataset.drop_columns(&paths.iter().map(String::as_str).collect::<Vec<_>>()).await?;
+    Ok(dataset.version_id())
+}
+
+pub(crate) async fn replace_schema_metadata(
+    mut dataset: Dataset,
+    new: Metadata,
+) -> Result<Metadata> {
+    Ok(dataset.update_schema_metadata(new).replace().await?)
+}
+
+/// Also returns all the metadata of each field that was named.
+pub(crate) async fn update_field_metadata(
+    mut dataset: Dataset,
+    changes: Vec<FieldChange>,
+) -> Result<(u64, HashMap<String, Metadata>)> {
+    let paths = changes.iter().map(|it| resolve(&dataset, &it.path)).collect::<Result<Vec<_>>>()?;
+    let mut update = dataset.update_field_metadata();
+    for (path, change) in paths.iter().zip(changes) {
+        update = match change.replace {
+            true => update.replace(path.as_str(), change.metadata)?,
+            false => update.update(path.as_str(), change.metadata)?,
+        };
+    }
+    update.await?;
+    let with_metadata = |path: String| {
+        let metadata = dataset.schema().field(&path)?.metadata.clone();
+        Some((path, metadata))
+    };
+    Ok((dataset.version_id(), paths.into_iter().filter_map(with_metadata).collect()))
+}

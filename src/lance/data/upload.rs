@@ -1,0 +1,192 @@
+//! Reads a request's Arrow IPC stream, one batch at a time.
+//!
+//! Arrow's decoder believes the sizes that a stream declares, so each message is measured here first.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use arrow::array::RecordBatch;
+use arrow::buffer::{Buffer, MutableBuffer};
+use arrow::ipc::reader::StreamDecoder;
+use arrow::ipc::{Message, root_as_message};
+use axum::body::Body;
+use bytes::{Buf, Bytes};
+use futures::{StreamExt, stream};
+use http_body::Body as _;
+use http_body_util::BodyExt;
+use tokio::runtime::Handle;
+use tokio::time::timeout;
+
+use crate::engine::data::{Error, Result, Rows};
+use crate::front::BODY_IDLE_TIMEOUT;
+
+/// Both as sent and decompressed. LanceDB sends batches of about 8 MiB.
+const MAX_BATCH_BYTES: usize = 256 << 20;
+const MAX_HEADER_BYTES: usize = 16 << 20;
+const CONTINUATION: [u8; 4] = [0xff; 4];
+
+pub(super) struct Upload {
+    body: Body,
+    unread: Bytes,
+    decoder: StreamDecoder,
+    /// Dictionaries stay in memory for the whole stream.
+    delta_dictionary_bytes: usize,
+}
+
+impl Upload {
+    pub(super) fn new(body: Body) -> Self {
+        let decoder = StreamDecoder::new();
+        Self { body, unread: Bytes::new(), decoder, delta_dictionary_bytes: 0 }
+    }
+
+    /// Reads as far as the schema.
+    pub(super) async fn rows(mut self) -> Result<Rows> {
+        let first = self.next_batch().await?;
+        let schema = self.decoder.schema().ok_or_else(|| malformed("it has no schema"))?;
+        let Some(first) = first else {
+            return Ok(Rows { schema, batches: stream::empty().boxed() });
+        };
+        let rest = stream::try_unfold(self, |mut upload| async move {
+            Ok(upload.next_batch().await?.map(|batch| (batch, upload)))
+        });
+        Ok(Rows { schema, batches: stream::iter([Ok(first)]).chain(rest).fuse().boxed() })
+    }
+
+    /// `None` only at the end-of-stream marker: without one, rows may be missing.
+    async fn next_batch(&mut self) -> Result<Option<RecordBatch>> {
+        loop {
+            let mut prefix = self.read_word().await?;
+            if prefix == *b"ARRO" {
+                return Err(malformed("it is in the file format"));
+            } else if prefix == CONTINUATION {
+                prefix = self.read_word().await?;
+            }
+            let length = match u32::from_le_bytes(prefix) as usize {
+                0 if self.fill().await? => {
+                    return Err(malformed("it goes on after its end marker"));
+                }
+                0 => return Ok(None),
+                length if length > MAX_HEADER_BYTES => {
+                    return Err(malformed("a header is too long"));
+                }
+                length => length,
+            };
+            let header = self.read(length).await?;
+            let message = root_as_message(&header).map_err(|_| malformed("a header is damaged"))?;
+            let length = usize::try_from(message.bodyLength()).unwrap_or(usize::MAX);
+            let body = self.read(within_limit(length)?).await?;
+            let decoded = within_limit(decoded_size(&message, &body)?)?;
+            if message.header_as_dictionary_batch().is_some_and(|it| it.isDelta()) {
+                self.delta_dictionary_bytes = within_limit(self.delta_dictionary_bytes + decoded)?;
+            }
+            if let Some(batch) = self.decode(prefix, header, body)? {
+                return Ok(Some(batch));
+            }
+        }
+    }
+
+    fn decode(
+        &mut self,
+        prefix: [u8; 4],
+        header: Buffer,
+        body: Buffer,
+    ) -> Result<Option<RecordBatch>> {
+        // The decoder acts on a message only while it has input, so the next one's marker follows.
+        let parts = [Buffer::from(&prefix), header, body, Buffer::from(&CONTINUATION)];
+        let decode = AssertUnwindSafe(|| {
+            let mut batch = None;
+            for mut part in parts {
+                while !part.is_empty() {
+                    batch = self.decoder.decode(&mut part)?.or(batch);
+                }
+            }
+            Ok::<_, arrow::error::ArrowError>(batch)
+        });
+        let batch = catch_unwind(decode).map_err(|_| malformed("a message is damaged"))?;
+        batch.map_err(|error| malformed(&error.to_string()))
+    }
+
+    async fn read_word(&mut self) -> Result<[u8; 4]> {
+        let bytes = self.read(4).await?;
+        Ok([bytes[0], bytes[1], bytes[2], bytes[3]])
+    }
+
+    async fn read(&mut self, length: usize) -> Result<Buffer> {
+        let mut bytes = MutableBuffer::with_capacity(length);
+        while bytes.len() < length {
+            if !self.fill().await? {
+                return Err(cut_off());
+            }
+            let count = self.unread.len().min(length - bytes.len());
+            bytes.extend_from_slice(&self.unread[..count]);
+            self.unread.advance(count);
+        }
+        Ok(bytes.into())
+    }
+
+    /// Whether there is more to read.
+    async fn fill(&mut self) -> Result<bool> {
+        while self.unread.is_empty() {
+            match timeout(BODY_IDLE_TIMEOUT, self.body.frame()).await {
+                Ok(None) => return Ok(false),
+                Ok(Some(Ok(frame))) => self.unread = frame.into_data().unwrap_or_default(),
+                Ok(Some(Err(_))) | Err(_) => {
+                    self.body = Body::empty();
+                    return Err(cut_off());
+                }
+            }
+        }
+        Ok(true)
+    }
+}
+
+/// A client that is still sending would get a broken pipe in place of an early reply.
+impl Drop for Upload {
+    fn drop(&mut self) {
+        let mut body = std::mem::take(&mut self.body);
+        if let (false, Ok(runtime)) = (body.is_end_stream(), Handle::try_current()) {
+            runtime.spawn(async move {
+                while let Ok(Some(Ok(_))) = timeout(BODY_IDLE_TIMEOUT, body.frame()).await {}
+            });
+        }
+    }
+}
+
+/// The size of a message's buffers once they are decompressed.
+fn decoded_size(message: &Message<'_>, body: &[u8]) -> Result<usize> {
+    let dictionary = || message.header_as_dictionary_batch()?.data();
+    let Some(batch) = message.header_as_record_batch().or_else(dictionary) else { return Ok(0) };
+    let size_of = |buffer: &arrow::ipc::Buffer| {
+        let start = usize::try_from(buffer.offset()).ok()?;
+        let bytes = body.get(start..)?.get(..usize::try_from(buffer.length()).ok()?)?;
+        if batch.compression().is_none() || bytes.is_empty() {
+            return Some(bytes.len());
+        }
+        // A compressed buffer begins with its full size, or with -1 if it was left as it is.
+        Some(usize::try_from(i64::from_le_bytes(*bytes.first_chunk()?)).unwrap_or(bytes.len()))
+    };
+    let mut sizes = batch.buffers().into_iter().flatten().map(size_of);
+    let total = sizes.try_fold(0, |total: usize, size| Some(total.saturating_add(size?)));
+    total.ok_or_else(|| malformed("a buffer lies outside its message"))
+}
+
+fn within_limit(bytes: usize) -> Result<usize> {
+    if bytes <= MAX_BATCH_BYTES {
+        return Ok(bytes);
+    }
+    Err(Error::invalid(format!(
+        "one record batch may hold {} MiB; send more and smaller ones, as \
+         write_table(table, max_chunksize=ROWS) does in PyArrow",
+        MAX_BATCH_BYTES >> 20
+    )))
+}
+
+fn malformed(reason: &str) -> Error {
+    Error::invalid(format!("the body must be an Arrow IPC stream, but {reason}"))
+}
+
+fn cut_off() -> Error {
+    Error::invalid(
+        "the Arrow stream stopped before its end marker, so nothing was written; close the stream \
+         writer and send it again",
+    )
+}
