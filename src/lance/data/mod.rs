@@ -27,38 +27,34 @@ pub(super) fn add_to(
     routes: Router<Arc<Services>>,
     services: &Arc<Services>,
 ) -> Router<Arc<Services>> {
-    let operations = [
-        ("query", post(query::query)),
-        ("count_rows", post(query::count)),
-        ("explain_plan", post(query::explain)),
-        ("analyze_plan", post(query::analyze)),
-        ("create", post(write::create)),
-        ("insert", post(write::insert)),
-        ("merge_insert", post(write::merge)),
-        ("update", post(write::update)),
-        ("delete", post(write::delete)),
-        ("create_index", post(indices::create)),
-        ("create_scalar_index", post(indices::create_scalar)),
-        ("index/list", post(indices::list)),
-        ("index/{index_name}/stats", post(indices::stats)),
-        ("index/{index_name}/drop", post(indices::remove)),
-        ("add_columns", post(columns::add)),
-        ("alter_columns", post(columns::alter)),
-        ("drop_columns", post(columns::remove)),
-        ("schema_metadata/update", post(columns::update_schema_metadata)),
-        ("update_field_metadata", post(columns::update_field_metadata)),
-        ("restore", post(history::restore)),
-        ("tags/create", post(history::create_tag)),
-        ("tags/update", post(history::update_tag)),
-        ("tags/delete", post(history::delete_tag)),
-        ("branches/create", post(history::create_branch)),
-        ("branches/list", post(history::list_branches)),
-        ("branches/delete", post(history::delete_branch)),
-    ];
-    let routes = operations.into_iter().fold(routes, |routes, (operation, handler)| {
-        routes.route(&format!("/v1/table/{{id}}/{operation}"), handler)
-    });
-    routes.layer(from_fn_with_state(Arc::clone(services), lancedb::translate))
+    routes
+        .route("/v1/table/{id}/query", post(query::query))
+        .route("/v1/table/{id}/count_rows", post(query::count))
+        .route("/v1/table/{id}/explain_plan", post(query::explain))
+        .route("/v1/table/{id}/analyze_plan", post(query::analyze))
+        .route("/v1/table/{id}/create", post(write::create))
+        .route("/v1/table/{id}/insert", post(write::insert))
+        .route("/v1/table/{id}/merge_insert", post(write::merge))
+        .route("/v1/table/{id}/update", post(write::update))
+        .route("/v1/table/{id}/delete", post(write::delete))
+        .route("/v1/table/{id}/create_index", post(indices::create))
+        .route("/v1/table/{id}/create_scalar_index", post(indices::create_scalar))
+        .route("/v1/table/{id}/index/list", post(indices::list))
+        .route("/v1/table/{id}/index/{index_name}/stats", post(indices::stats))
+        .route("/v1/table/{id}/index/{index_name}/drop", post(indices::remove))
+        .route("/v1/table/{id}/add_columns", post(columns::add))
+        .route("/v1/table/{id}/alter_columns", post(columns::alter))
+        .route("/v1/table/{id}/drop_columns", post(columns::remove))
+        .route("/v1/table/{id}/schema_metadata/update", post(columns::update_schema_metadata))
+        .route("/v1/table/{id}/update_field_metadata", post(columns::update_field_metadata))
+        .route("/v1/table/{id}/restore", post(history::restore))
+        .route("/v1/table/{id}/tags/create", post(history::create_tag))
+        .route("/v1/table/{id}/tags/update", post(history::update_tag))
+        .route("/v1/table/{id}/tags/delete", post(history::delete_tag))
+        .route("/v1/table/{id}/branches/create", post(history::create_branch))
+        .route("/v1/table/{id}/branches/list", post(history::list_branches))
+        .route("/v1/table/{id}/branches/delete", post(history::delete_branch))
+        .layer(from_fn_with_state(Arc::clone(services), lancedb::translate))
 }
 
 impl From<data::Error> for Error {
