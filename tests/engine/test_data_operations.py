@@ -6,7 +6,7 @@ import lance
 import lance_namespace as ln
 import pyarrow as pa
 import pytest
-from clients import namespace
+from clients import aws, eventually, namespace
 from data_helpers import T, create, dataset, ids, ipc, query, request_for, sample, vector
 from lance_helpers import describe, fails, post
 from test_operations_table import check_table
@@ -54,7 +54,7 @@ def test_a_result_of_many_batches_and_dictionaries_arrives_whole(mini):
 
 
 def test_search_options_reach_the_index(ns):
-    make_index(ns, "vector", "IVF_PQ", num_partitions=4, num_sub_vectors=2, max_iterations=2)
+    make_index(ns, "vector", "IVF_PQ", num_partitions=4, num_sub_vectors=2, sample_rate=64)
     for options in [
         {"nprobes": 1},
         {"nprobes": 4},
@@ -77,7 +77,7 @@ def test_search_options_reach_the_index(ns):
 
 
 def test_index_parameters_are_honoured(ns):
-    options = {"num_partitions": 3, "num_sub_vectors": 4, "num_bits": 4, "m": 6}
+    options = {"num_partitions": 3, "num_sub_vectors": 4, "num_bits": 4, "m": 6, "sample_rate": 64}
     make_index(ns, "vector", "IVF_HNSW_PQ", distance_type="dot", ef_construction=33, **options)
     built = dataset(ns).stats.index_stats("vector_idx")["indices"][0]
     assert (built["num_partitions"], built["metric_type"]) == (3, "dot")
@@ -226,6 +226,28 @@ def test_the_server_s_writes_race_a_client_s_and_lose_nothing(mini):
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(append, range(1, 25)))
     assert (sorted(ids(ns)), dataset(ns).version) == (list(range(25)), 25)
+
+
+def test_a_slow_create_does_not_overwrite_one_that_finished_first(mini):
+    def body():
+        whole = ipc(sample(1, 3), 1)
+        yield whole[:-8]
+        eventually(lambda: post(mini, T, "exists").ok)
+        create(mini, sample(0, 1))
+        yield whole[-8:]
+
+    assert post(mini, T, "create", data=body()).json()["code"] == 5
+    assert ids(namespace(mini)) == [0]
+
+
+def test_a_branch_that_was_left_half_made_can_be_deleted(mini, ns):
+    ns.create_table_branch(ln.CreateTableBranchRequest(id=T, name="b"))
+    aws(mini).delete_object(Bucket="vectors", Key="t.lance/_refs/branches/b.json")
+    with fails("TABLE_BRANCH_ALREADY_EXISTS"):
+        ns.create_table_branch(ln.CreateTableBranchRequest(id=T, name="b"))
+    ns.delete_table_branch(ln.DeleteTableBranchRequest(id=T, name="b"))
+    ns.create_table_branch(ln.CreateTableBranchRequest(id=T, name="b"))
+    assert dataset(ns).checkout_version(("b", None)).count_rows() == 300
 
 
 def test_racing_creates_have_one_winner(mini):

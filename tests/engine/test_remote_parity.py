@@ -158,9 +158,9 @@ def vector_indices(db):
     table = db.create_table("t", sample())
     for config in [
         index.IvfFlat(distance_type="cosine", num_partitions=3),
-        index.IvfSq(distance_type="dot", num_partitions=2),
+        index.IvfSq(distance_type="dot", num_partitions=2, sample_rate=64),
         index.IvfPq(num_partitions=2, num_sub_vectors=2, num_bits=4, max_iterations=2),
-        index.IvfRq(num_partitions=2),
+        index.IvfRq(num_partitions=2, sample_rate=64),
         index.HnswSq(num_partitions=1, m=8, ef_construction=20),
     ]:
         table.create_index("vector", config=config)
@@ -194,7 +194,6 @@ def scalar_indices(db):
 def full_text_and_hybrid_search(db):
     table = db.create_table("t", sample(0, 100))
     table.create_index("text", config=index.FTS(with_position=True, stem=False))
-    table.add(sample(100, 105))
     fox, brown = MatchQuery("foxes", "text"), MatchQuery("brown", "text")
     for query in [
         "lazy",
@@ -210,6 +209,9 @@ def full_text_and_hybrid_search(db):
     yield found(table.search(fox).where("id > 50").limit(3).offset(1))
     hybrid = table.search(query_type="hybrid").vector(vector(7)).text("lazy").limit(5)
     yield found(hybrid).sort_by("id")
+    # Lance releases differ in how unindexed rows weigh on the scores of the others.
+    table.add(sample(100, 105))
+    yield found(table.search("lazy").limit(200)).select(["id"]).sort_by("id")
 
 
 @scenario

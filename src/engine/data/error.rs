@@ -4,6 +4,8 @@ use std::error::Error as StdError;
 
 use datafusion::error::DataFusionError;
 
+use crate::engine::plain_message;
+
 pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -46,7 +48,7 @@ impl Error {
 
 impl From<lance::Error> for Error {
     fn from(error: lance::Error) -> Self {
-        Self::new(fault_of(&error), without_source_lines(&error.to_string()))
+        Self::new(fault_of(&error), plain_message(&error))
     }
 }
 
@@ -102,13 +104,4 @@ fn fault_within(error: &(dyn StdError + 'static)) -> Fault {
         ) => Fault::Invalid,
         _ => error.source().map_or(Fault::Internal, fault_within),
     }
-}
-
-/// Lance ends each message with the place in its source that raised it, which helps no caller.
-fn without_source_lines(message: &str) -> String {
-    let is_place = |part: &&str| {
-        part.rsplit_once(".rs:")
-            .is_some_and(|(_, position)| position.chars().all(|c| c.is_ascii_digit() || c == ':'))
-    };
-    message.split(", ").filter(|part| !is_place(part)).collect::<Vec<_>>().join(", ")
 }

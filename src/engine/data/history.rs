@@ -1,11 +1,16 @@
 //! Versions, tags and branches.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 
 use lance::Dataset;
-use lance::dataset::refs::{BranchContents, Ref, check_valid_branch};
+use lance::dataset::CommitBuilder;
+use lance::dataset::refs::{
+    BranchContents, BranchIdentifier, Ref, branch_contents_path, check_valid_branch,
+};
+use lance::dataset::transaction::{Operation, Transaction};
 
 use super::{Error, Fault, Result};
+use crate::clock;
 
 /// With neither part, the latest version of the main branch.
 #[derive(Default)]
@@ -71,27 +76,63 @@ pub(crate) async fn branches(dataset: Dataset) -> Result<BTreeMap<String, Branch
 }
 
 /// Starts a branch from the version that `dataset` is at.
-pub(crate) async fn create_branch(mut dataset: Dataset, name: String) -> Result<()> {
+///
+/// These are the two steps of `Dataset::create_branch`, which takes the first with a session of its
+/// own that cannot reach the store.
+pub(crate) async fn create_branch(dataset: Dataset, name: String) -> Result<()> {
     check_valid_branch(&name)?;
     let exists = || {
         let message = format!("branch {name:?} already exists; delete it, or choose another name");
         Error::new(Fault::BranchExists, message)
     };
-    if dataset.branches().get(&name).await.is_ok() {
+    if has_files(&dataset, &name).await {
         return Err(exists());
     }
-    match dataset.create_branch(&name, reference_to(&dataset), None).await {
-        Err(lance::Error::RefConflict { .. } | lance::Error::DatasetAlreadyExists { .. }) => {
-            Err(exists())
-        }
-        created => Ok(created.map(drop)?),
+    let (parent, version) = (dataset.branch_location(), dataset.version_id());
+    let clone = Operation::Clone {
+        is_shallow: true,
+        ref_name: parent.branch.clone(),
+        ref_version: version,
+        ref_path: parent.uri.clone(),
+        branch_name: Some(name.clone()),
+    };
+    let uri = parent.find_branch(Some(&name))?.uri;
+    let commit = CommitBuilder::new(uri.as_str())
+        .with_session(dataset.session())
+        .with_exact_storage_format(dataset.manifest().data_storage_format.lance_file_format());
+    if let Err(error) = commit.execute(Transaction::new(version, clone, None)).await {
+        return Err(if has_files(&dataset, &name).await { exists() } else { error.into() });
     }
+
+    let (store, manifest) = (dataset.object_store(None).await?, dataset.manifest_location());
+    let contents = BranchContents {
+        identifier: BranchIdentifier::new(&dataset.branch_identifier().await?, version),
+        parent_version: version,
+        create_at: clock::now_millis() as u64 / 1000,
+        manifest_size: store.size(&manifest.path).await? as usize,
+        metadata: HashMap::new(),
+        parent_branch: parent.branch.clone(),
+    };
+    let json = serde_json::to_vec_pretty(&contents).map_err(lance::Error::from)?;
+    let path = branch_contents_path(&parent.find_main()?.path, &name);
+    Ok(store.put_if_absent(&path, json.into()).await.map_err(lance::Error::from)?)
+}
+
+/// Also true of a branch whose creation stopped between its two steps.
+async fn has_files(dataset: &Dataset, branch: &str) -> bool {
+    dataset.checkout_branch(branch).await.is_ok()
 }
 
 pub(crate) async fn delete_branch(mut dataset: Dataset, name: String) -> Result<()> {
     check_valid_branch(&name)?;
-    dataset.branches().get(&name).await?;
-    dataset.delete_branch(&name).await.map_err(|error| match error {
+    let deleted = match dataset.branches().get(&name).await {
+        Ok(_) => dataset.delete_branch(&name).await,
+        Err(lance::Error::RefNotFound { .. }) if has_files(&dataset, &name).await => {
+            dataset.force_delete_branch(&name).await
+        }
+        Err(error) => Err(error),
+    };
+    deleted.map_err(|error| match error {
         // Another branch or a tag depends on it, which no retry will change.
         lance::Error::RefConflict { message } => Error::invalid(message),
         error => error.into(),

@@ -11,8 +11,6 @@ pub(crate) mod query;
 mod sql;
 pub(crate) mod write;
 
-use std::sync::Arc;
-
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 pub(crate) use error::{Error, Fault, Result};
@@ -50,6 +48,16 @@ pub(crate) struct DataTable<'a> {
 impl<'a> DataTable<'a> {
     pub(crate) fn new(engine: &'a Engine, location: &Location) -> Self {
         Self { engine, handle: engine.table(location) }
+    }
+
+    /// Like [`DataTable::run`]. If it fails or is cancelled, the files that it wrote are deleted.
+    pub(crate) async fn change<T: Send + 'static, F: Future<Output = Result<T>> + Send>(
+        self,
+        revision: Revision,
+        work: impl FnOnce(Dataset) -> F + Send + 'static,
+    ) -> Result<T> {
+        let _discard = self.handle.discard_on_drop();
+        self.run(revision, work).await
     }
 
     pub(crate) async fn run<T: Send + 'static, F: Future<Output = Result<T>> + Send>(
@@ -91,39 +99,35 @@ impl<'a> DataTable<'a> {
         rows: impl Future<Output = Result<Rows>> + Send + 'static,
     ) -> Result<Written> {
         let params = WriteParams { mode, ..self.handle.write_params() };
-        let insert = |dataset: Dataset| async move {
-            write::write(Arc::new(dataset).into(), &params, rows.await?).await
-        };
-        self.run(revision, insert).await
+        let insert = |dataset| async move { write::insert(dataset, &params, rows.await?).await };
+        self.change(revision, insert).await
     }
 
     /// Returns the table's version.
     pub(crate) async fn create(self, if_written: IfWritten, rows: Rows) -> Result<u64> {
         let Self { engine, handle } = self;
+        let _discard = handle.discard_on_drop();
         let create = async move {
-            let (uri, params) = (handle.uri(), handle.write_params());
-            let written = match (open(&handle, &Revision::default()).await, if_written) {
+            let created = match (open(&handle, &Revision::default()).await, if_written) {
                 (Err(Error { fault: Fault::Unwritten, .. }), _) => {
-                    let mode = match if_written {
-                        IfWritten::Overwrite => WriteMode::Overwrite,
-                        IfWritten::Fail | IfWritten::Keep => WriteMode::Create,
-                    };
-                    write::write(uri.as_str().into(), &WriteParams { mode, ..params }, rows).await
+                    write::create(&handle, rows).await
                 }
                 (Err(error), _) => Err(error),
                 (Ok(dataset), IfWritten::Overwrite) => {
-                    let params = WriteParams { mode: WriteMode::Overwrite, ..params };
-                    write::write(Arc::new(dataset).into(), &params, rows).await
+                    let params =
+                        WriteParams { mode: WriteMode::Overwrite, ..handle.write_params() };
+                    Ok(write::insert(dataset, &params, rows).await?.version)
                 }
-                (Ok(dataset), IfWritten::Keep) => return Ok(dataset.version_id()),
-                (Ok(_), IfWritten::Fail) => Err(Error::new(Fault::TableExists, uri)),
+                (Ok(_), _) => Err(Error::new(Fault::TableExists, handle.uri())),
             };
-            match written {
-                // Someone else created it meanwhile.
-                Err(Error { fault: Fault::TableExists, .. }) if if_written == IfWritten::Keep => {
-                    Ok(handle.open().await?.version_id())
-                }
-                written => Ok(written?.version),
+            let existed = created.as_ref().is_err_and(|error| error.fault == Fault::TableExists);
+            match if_written {
+                IfWritten::Keep if existed => Ok(handle.open().await?.version_id()),
+                IfWritten::Overwrite if existed => Err(Error::new(
+                    Fault::Conflict,
+                    "someone else created the table meanwhile; send the rows again to overwrite it",
+                )),
+                _ => created,
             }
         };
         engine.run(create).await

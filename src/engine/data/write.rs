@@ -11,12 +11,13 @@ use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use futures::StreamExt;
 use lance::Dataset;
 use lance::dataset::{
-    DeleteBuilder, InsertBuilder, MergeInsertBuilder, MergeStats, UpdateBuilder, WhenMatched,
-    WhenNotMatched, WhenNotMatchedBySource, WriteDestination, WriteParams,
+    CommitBuilder, DeleteBuilder, InsertBuilder, MergeInsertBuilder, MergeStats, UpdateBuilder,
+    WhenMatched, WhenNotMatched, WhenNotMatchedBySource, WriteParams,
 };
 use parking_lot::Mutex;
 
-use super::{Error, Result, Rows, columns, sql};
+use super::{Error, Fault, Result, Rows, columns, sql};
+use crate::engine::TableHandle;
 
 pub(crate) struct Written {
     pub(crate) version: u64,
@@ -32,7 +33,10 @@ struct Tally {
 }
 
 impl Tally {
-    fn watch(rows: Rows) -> (Arc<Self>, SendableRecordBatchStream) {
+    fn watch(rows: Rows) -> Result<(Arc<Self>, SendableRecordBatchStream)> {
+        if rows.schema.fields().is_empty() {
+            return Err(Error::invalid("the Arrow stream has no columns; send at least one"));
+        }
         let tally = Arc::new(Self::default());
         let watching = Arc::clone(&tally);
         let batches = rows.batches.map(move |batch| match batch {
@@ -45,7 +49,7 @@ impl Tally {
                 Err(DataFusionError::External(error.into()))
             }
         });
-        (tally, Box::pin(RecordBatchStreamAdapter::new(rows.schema, batches)))
+        Ok((tally, Box::pin(RecordBatchStreamAdapter::new(rows.schema, batches))))
     }
 
     fn blame(&self, error: lance::Error) -> Error {
@@ -53,18 +57,30 @@ impl Tally {
     }
 }
 
-pub(super) async fn write(
-    destination: WriteDestination<'_>,
-    params: &WriteParams,
-    rows: Rows,
-) -> Result<Written> {
-    if rows.schema.fields().is_empty() {
-        return Err(Error::invalid("the Arrow stream has no columns; send at least one"));
-    }
-    let (tally, batches) = Tally::watch(rows);
-    let insert = InsertBuilder::new(destination).with_params(params);
+/// Appends to `dataset`, or overwrites it.
+pub(super) async fn insert(dataset: Dataset, params: &WriteParams, rows: Rows) -> Result<Written> {
+    let (tally, batches) = Tally::watch(rows)?;
+    let insert = InsertBuilder::new(Arc::new(dataset)).with_params(params);
     let dataset = insert.execute_stream(batches).await.map_err(|error| tally.blame(error))?;
     Ok(Written { version: dataset.version_id(), rows: tally.rows.load(Relaxed) as u64 })
+}
+
+/// Commits a table's first version, or fails if there is one by the time that the rows are written.
+pub(super) async fn create(handle: &TableHandle, rows: Rows) -> Result<u64> {
+    let (uri, params) = (handle.uri(), handle.write_params());
+    let (tally, batches) = Tally::watch(rows)?;
+    let insert = InsertBuilder::new(uri.as_str()).with_params(&params);
+    let written = insert.execute_uncommitted_stream(batches).await;
+    let transaction = written.map_err(|error| tally.blame(error))?;
+    // With retries, Lance would overwrite the table of a creator who finished first.
+    let mut commit = CommitBuilder::new(uri.as_str()).with_max_retries(0);
+    if let Some(session) = params.session.clone() {
+        commit = commit.with_session(session);
+    }
+    match commit.execute(transaction).await {
+        Err(_) if handle.open().await.is_ok() => Err(Error::new(Fault::TableExists, uri)),
+        committed => Ok(committed?.version_id()),
+    }
 }
 
 /// Which rows an arm of a merge applies to.
@@ -110,7 +126,7 @@ impl Merge {
         if let Some(timeout) = self.timeout {
             merge.retry_timeout(timeout);
         }
-        let (tally, batches) = Tally::watch(rows);
+        let (tally, batches) = Tally::watch(rows)?;
         let merged = merge.try_build()?.execute(batches);
         let merged = tokio::time::timeout(self.timeout.unwrap_or(Duration::MAX), merged).await;
         let (dataset, stats) = merged

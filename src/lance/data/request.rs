@@ -105,7 +105,7 @@ impl DataCall {
         work: impl FnOnce(Dataset) -> F + Send + 'static,
     ) -> Result<T> {
         let (services, table) = self.table(Action::Write).await?;
-        Ok(DataTable::new(&services.engine, &table.location).run(revision, work).await?)
+        Ok(DataTable::new(&services.engine, &table.location).change(revision, work).await?)
     }
 }
 

@@ -7,7 +7,7 @@ use lance::dataset::WriteMode;
 use serde_json::{Value, json};
 
 use super::fields::Fields;
-use super::request::{ArrowCall, DataCall, branch_head};
+use super::request::{ArrowCall, DataCall, Dialect, branch_head};
 use crate::auth::Action;
 use crate::catalog::{self, Kind, NewTable, Properties, Table};
 use crate::clock;
@@ -127,11 +127,12 @@ fn when(fields: &mut Fields, arm: &str) -> Result<When> {
 pub(super) async fn update(mut call: DataCall) -> Result<Json<Value>> {
     let (filter, values) = (call.fields.take("predicate")?, call.fields.require_some("updates")?);
     call.fields.allow_unset("properties")?;
+    let count_name = match call.dialect {
+        Dialect::Spec => "updated_rows",
+        Dialect::LanceDb => "rows_updated",
+    };
     let written = call.change(|dataset| write::update(dataset, filter, values)).await?;
-    // The spec has the first name, and LanceDB the second.
-    Ok(Json(
-        json!({ "version": written.version, "updated_rows": written.rows, "rows_updated": written.rows }),
-    ))
+    Ok(Json(json!({ "version": written.version, count_name: written.rows })))
 }
 
 pub(super) async fn delete(mut call: DataCall) -> Result<Json<Value>> {
