@@ -55,7 +55,7 @@ REFUSALS = {
         ("update", {"updates": [["id", "'many'"]]}, "many"),
         ("update", {"updates": [["id", "10 / (id - 5)"]]}, "zero"),
         ("create_index", {"column": "id", "index_type": "HASH"}, "BTree"),
-        ("create_index", {"column": "id", "index_type": "FTS"}, "string"),
+        ("create_index", {"column": "id", "index_type": "FTS"}, "Utf8"),
         ("create_index", {"column": "id", "index_type": "LABEL_LIST"}, "list"),
         ("create_index", {"column": "text", "index_type": "FTS", "language": "Elvish"}, "Elvish"),
         (

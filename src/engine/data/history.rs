@@ -97,9 +97,7 @@ pub(crate) async fn create_branch(dataset: Dataset, name: String) -> Result<()> 
         branch_name: Some(name.clone()),
     };
     let uri = parent.find_branch(Some(&name))?.uri;
-    let commit = CommitBuilder::new(uri.as_str())
-        .with_session(dataset.session())
-        .with_exact_storage_format(dataset.manifest().data_storage_format.lance_file_format());
+    let commit = CommitBuilder::new(uri.as_str()).with_session(dataset.session());
     if let Err(error) = commit.execute(Transaction::new(version, clone, None)).await {
         return Err(if has_files(&dataset, &name).await { exists() } else { error.into() });
     }
