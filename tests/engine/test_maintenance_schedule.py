@@ -40,14 +40,20 @@ def test_eight_small_fragments_are_compacted_and_seven_are_not(start):
     assert version_numbers(mini, table)[0] == 1
 
 
-def test_a_large_fragment_is_rewritten_only_on_request(start):
+def test_a_large_fragment_and_its_index_are_rewritten_only_on_request(start):
     mini = start(BUCKET, SOON)
-    large = {"id": list(range(100_000))}
-    table = write(mini, declare(mini, "t"), large)
-    table = write(mini, table.uri, {"id": [-1] * 8}, mode="append", max_rows_per_file=1)
+    table = write(mini, declare(mini, "t"), {"id": list(range(100_000))})
+    table.create_scalar_index("id", "BTREE")
+    (large_segment,) = table.describe_indices()[0].segments
+    table.insert({"id": [-1] * 8}, max_rows_per_file=1)
     eventually(lambda: history(mini, "ml/t"))
-    assert [it.count_rows() for it in latest(mini, table).get_fragments()] == [100_000, 8]
+
+    table = latest(mini, table)
+    assert [it.count_rows() for it in table.get_fragments()] == [100_000, 8]
+    assert large_segment.uuid in [it.uuid for it in table.describe_indices()[0].segments]
+    assert unindexed_rows(table) == {"id_idx": 0}
     assert "fragments 2 -> 1" in maintain(mini)
+    assert latest(mini, table).count_rows("id < 5") == 13
 
 
 def test_an_index_built_on_an_empty_table_takes_in_later_rows(start):

@@ -5,12 +5,13 @@ use lance::index::{DatasetIndexExt, DatasetIndexInternalExt};
 use lance_index::optimize::OptimizeOptions;
 use lance_table::format::IndexMetadata;
 
-use super::counted;
 use super::run::is_lost_race;
+use super::{SMALL_FRAGMENT_ROWS, counted};
 
 /// New rows join the last segments of an index until those cover this many. Rewriting a larger one
-/// for a few rows costs more than searching one segment more.
-const FULL_SEGMENT_ROWS: usize = 1 << 20;
+/// for a few rows costs more than searching one segment more. An automatic run stops much sooner,
+/// because every rewrite stays on disk until a cleanup.
+const FULL_SEGMENT_ROWS: u64 = 1 << 20;
 /// With this many segments, all are merged.
 const MAX_SEGMENTS: usize = 16;
 const NEWER_INDEX: &str = "this server's Lance cannot read this kind or version of index, nor \
@@ -19,11 +20,13 @@ const NEWER_INDEX: &str = "this server's Lance cannot read this kind or version 
 pub(super) async fn run(
     dataset: &mut Dataset,
     name: &str,
+    automatic: bool,
     dry_run: bool,
 ) -> lance::Result<Option<String>> {
     let segments = dataset.load_indices_by_name(name).await?;
     let (behind, version) = (unindexed_rows(dataset, name).await?, dataset.manifest().version);
-    let is_open = |segment: &&IndexMetadata| covered_rows(dataset, segment) < FULL_SEGMENT_ROWS;
+    let full = if automatic { SMALL_FRAGMENT_ROWS } else { FULL_SEGMENT_ROWS };
+    let is_open = |segment: &&IndexMetadata| covered_rows(dataset, segment) < full;
     let to_merge = match segments.len() {
         // Lance hides the indices that it cannot read.
         0 => return Err(lance::Error::not_supported(NEWER_INDEX)),
@@ -69,8 +72,8 @@ async fn unindexed_rows(dataset: &Dataset, name: &str) -> lance::Result<usize> {
     Ok(fragments.iter().map(|fragment| fragment.num_rows().unwrap_or(1)).sum())
 }
 
-fn covered_rows(dataset: &Dataset, segment: &IndexMetadata) -> usize {
+fn covered_rows(dataset: &Dataset, segment: &IndexMetadata) -> u64 {
     let covers = |id: u64| segment.fragment_bitmap.as_ref().is_none_or(|it| it.contains(id as u32));
     let covered = dataset.fragments().iter().filter(|fragment| covers(fragment.id));
-    covered.filter_map(|fragment| fragment.physical_rows).sum()
+    covered.filter_map(|fragment| fragment.physical_rows).map(|rows| rows as u64).sum()
 }

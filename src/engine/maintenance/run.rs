@@ -236,7 +236,7 @@ impl Run {
                 return Err(lance::Error::not_supported(reason));
             }
             match step {
-                Step::Reindex(name) => reindex::run(&mut dataset, &name, dry_run).await,
+                Step::Reindex(name) => reindex::run(&mut dataset, &name, automatic, dry_run).await,
                 Step::Compact => compact::run(&mut dataset, automatic, dry_run).await,
                 Step::Cleanup(versions) => {
                     table.scope.allow_cleanup();
