@@ -84,9 +84,9 @@ impl Gate {
 
     pub(super) fn what_logs_in(&self) -> &'static str {
         match (self.services.auth.is_open(), &self.services.settings.admin_password) {
-            (true, _) => "the server's -admin.user and -admin.password",
+            (true, _) => "the server's admin user and password",
             (false, None) => "an admin identity's access key and secret key",
-            (false, Some(_)) => "-admin.user and -admin.password, or an admin identity's keys",
+            (false, Some(_)) => "the admin user and password, or an admin identity's keys",
         }
     }
 

@@ -88,7 +88,7 @@ fn how_to_start(visit: &Visit, buckets: &[Bucket]) -> Markup {
     match first(Format::Lance).or(first(Format::Iceberg)) {
         Some((format, bucket)) => html! {
             div.stack {
-                p.muted { "Write a first table into " (*bucket.name) " from Python, then reload this page." }
+                p.muted { "Write a first table into " code { (*bucket.name) } " from Python, then reload this page." }
                 (snippets::starting(visit, format, &bucket.name))
             }
         },

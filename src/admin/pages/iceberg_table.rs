@@ -67,7 +67,7 @@ fn snapshots(metadata: &Metadata, table: &Table, skipped: Option<u64>) -> Markup
     while let Some(id) = ancestor {
         ancestor = parents.remove(&id).flatten();
     }
-    let point = |it: &&Snapshot| Some((it.snapshot_id.to_string(), it.exact_rows()?));
+    let point = |it: &&Snapshot| Some((format!("snapshot {}", it.snapshot_id), it.exact_rows()?));
     let points = shown.iter().filter(|it| !parents.contains_key(&it.snapshot_id)).filter_map(point);
 
     let rows = html! {

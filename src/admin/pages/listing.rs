@@ -55,7 +55,7 @@ pub(in crate::admin) async fn namespace(visit: Visit, Input(query): Input<Query>
         let properties = lookup::properties(catalog, &id)?;
         let name = id.levels().next_back().unwrap_or(&id.bucket);
         let actions = html! {
-            (html::search("/namespace", &[("id", &query.id)], &query.q, "Search namespaces and tables"))
+            (html::search("/namespace", &[("id", &query.id)], &query.q, "Search in here"))
             a.button href=(html::files_url(&id.bucket, &id.dir())) { "Files" }
             a.button.danger href=(url_of("/namespace/drop", &id)) { "Drop" }
         };

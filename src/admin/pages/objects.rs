@@ -32,7 +32,7 @@ pub(in crate::admin) async fn page(visit: Visit, Input(query): Input<Query>) -> 
 
 fn render(visit: &Visit, Query { bucket, prefix, q, after }: &Query) -> Page {
     let bucket: BucketName = bucket.parse().map_err(Error::invalid)?;
-    let format = visit.services.catalog.bucket(&bucket)?.format;
+    visit.services.store.require_bucket(&bucket)?;
     if prefix.len() + q.len() > crate::store::MAX_KEY_BYTES {
         return Err(Error::invalid("a prefix, like a key, has at most 1024 bytes"));
     }
@@ -70,7 +70,7 @@ fn render(visit: &Visit, Query { bucket, prefix, q, after }: &Query) -> Page {
     let place = [("bucket", &*bucket), ("prefix", prefix)];
     let search = html::search("/objects", &place, q, "Names that begin with");
     let main = html! {
-        (html::heading(&trail, &title, html::format_badge(format), search))
+        (html::heading(&trail, &title, html! {}, search))
         div #objects {
             (html::table(&["Name", "#Size", "#Modified", "#"], rows, "No objects here."))
             (html::pager("/objects", &[place[0], place[1], ("q", q)], ("after", after), listing.next_after()))

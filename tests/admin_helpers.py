@@ -1,0 +1,88 @@
+"""A headless browser for the admin's pages, and tables to look at."""
+
+import shutil
+
+import lance
+import pyarrow as pa
+import pytest
+from clients import namespace
+from lance_namespace import CreateNamespaceRequest
+from playwright.sync_api import sync_playwright
+from pyiceberg.catalog import load_catalog
+
+QUIET = [
+    "--disable-gpu",
+    "--disable-quic",
+    "--no-first-run",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+]
+
+
+@pytest.fixture(scope="module")
+def browser():
+    path = next(filter(None, map(shutil.which, ["chromium", "chromium-browser"])), None)
+    assert path, "these tests need chromium on PATH"
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path, args=QUIET)
+
+
+@pytest.fixture
+def page(browser):
+    """Fails the test if a script fails, or a page tries what its security policy forbids."""
+    faults = []
+    with browser.new_context(permissions=["clipboard-read", "clipboard-write"]) as context:
+        page = context.new_page()
+        page.set_default_timeout(60_000)
+        page.on("pageerror", faults.append)
+        page.on("console", lambda it: "Security Policy" in it.text and faults.append(it.text))
+        yield page
+    assert not faults
+
+
+def follow(page, text):
+    """Clicks the link or button with exactly this text, and waits for the next page."""
+    with page.expect_navigation():
+        page.locator("a, button").get_by_text(text, exact=True).first.click()
+
+
+def cells(page, section):
+    """The text of a table's body, row by row."""
+    read = "rows => rows.map(row => [...row.cells].map(cell => cell.textContent))"
+    return page.locator(f"#{section} tbody tr").evaluate_all(read)
+
+
+def tiles(page):
+    read = "tiles => tiles.map(tile => [...tile.children].map(part => part.textContent))"
+    return dict(page.locator(".tile").evaluate_all(read))
+
+
+def vectors(start, stop):
+    ids = range(start, stop)
+    return pa.table(
+        {"id": ids, "vector": pa.array([[i, 1] for i in ids], pa.list_(pa.float32(), 2))}
+    )
+
+
+def write_lance(mini, path, rows, keys=None, **options):
+    """Creates the table `bucket/namespace/name`, and its namespaces."""
+    catalog, id = namespace(mini, keys=keys), path.split("/")
+    for depth in range(2, len(id)):
+        catalog.create_namespace(CreateNamespaceRequest(id=id[:depth], mode="ExistOk"))
+    return lance.write_dataset(rows, namespace_client=catalog, table_id=id, **options)
+
+
+def iceberg(mini, keys=None, warehouse="warehouse"):
+    login = {"credential": ":".join(keys)} if keys else {}
+    return load_catalog("mini", uri=mini.url("iceberg"), warehouse=warehouse, **login)
+
+
+def write_iceberg(mini, id, rows, keys=None, **options):
+    catalog = iceberg(mini, keys)
+    for depth in range(1, len(id)):
+        catalog.create_namespace_if_not_exists(id[:depth])
+    table = catalog.create_table(id, rows.schema, **options)
+    table.append(rows)
+    return table
