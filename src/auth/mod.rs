@@ -19,7 +19,7 @@ pub(crate) use glob::matches as wildcard_matches;
 pub(crate) use grant::{Action, Denied, Grant};
 pub(crate) use policy::Policy;
 pub(crate) use secret::Secret;
-pub(crate) use temporary::{Keys, MAX_LIFETIME};
+pub(crate) use temporary::MAX_LIFETIME;
 
 use crate::catalog::{self, Catalog};
 use grant::Identity;

@@ -16,6 +16,7 @@ pub(crate) struct Paging<'a> {
     pub(crate) limit: usize,
 }
 
+#[cfg(any(test, feature = "engine"))]
 impl Paging<'_> {
     pub(crate) const ALL: Self = Self { after: "", limit: usize::MAX };
 }

@@ -94,6 +94,7 @@ impl Store {
 
     /// Has `observer` called with every key that is written, deleted or found changed on disk. It
     /// runs under the commit lock, so it must be quick and must not call the store.
+    #[cfg(feature = "engine")]
     pub(crate) fn observe(&self, observer: impl Fn(&BucketName, &str) + Send + Sync + 'static) {
         let first = self.0.observer.set(Box::new(observer)).is_ok();
         debug_assert!(first, "the store takes one observer");
