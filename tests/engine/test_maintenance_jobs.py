@@ -5,7 +5,9 @@ import shutil
 
 import lance
 import pyarrow as pa
-from clients import duck, identities_flag, keys_for, snippets
+import pytest
+from clients import duck, identities_flag, keys_for, lance_db, snippets
+from lancedb.index import FTS
 from maintenance_helpers import (
     BUCKET,
     append,
@@ -108,6 +110,35 @@ def test_stable_row_ids_stay_the_same(mini):
     assert "-> 1 unindexed rows 2 -> 0" in maintain(mini)
     assert latest(mini, table).to_table(with_row_id=True).sort_by("id") == before
     assert nearest(latest(mini, table), 101) == [101]
+
+
+@pytest.mark.parametrize("file_format", ["2.0", "2.1", "2.2"])
+def test_blobs_survive_compaction_and_cleanup(mini, file_format):
+    blobs = [b"small", b"m" * 100_000, b"L" * 6_000_000]
+    if file_format == "2.2":
+        field, column = lance.blob_field("blob"), lance.blob_array(blobs)
+    else:
+        field = pa.field("blob", pa.large_binary(), metadata={"lance-encoding:blob": "true"})
+        column = pa.array(blobs, field.type)
+    data, location = pa.table([column], schema=pa.schema([field])), declare(mini, "t")
+    table = write(mini, location, data, max_rows_per_file=1, data_storage_version=file_format)
+    assert "fragments 3 -> 1" in maintain(mini)
+    for number in range(5):
+        latest(mini, table).update_config({"filler": str(number)})
+    assert "cleanup done" in maintain(mini, "-retain=0s")
+    assert [it.read() for it in latest(mini, table).take_blobs("blob", indices=[0, 1, 2])] == blobs
+
+
+def test_a_lancedb_table_stays_usable_through_its_open_handle(mini):
+    table = lance_db(mini).create_table("t", rows(0, 20), namespace_path=["vectors"])
+    table.create_index("text", config=FTS())
+    for number in range(20, 28):
+        table.add(rows(number, number + 1))
+    assert "fragments 9 -> 1 unindexed rows 8 -> 0" in maintain(mini, "-retain=0s")
+    table.add(rows(28, 29))
+    table.delete("id = 3")
+    assert table.count_rows() == 28
+    assert [row["id"] for row in table.search("word25").to_list()] == [25]
 
 
 def test_index_segments_are_merged_so_that_their_fragments_can_be(mini):

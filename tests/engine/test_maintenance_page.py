@@ -1,22 +1,13 @@
 """Sample rows and the maintenance panel, in a browser."""
-
-import shutil
+# ruff: noqa: F811
 
 import pyarrow as pa
-import pytest
 import requests
+from admin_helpers import browser, page  # noqa: F401
 from maintenance_helpers import declare, fragment_count, fragmented, replace, rows, write
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 expect.set_options(timeout=60_000)
-
-
-@pytest.fixture(scope="module")
-def page():
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        yield browser.new_page()
-        browser.close()
 
 
 def visit(page, mini, name):

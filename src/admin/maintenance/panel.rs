@@ -20,14 +20,17 @@ pub(super) fn controls(visit: &Visit, table: &Table) -> Markup {
         div.row {
             button.primary { "Maintain now" }
             label {
-                "and remove versions replaced longer ago than "
-                input name="retain" size="8" placeholder="168h" autocomplete="off";
+                "Optionally, remove versions replaced longer ago than "
+                input name="retain" size="8" placeholder="e.g. 168h" autocomplete="off";
             }
         }
     };
+    let policy = visit.services.settings.maintenance;
     html! {
-        (card(html! { p.muted { (visit.services.settings.maintenance) } (form(visit, PATH, fields)) }))
-        div data-load=(url_of(PATH, &table.id)) { p.card.muted { "Loading…" } }
+        div.stack {
+            (card(html! { p.muted { (policy) } (form(visit, PATH, fields)) }))
+            div.stack data-load=(url_of(PATH, &table.id)) { p.card.muted { "Loading…" } }
+        }
     }
 }
 
