@@ -126,6 +126,12 @@ impl Target {
         Ok(self.catalog().table(&self.grant, action, Kind::LanceTable, &self.table_id()?)?)
     }
 
+    /// Like [`Target::table`], but needs no other thread. `None` if only that one can tell.
+    pub(super) fn recorded_table(&self, action: Action) -> Result<Option<Table>> {
+        let Ok(id) = self.table_id() else { return Ok(None) };
+        Ok(self.catalog().recorded_table(&self.grant, action, Kind::LanceTable, &id)?)
+    }
+
     /// Whether `id` is the namespace of the base URL, which counts as existing once its bucket does.
     pub(super) fn is_scope(&self, id: &NamespaceId) -> bool {
         id.parts() == self.scope && self.services.store.has_bucket(&id.bucket).unwrap_or(false)
@@ -155,16 +161,7 @@ impl<T: DeserializeOwned> FromRequest<Arc<Services>> for Call<T> {
         let (mut parts, body) = request.into_parts();
         let body = read_body(body, MAX_BODY_BYTES).await?;
         let target = Target::from_request_parts(&mut parts, services).await?;
-        let mut fields = match body.trim_ascii() {
-            b"" | b"null" => Map::new(),
-            json => serde_json::from_slice(json).map_err(|error| {
-                Error::invalid(format!(
-                    "the body must be a JSON object, and goes wrong at line {} column {}",
-                    error.line(),
-                    error.column()
-                ))
-            })?,
-        };
+        let mut fields: Map<String, Value> = parse_object(&body)?;
         // The body's `identity` repeats the caller's keys, which must not end up in an error.
         fields.retain(|name, value| !value.is_null() && name != "identity");
         check_body_id(&target, fields.remove("id"))?;
@@ -182,7 +179,21 @@ impl<T: DeserializeOwned> FromRequest<Arc<Services>> for Call<T> {
     }
 }
 
-fn query_of(parts: &Parts) -> form_urlencoded::Parse<'_> {
+/// The error leaves out serde's own message, which could quote the keys in a body's `identity`.
+pub(super) fn parse_object<T: DeserializeOwned + Default>(body: &[u8]) -> Result<T> {
+    match body.trim_ascii() {
+        b"" | b"null" => Ok(T::default()),
+        json => serde_json::from_slice(json).map_err(|error| {
+            Error::invalid(format!(
+                "the body must be a JSON object, and goes wrong at line {} column {}",
+                error.line(),
+                error.column()
+            ))
+        }),
+    }
+}
+
+pub(super) fn query_of(parts: &Parts) -> form_urlencoded::Parse<'_> {
     form_urlencoded::parse(parts.uri.query().unwrap_or_default().as_bytes())
 }
 
@@ -201,7 +212,7 @@ pub(super) fn split(elements: &[impl AsRef<str>], delimiter: &str) -> Vec<String
     parts.filter(|part| !part.is_empty()).map(str::to_owned).collect()
 }
 
-fn check_body_id(target: &Target, id: Option<Value>) -> Result<()> {
+pub(super) fn check_body_id(target: &Target, id: Option<Value>) -> Result<()> {
     let id: Vec<String> = id
         .map_or(Ok(Vec::new()), serde_json::from_value)
         .map_err(|_| Error::invalid("id must be a list of strings"))?;

@@ -32,7 +32,6 @@ pub(super) enum Code {
     Internal = 18,
     InvalidTableState = 19,
     SchemaMismatch = 20,
-    Throttled = 21,
     BranchNotFound = 22,
     BranchAlreadyExists = 23,
 }
@@ -57,7 +56,6 @@ impl Code {
             | Self::ConcurrentModification
             | Self::InvalidTableState => StatusCode::CONFLICT,
             Self::InvalidInput | Self::SchemaMismatch => StatusCode::BAD_REQUEST,
-            Self::Throttled => StatusCode::TOO_MANY_REQUESTS,
             Self::PermissionDenied => StatusCode::FORBIDDEN,
             Self::Unauthenticated => StatusCode::UNAUTHORIZED,
             Self::Internal => StatusCode::INTERNAL_SERVER_ERROR,

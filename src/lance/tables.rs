@@ -143,10 +143,7 @@ pub(super) async fn describe(
     // Every open and every refresh of keys is a plain describe, which needs no other thread.
     if !wants_details
         && !request.check_declared
-        && let Ok(id) =
-            crate::catalog::TableId::from_parts(&[&target.scope[..], &target.id].concat())
-        && let Some(table) =
-            target.catalog().recorded_table(&target.grant, Action::Read, KIND, &id)?
+        && let Some(table) = target.recorded_table(Action::Read)?
     {
         return Ok(Json(describe(&target, table)));
     }

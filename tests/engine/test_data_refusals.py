@@ -3,6 +3,7 @@
 import random
 import struct
 
+import lance
 import pyarrow as pa
 import pytest
 from clients import eventually, namespace
@@ -174,6 +175,16 @@ def test_an_expression_reaches_no_file_and_no_other_table(mini, ns, tmp_path):
                 ("add_columns", {"new_columns": [{"name": "a", "expression": sql}]}),
             ]:
                 assert refusal(post(mini, T, operation, json=body))[0] == "INVALID_INPUT", body
+
+
+def test_a_blob_cannot_point_at_a_file_or_another_table(mini, ns, tmp_path):
+    file = tmp_path / "note"
+    file.write_text("text")
+    for uri in [file.as_uri(), f"s3://vectors/{keys_under(mini)[0]}"]:
+        blobs = pa.table({"b": lance.blob_array([uri])}, pa.schema([lance.blob_field("b")]))
+        assert (
+            refusal(post(mini, ["vectors", "u"], "create", data=ipc(blobs)))[0] == "INVALID_INPUT"
+        )
 
 
 def test_rows_of_another_schema(mini, ns):

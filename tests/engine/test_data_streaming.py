@@ -44,6 +44,14 @@ def test_more_passes_through_than_the_server_holds(mini):
     assert post(mini, T, "drop").ok
 
 
+def test_a_merge_is_refused_once_it_is_too_large_to_hold(mini):
+    row = pa.table({"id": [1], "bytes": [bytes(8 * MIB)]})
+    ns = create(mini, row.slice(0, 0))
+    body = ipc(pa.concat_tables([row] * 65), compression="zstd")
+    reply = post(mini, T, "merge_insert?on=id&when_not_matched_insert_all=true", data=body).json()
+    assert (reply["code"], "512 MiB" in reply["error"], dataset(ns).version) == (13, True, 1)
+
+
 def test_a_client_that_leaves_in_mid_upload_commits_nothing(mini):
     ns = create(mini, sample(0, 1))
     files, body = keys_under(mini), ipc(sample(), 50)

@@ -31,6 +31,21 @@ pub(crate) struct Rows {
     pub(crate) batches: BoxStream<'static, Result<RecordBatch>>,
 }
 
+impl Rows {
+    /// For a reader that keeps them all: the rows fail with `refusal` once they exceed `bytes`.
+    pub(crate) fn at_most(self, bytes: usize, refusal: String) -> Self {
+        let mut total = 0;
+        let batches = self.batches.map(move |batch| {
+            let batch = batch?;
+            for column in batch.columns() {
+                total += column.to_data().get_slice_memory_size()?;
+            }
+            if total > bytes { Err(Error::invalid(&refusal)) } else { Ok(batch) }
+        });
+        Self { batches: batches.boxed(), ..self }
+    }
+}
+
 /// What creating a table does about one that has been written already.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum IfWritten {

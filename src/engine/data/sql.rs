@@ -77,3 +77,33 @@ fn longest_chain(tokens: &[Token]) -> usize {
     }
     outer.iter().chain([&level]).map(depth).sum()
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::testing::seeded;
+
+    proptest! {
+        #![proptest_config(seeded(64))]
+
+        #[test]
+        fn a_list_may_be_long_but_a_chain_may_not(count in 1..3000usize, brackets in 0..5usize) {
+            let within = |inner: String| "(".repeat(brackets) + &inner + &")".repeat(brackets);
+            let list = within(format!("a IN ({})", vec!["-1"; count].join(", ")));
+            prop_assert!(checked(&list).is_ok());
+            let chain = within(vec!["a"; count].join(" + "));
+            let tokens = 2 * count - 1 + brackets;
+            prop_assert_eq!(checked(&chain).is_ok(), tokens <= MAX_CHAINED_TOKENS);
+        }
+
+        #[test]
+        fn what_is_in_a_string_is_only_text(text in "[a-z ();,'=-]{0,40}") {
+            let literal = format!("a = '{} range(1)'", text.replace('\'', "''"));
+            prop_assert!(checked(&literal).is_ok());
+            let followed = format!("{literal} b = 1");
+            prop_assert!(checked(&followed).is_err());
+        }
+    }
+}

@@ -19,6 +19,9 @@ use parking_lot::Mutex;
 use super::{Error, Fault, Result, Rows, columns, sql};
 use crate::engine::TableHandle;
 
+/// Lance joins the new rows to the table in memory.
+const MAX_MERGED_MIB: usize = 512;
+
 pub(crate) struct Written {
     pub(crate) version: u64,
     pub(crate) rows: u64,
@@ -126,7 +129,8 @@ impl Merge {
         if let Some(timeout) = self.timeout {
             merge.retry_timeout(timeout);
         }
-        let (tally, batches) = Tally::watch(rows)?;
+        let refusal = format!("one merge takes {MAX_MERGED_MIB} MiB of rows; merge them in parts");
+        let (tally, batches) = Tally::watch(rows.at_most(MAX_MERGED_MIB << 20, refusal))?;
         let merged = merge.try_build()?.execute(batches);
         let merged = tokio::time::timeout(self.timeout.unwrap_or(Duration::MAX), merged).await;
         let (dataset, stats) = merged

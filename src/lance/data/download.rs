@@ -13,7 +13,7 @@ use crate::engine::data::{Error, Result, Rows};
 
 /// This much is gathered before the reply begins, so that most failures still get their error code.
 const CHUNK_BYTES: usize = 1 << 20;
-const MAX_GATHERED_BYTES: usize = 256 << 20;
+const MAX_GATHERED_MIB: usize = 256;
 
 #[derive(Clone, Copy)]
 pub(super) enum Framing {
@@ -101,19 +101,12 @@ fn has_dictionary(schema: &Schema) -> bool {
 }
 
 /// An Arrow file allows a column one dictionary, and each batch that Lance reads has its own.
-async fn in_one_batch(mut rows: Rows) -> Result<Rows> {
-    let (mut batches, mut bytes) = (Vec::new(), 0);
-    while let Some(batch) = rows.batches.try_next().await? {
-        bytes += batch.get_array_memory_size();
-        if bytes > MAX_GATHERED_BYTES {
-            return Err(Error::invalid(format!(
-                "a result with a dictionary column must fit in {} MiB; page through it with k and \
-                 offset, or leave that column out",
-                MAX_GATHERED_BYTES >> 20
-            )));
-        }
-        batches.push(batch);
-    }
-    let whole = concat_batches(&rows.schema, &batches)?;
-    Ok(Rows { batches: stream::iter([Ok(whole)]).boxed(), ..rows })
+async fn in_one_batch(rows: Rows) -> Result<Rows> {
+    let refusal = format!(
+        "a result with a dictionary column must fit in {MAX_GATHERED_MIB} MiB; page through it \
+         with k and offset, or leave that column out"
+    );
+    let Rows { schema, batches } = rows.at_most(MAX_GATHERED_MIB << 20, refusal);
+    let whole = concat_batches(&schema, &batches.try_collect::<Vec<_>>().await?)?;
+    Ok(Rows { schema, batches: stream::iter([Ok(whole)]).boxed() })
 }

@@ -8,6 +8,8 @@ mod indices;
 mod lancedb;
 mod query;
 mod request;
+#[cfg(test)]
+mod tests;
 mod text_query;
 mod upload;
 mod write;

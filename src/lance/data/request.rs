@@ -11,11 +11,11 @@ use percent_encoding::percent_decode_str;
 use super::fields::Fields;
 use super::upload::Upload;
 use crate::auth::Action;
-use crate::catalog::{Kind, Table};
+use crate::catalog::Table;
 use crate::engine::data::history::Revision;
 use crate::engine::data::{self, DataTable};
 use crate::front::read_body;
-use crate::lance::call::{Target, split};
+use crate::lance::call::{Target, check_body_id, parse_object, query_of};
 use crate::lance::error::{Error, Result};
 use crate::services::Services;
 
@@ -49,18 +49,11 @@ impl DataCall {
             let name = name.replace('+', " ");
             fields.add_text("index_name", &percent_decode_str(&name).decode_utf8_lossy());
         }
-        for (name, text) in form_urlencoded::parse(parts.uri.query().unwrap_or_default().as_bytes())
-        {
+        for (name, text) in query_of(parts) {
             fields.add_text(&name, &text);
         }
         ["identity", "context", "delimiter"].into_iter().for_each(|name| fields.discard(name));
-        let id = split(&fields.take::<Vec<String>>("id")?.unwrap_or_default(), &target.delimiter);
-        if !id.is_empty() && id != target.id {
-            return Err(Error::invalid(format!(
-                "the body's id {id:?} differs from the route's {:?}; send one id",
-                target.id
-            )));
-        }
+        check_body_id(&target, fields.take("id")?)?;
         let dialect = parts.extensions.get().copied().unwrap_or(Dialect::Spec);
         Ok(Self { target, dialect, fields })
     }
@@ -70,12 +63,7 @@ impl DataCall {
         let Self { target, fields, .. } = self;
         fields.finish()?;
         let services = Arc::clone(&target.services);
-        // This spares a query the trip to a blocking thread.
-        if let Ok(id) =
-            crate::catalog::TableId::from_parts(&[&target.scope[..], &target.id].concat())
-            && let Some(table) =
-                services.catalog.recorded_table(&target.grant, action, Kind::LanceTable, &id)?
-        {
+        if let Some(table) = target.recorded_table(action)? {
             return Ok((services, table));
         }
         Ok((services, target.run(move |target| target.table(action)).await?))
@@ -132,16 +120,7 @@ impl FromRequest<Arc<Services>> for ArrowCall {
 }
 
 pub(super) async fn json_object(body: Body) -> Result<Fields> {
-    match read_body(body, MAX_JSON_BYTES).await?.trim_ascii() {
-        b"" | b"null" => Ok(Fields::default()),
-        // Without serde's own message, which could quote the keys in a body's `identity`.
-        json => serde_json::from_slice(json).map_err(|error| {
-            let (line, column) = (error.line(), error.column());
-            Error::invalid(format!(
-                "the body is not a JSON object; see line {line} column {column}"
-            ))
-        }),
-    }
+    parse_object(&read_body(body, MAX_JSON_BYTES).await?)
 }
 
 pub(super) fn revision(fields: &mut Fields) -> Result<Revision> {
