@@ -10,7 +10,7 @@ from unittest import mock
 import pytest
 import requests
 from botocore import UNSIGNED
-from botocore.auth import S3SigV4Auth
+from botocore.auth import S3SigV4Auth, S3SigV4QueryAuth
 from botocore.awsrequest import AWSRequest
 from botocore.credentials import Credentials
 from clients import REGION, aws, identities_flag, keys_for, refused, run_mini, snippets
@@ -137,6 +137,22 @@ def test_the_manuals_config_gives_the_rights_that_it_shows(start, tmp_path):
     ]:
         with refused("AccessDenied"):
             call()
+
+
+@pytest.mark.parametrize("spell", [str.lower, str.title])
+def test_the_headers_in_a_link_count_in_any_case(secured, spell):
+    s3 = aws(secured, keys=keys_for("admin"))
+    s3.put_object(Bucket="files", Key="source", Body=b"copied")
+
+    def put_by_link(name, value):
+        url = f"{secured.url('s3')}/files/k"
+        request = AWSRequest("PUT", url, params={spell(name): value})
+        S3SigV4QueryAuth(Credentials(*keys_for("admin")), "s3", REGION).add_auth(request)
+        return requests.put(request.url).status_code
+
+    assert put_by_link("x-amz-copy-source", "files/source") == 200
+    assert put_by_link("x-amz-server-side-encryption", "AES256") == 501
+    assert s3.get_object(Bucket="files", Key="k")["Body"].read() == b"copied"
 
 
 def test_a_presigned_link_allows_only_what_was_signed(secured):

@@ -35,6 +35,21 @@ const DEFAULT_ONLY_HEADERS: [(&str, &str); 3] = [
     ("x-amz-object-ownership", "BucketOwnerEnforced"),
 ];
 
+/// The parts of a link that the front has dealt with, of SigV4 and then of SigV2.
+const SIGNATURE_PARAMETERS: [&str; 11] = [
+    "x-amz-algorithm",
+    "x-amz-content-sha256",
+    "x-amz-credential",
+    "x-amz-date",
+    "x-amz-expires",
+    "x-amz-security-token",
+    "x-amz-signature",
+    "x-amz-signedheaders",
+    "awsaccesskeyid",
+    "expires",
+    "signature",
+];
+
 /// What the door has to do for a request before and after s3s.
 #[derive(PartialEq)]
 pub(super) enum Shape {
@@ -91,15 +106,7 @@ fn rewrite_target(parts: &mut Parts, host_bucket: Option<String>) -> S3Result<()
         let (name, value) = form_urlencoded::parse(pair.as_bytes()).next().unwrap_or_default();
         let lower = name.to_ascii_lowercase();
         // SDKs put the checksum of an empty body in a link to upload, and S3 ignores it.
-        let is_dropped = name.starts_with("X-Amz-")
-            && !lower.starts_with(METADATA_PREFIX)
-            && lower != "x-amz-acl"
-            || lower.contains("checksum")
-            || matches!(
-                &*name,
-                "Signature" | "AWSAccessKeyId" | "Expires" | "x-amz-security-token"
-            );
-        if is_dropped {
+        if SIGNATURE_PARAMETERS.contains(&&*lower) || lower.contains("checksum") {
             continue;
         }
         if !lower.starts_with("x-amz-") && !matches!(&*lower, "content-type" | "content-md5") {
