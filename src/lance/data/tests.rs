@@ -46,6 +46,19 @@ fn read(bytes: &[u8], frame_bytes: usize) -> Result<Vec<RecordBatch>> {
     runtime.block_on(async { upload.rows().await?.batches.try_collect().await })
 }
 
+#[test]
+fn an_lz4_buffer_that_understates_its_size_is_refused_before_arrow_expands_it() {
+    let batch = batch_of(&[0; 12_345]);
+    let options = IpcWriteOptions::default().try_with_compression(Some(CompressionType::LZ4_FRAME));
+    let mut writer =
+        StreamWriter::try_new_with_options(Vec::new(), &batch.schema(), options.unwrap()).unwrap();
+    writer.write(&batch).unwrap();
+    let mut bytes = writer.into_inner().unwrap();
+    let declared = bytes.windows(8).position(|it| it == (12_345_i64 * 8).to_le_bytes()).unwrap();
+    bytes[declared..declared + 8].copy_from_slice(&8_i64.to_le_bytes());
+    assert!(read(&bytes, 512).unwrap_err().to_string().contains("an LZ4 buffer does not expand"));
+}
+
 proptest! {
     #![proptest_config(seeded(256))]
 

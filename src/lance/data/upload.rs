@@ -2,17 +2,19 @@
 //!
 //! Arrow's decoder believes the sizes that a stream declares, so each message is measured here first.
 
+use std::io::{self, Read};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use arrow::array::RecordBatch;
 use arrow::buffer::{Buffer, MutableBuffer};
 use arrow::ipc::reader::StreamDecoder;
-use arrow::ipc::{Message, root_as_message};
+use arrow::ipc::{CompressionType, Message, root_as_message};
 use axum::body::Body;
 use bytes::{Buf, Bytes};
 use futures::{StreamExt, stream};
 use http_body::Body as _;
 use http_body_util::BodyExt;
+use lz4_flex::frame::FrameDecoder;
 use tokio::runtime::Handle;
 use tokio::time::timeout;
 
@@ -74,7 +76,7 @@ impl Upload {
             let message = root_as_message(&header).map_err(|_| malformed("a header is damaged"))?;
             let length = usize::try_from(message.bodyLength()).unwrap_or(usize::MAX);
             let body = self.read(within_limit(length)?).await?;
-            let decoded = within_limit(decoded_size(&message, &body)?)?;
+            let decoded = decoded_size(&message, &body)?;
             if message.header_as_dictionary_batch().is_some_and(|it| it.isDelta()) {
                 self.delta_dictionary_bytes = within_limit(self.delta_dictionary_bytes + decoded)?;
             }
@@ -151,22 +153,38 @@ impl Drop for Upload {
     }
 }
 
-/// The size of a message's buffers once they are decompressed.
+/// The size of a message's buffers once they are decompressed, if that is within the limit.
 fn decoded_size(message: &Message<'_>, body: &[u8]) -> Result<usize> {
     let dictionary = || message.header_as_dictionary_batch()?.data();
     let Some(batch) = message.header_as_record_batch().or_else(dictionary) else { return Ok(0) };
-    let size_of = |buffer: &arrow::ipc::Buffer| {
-        let start = usize::try_from(buffer.offset()).ok()?;
-        let bytes = body.get(start..)?.get(..usize::try_from(buffer.length()).ok()?)?;
-        if batch.compression().is_none() || bytes.is_empty() {
-            return Some(bytes.len());
-        }
+    let codec = batch.compression().map(|it| it.codec());
+    let mut total = 0_usize;
+    for buffer in batch.buffers().into_iter().flatten() {
+        let bytes = bytes_of(buffer, body);
+        let bytes = bytes.ok_or_else(|| malformed("a buffer lies outside its message"))?;
         // A compressed buffer begins with its full size, or with -1 if it was left as it is.
-        Some(usize::try_from(i64::from_le_bytes(*bytes.first_chunk()?)).unwrap_or(bytes.len()))
-    };
-    let mut sizes = batch.buffers().into_iter().flatten().map(size_of);
-    let total = sizes.try_fold(0, |total: usize, size| Some(total.saturating_add(size?)));
-    total.ok_or_else(|| malformed("a buffer lies outside its message"))
+        let compressed = codec.and(bytes.split_first_chunk()).and_then(|(size, rest)| {
+            Some((usize::try_from(i64::from_le_bytes(*size)).ok()?, rest))
+        });
+        total = within_limit(total.saturating_add(compressed.map_or(bytes.len(), |it| it.0)))?;
+        if let (Some(CompressionType::LZ4_FRAME), Some((size @ 1.., frame))) = (codec, compressed) {
+            check_lz4(frame, size as u64)?;
+        }
+    }
+    Ok(total)
+}
+
+fn bytes_of<'body>(buffer: &arrow::ipc::Buffer, body: &'body [u8]) -> Option<&'body [u8]> {
+    let start = usize::try_from(buffer.offset()).ok()?;
+    body.get(start..)?.get(..usize::try_from(buffer.length()).ok()?)
+}
+
+/// Arrow would expand the whole frame in memory, up to 255 times, before it compares the sizes.
+fn check_lz4(frame: &[u8], declared: u64) -> Result<()> {
+    match io::copy(&mut FrameDecoder::new(frame).take(declared + 1), &mut io::sink()) {
+        Ok(size) if size == declared => Ok(()),
+        _ => Err(malformed("an LZ4 buffer does not expand to the size that it declares")),
+    }
 }
 
 fn within_limit(bytes: usize) -> Result<usize> {
