@@ -43,7 +43,7 @@ class Server:
 
     def __init__(self, name: str, binary: str) -> None:
         self.name, self.binary = name, binary
-        self.scratch = tempfile.TemporaryDirectory(prefix=f"peerbench-{name}-")
+        self.scratch = tempfile.TemporaryDirectory(prefix=f"bench-{name}-")
         self.home = Path(self.scratch.name)
         (self.home / "data").mkdir()
         self.port, self.catalog_port, *self.spare = free_ports(7)
