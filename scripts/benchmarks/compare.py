@@ -17,8 +17,8 @@ from functools import partial
 from pathlib import Path
 
 import growth
-from client import Failure
 from measure import Metrics
+from s3_client import Failure
 from servers import MINIS, STORES, Server
 from workloads import catalog, lance_table, large, listing, put, ranged, read, start
 

@@ -7,8 +7,8 @@ import time
 from contextlib import ExitStack, closing
 from functools import partial
 
-from client import HOST, KEY_ID, MIB, SECRET, SMALL, Client, Failure, Reply, ok, sign
 from measure import Metrics, timed, wrk
+from s3_client import HOST, KEY_ID, MIB, SECRET, SMALL, Client, Failure, Reply, ok, sign
 from servers import Server
 
 API_KEY = {"x-api-key": f"{KEY_ID}:{SECRET}"}

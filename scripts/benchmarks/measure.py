@@ -5,7 +5,7 @@ import subprocess
 import time
 from collections.abc import Callable, Iterable
 
-from client import CAP, HOST, Failure, Fields
+from s3_client import CAP, HOST, Failure, Fields
 from servers import Server
 
 Metrics = dict[str, float]  # "name unit" -> value; higher is better when the unit ends in /s

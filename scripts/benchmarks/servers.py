@@ -13,7 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from pathlib import Path
 
-from client import CAP, HOST, KEY_ID, REGION, SECRET, SMALL, Client, Failure, ok
+from s3_client import CAP, HOST, KEY_ID, REGION, SECRET, SMALL, Client, Failure, ok
 
 MINIS = ("mini", "mini-fsync")
 STORES = ("mini", "weed", "minio", "s3s-fs")

@@ -7,8 +7,21 @@ import time
 from contextlib import closing
 from functools import cache, partial
 
-from client import CAP, HOST, KEY_ID, MIB, REGION, SECRET, SMALL, Client, Failure, Fields, ok, sign
 from measure import Metrics, timed, wrk
+from s3_client import (
+    CAP,
+    HOST,
+    KEY_ID,
+    MIB,
+    REGION,
+    SECRET,
+    SMALL,
+    Client,
+    Failure,
+    Fields,
+    ok,
+    sign,
+)
 from servers import Server
 
 
