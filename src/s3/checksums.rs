@@ -5,6 +5,7 @@ use http::{HeaderMap, HeaderValue};
 use s3s::dto::ChecksumType;
 use s3s::{S3Result, s3_error};
 
+use super::set_header;
 use crate::front::header;
 use crate::store::{Algorithm, Checksum};
 
@@ -110,6 +111,11 @@ impl Expected {
             _ => Ok(()),
         }
     }
+}
+
+pub(super) fn add_headers(headers: &mut HeaderMap, checksum: Checksum, composite: bool) {
+    set_header(headers, &format!("{HEADER_PREFIX}{}", checksum.algorithm.name()), checksum.value);
+    set_header(headers, "x-amz-checksum-type", type_name(composite));
 }
 
 pub(super) fn type_name(composite: bool) -> &'static str {

@@ -7,7 +7,7 @@ use axum::body::Body;
 use axum::response::Response;
 use futures::TryStreamExt;
 use http::request::Parts;
-use http::{HeaderMap, HeaderName, HeaderValue, Method};
+use http::{HeaderMap, HeaderValue, Method};
 use http_body::Frame;
 use http_body_util::StreamBody;
 use s3s::dto::{self, ETag, GetObjectInput, GetObjectOutput, HeadObjectInput, HeadObjectOutput};
@@ -17,6 +17,7 @@ use s3s::{S3Error, S3ErrorCode, S3Request, S3Response, S3Result, s3_error};
 use super::call::{Call, Need};
 use super::checksums::{self, with_checksum};
 use super::conditions::{self, Outcome};
+use super::set_header;
 use crate::front::header;
 use crate::store::{self, Checksum, Object, ObjectInfo, PartInfo};
 
@@ -107,10 +108,10 @@ async fn open(
     let object = call.store().fetch(&call.may(Need::GET, bucket, key)?, key).await?;
     let info = &object.info;
     let mut headers = HeaderMap::with_capacity(10);
-    set(&mut headers, "etag", format!("\"{}\"", info.etag));
+    set_header(&mut headers, "etag", format!("\"{}\"", info.etag));
     let mut modified = Vec::new();
     if Timestamp::from(info.modified()).format(TimestampFormat::HttpDate, &mut modified).is_ok() {
-        set(&mut headers, "last-modified", modified);
+        set_header(&mut headers, "last-modified", modified);
     }
     match conditions::for_read(&call.headers, "", info) {
         Outcome::Proceed => {}
@@ -123,14 +124,14 @@ async fn open(
     headers.insert("content-type", HeaderValue::from_static("binary/octet-stream"));
     headers.insert("content-length", (range.end - range.start).into());
     if is_partial {
-        set(
+        set_header(
             &mut headers,
             "content-range",
             format!("bytes {}-{}/{}", range.start, range.end - 1, info.size()),
         );
     }
     for (name, value) in &info.attributes.headers {
-        set(&mut headers, name, value.chars().map(|c| c as u8).collect::<Vec<_>>());
+        set_header(&mut headers, name, value.chars().map(|c| c as u8).collect::<Vec<_>>());
     }
     if let Some(count) = parts_count {
         headers.insert("x-amz-mp-parts-count", count.into());
@@ -141,8 +142,7 @@ async fn open(
     if let Some((checksum, whole)) =
         checksum.filter(|_| wants_checksum).zip(info.attributes.checksum.as_ref())
     {
-        set(&mut headers, &format!("x-amz-checksum-{}", checksum.algorithm.name()), checksum.value);
-        set(&mut headers, "x-amz-checksum-type", checksums::type_name(whole.is_composite()));
+        checksums::add_headers(&mut headers, checksum, whole.is_composite());
     }
     Ok((object, range, headers))
 }
@@ -162,7 +162,7 @@ fn select(call: &Call, info: &ObjectInfo, part_number: Option<i32>) -> S3Result<
                 Some(range) => Ok(Selection { range, is_partial: true, checksum: None, ..whole }),
                 None => {
                     let mut headers = HeaderMap::new();
-                    set(&mut headers, "content-range", format!("bytes */{}", info.size()));
+                    set_header(&mut headers, "content-range", format!("bytes */{}", info.size()));
                     let error = s3_error!(
                         InvalidRange,
                         "the range lies outside the object's {} bytes",
@@ -249,13 +249,6 @@ pub(super) async fn get_object_attributes(
         e_tag: wants("ETag").then_some(ETag::Strong(info.etag)),
         ..GetObjectAttributesOutput::default()
     })
-}
-
-/// Leaves out what cannot be a header, which nothing that arrived as one is.
-fn set(headers: &mut HeaderMap, name: &str, value: impl TryInto<HeaderValue>) {
-    if let (Ok(name), Ok(value)) = (HeaderName::try_from(name), value.try_into()) {
-        headers.insert(name, value);
-    }
 }
 
 fn with_headers(mut error: S3Error, headers: HeaderMap) -> S3Error {

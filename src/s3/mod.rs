@@ -24,7 +24,7 @@ use std::sync::Arc;
 use axum::body::Body;
 use axum::response::Response;
 use http::request::Parts;
-use http::{HeaderValue, Request, StatusCode, header};
+use http::{HeaderMap, HeaderName, HeaderValue, Request, StatusCode, header};
 use s3s::service::{S3Service, S3ServiceBuilder};
 use s3s::{S3Result, s3_error};
 use tokio::sync::Mutex;
@@ -73,10 +73,15 @@ impl Door {
                 let result = get::plain(&call, &parts, &bucket, &key).await;
                 payload.finish_with(result.unwrap_or_else(error::response)).await
             }
+            Ok(Shape::PlainWrite { bucket, key }) => {
+                // Boxed, so that a plain read does not carry the room for it.
+                let put = Box::pin(put::plain(call, &parts.headers, &mut payload, &bucket, key));
+                let result = put.await;
+                payload.finish_with(result.unwrap_or_else(error::response)).await
+            }
             Ok(shape) => {
                 let payload = Arc::new(Mutex::new(payload));
                 call.payload = Some(Arc::clone(&payload));
-                // Boxed, so that a plain read does not carry the room for it.
                 let result = Box::pin(self.dispatch(parts, call, shape)).await;
                 payload.lock().await.finish_with(result.unwrap_or_else(error::response)).await
             }
@@ -125,4 +130,11 @@ fn mend_xml(document: &[u8], shape: &Shape) -> Option<String> {
 /// The bucket of a path-style request, not yet checked.
 pub(crate) fn bucket_in_path(parts: &Parts) -> &str {
     parts.uri.path().split('/').nth(1).unwrap_or_default()
+}
+
+/// Leaves out what cannot be a header, which nothing that arrived as one is.
+fn set_header(headers: &mut HeaderMap, name: &str, value: impl TryInto<HeaderValue>) {
+    if let (Ok(name), Ok(value)) = (HeaderName::try_from(name), value.try_into()) {
+        headers.insert(name, value);
+    }
 }

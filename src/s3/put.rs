@@ -2,40 +2,44 @@
 
 use std::sync::Arc;
 
-use s3s::dto::{ETag, PutObjectInput, PutObjectOutput};
-use s3s::{S3Request, S3Result, s3_error};
+use axum::response::Response;
+use http::HeaderMap;
+use s3s::{S3Result, s3_error};
 
 use super::call::{Call, Need};
-use super::checksums::{self, Expected, with_checksum};
+use super::checksums::{self, Expected};
 use super::intake::{Received, Verified};
+use super::payload::Payload;
 use super::screen::{CONTENT_HEADERS, METADATA_PREFIX};
-use super::{conditions, tagging};
+use super::{conditions, set_header, tagging};
 use crate::store::{Attributes, BucketName, ObjectInfo};
 
 /// S3's limits on user metadata, and on all of an object's headers.
 const MAX_METADATA_BYTES: usize = 2 << 10;
 const MAX_HEADER_BYTES: usize = 8 << 10;
 
-pub(super) async fn put_object(
-    call: Arc<Call>,
-    request: S3Request<PutObjectInput>,
-) -> S3Result<PutObjectOutput> {
-    let PutObjectInput { bucket, key, tagging, .. } = request.input;
-    let attributes = attributes(&call, &bucket, &key, tagging.as_deref())?;
-    let bucket = call.may(Need::PUT, &bucket, &key)?;
+/// Answered without s3s, which would parse some forty options for nothing.
+pub(super) async fn plain(
+    call: Call,
+    headers: &HeaderMap,
+    payload: &mut Payload,
+    bucket: &str,
+    key: String,
+) -> S3Result<Response> {
+    let tagging = headers.get("x-amz-tagging").map(|it| String::from_utf8_lossy(it.as_bytes()));
+    let attributes = attributes(&call, bucket, &key, tagging.as_deref())?;
+    let bucket = call.may(Need::PUT, bucket, &key)?;
     call.store().require_bucket(&bucket)?;
-    let expected = Expected::from_headers(&request.headers)?;
-    let received =
-        Received::from_payload(call.store(), None, &mut *call.payload().await?, expected).await?;
+    let expected = Expected::from_headers(headers)?;
+    let received = Received::from_payload(call.store(), None, payload, expected).await?;
+    let info = commit(&Arc::new(call), bucket, key, received, attributes).await?;
 
-    let ObjectInfo { etag, attributes: Attributes { checksum, .. }, .. } =
-        commit(&call, bucket, key, received, attributes).await?;
-    let output = PutObjectOutput {
-        e_tag: Some(ETag::Strong(etag)),
-        checksum_type: checksums::type_of(checksum.as_ref()),
-        ..PutObjectOutput::default()
-    };
-    Ok(with_checksum!(output, &checksum))
+    let mut response = Response::default();
+    set_header(response.headers_mut(), "etag", format!("\"{}\"", info.etag));
+    if let Some(checksum) = info.attributes.checksum {
+        checksums::add_headers(response.headers_mut(), checksum, false);
+    }
+    Ok(response)
 }
 
 pub(super) async fn commit(

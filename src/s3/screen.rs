@@ -58,7 +58,12 @@ pub(super) enum Shape {
         bucket: String,
         key: String,
     },
-    /// The body is an object's or a part's bytes, which the operation reads itself.
+    /// PUT of an object's bytes.
+    PlainWrite {
+        bucket: String,
+        key: String,
+    },
+    /// A part, whose bytes the operation reads itself, or a copy.
     Upload,
     Attributes,
     /// Any body is an XML document.
@@ -157,6 +162,9 @@ fn shape_of(parts: &Parts, bucket: &str, key: String) -> S3Result<Shape> {
     match (&parts.method, !key.is_empty(), names.as_slice()) {
         (&Method::GET | &Method::HEAD, true, []) => {
             Ok(Shape::PlainRead { bucket: bucket.to_owned(), key })
+        }
+        (&Method::PUT, true, []) if !parts.headers.contains_key("x-amz-copy-source") => {
+            Ok(Shape::PlainWrite { bucket: bucket.to_owned(), key })
         }
         (&Method::GET, true, ["attributes"]) => Ok(Shape::Attributes),
         (&Method::PUT, true, [] | ["partNumber", "uploadId"]) => Ok(Shape::Upload),

@@ -1,9 +1,10 @@
-//! The operations that are implemented. s3s answers every other one with `NotImplemented`.
+//! The operations that go through s3s: all that are implemented but PutObject. It answers every
+//! other one with `NotImplemented`.
 
 use s3s::{S3, S3Request, S3Response, S3Result, dto};
 
 use super::call::Call;
-use super::{buckets, copy, delete, get, list, multipart, put, tagging};
+use super::{buckets, copy, delete, get, list, multipart, tagging};
 
 pub(super) struct Operations;
 
@@ -114,13 +115,6 @@ impl S3 for Operations {
         mut request: S3Request<dto::GetObjectAttributesInput>,
     ) -> Reply<dto::GetObjectAttributesOutput> {
         get::get_object_attributes(Call::of(&mut request)?, request).await.map(S3Response::new)
-    }
-
-    async fn put_object(
-        &self,
-        mut request: S3Request<dto::PutObjectInput>,
-    ) -> Reply<dto::PutObjectOutput> {
-        put::put_object(Call::of(&mut request)?, request).await.map(S3Response::new)
     }
 
     async fn copy_object(
