@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
+use fast_md5::Md5;
 use futures::future::{BoxFuture, FutureExt, join};
 use http::Method;
 use http::request::Parts;
-use md5::{Digest, Md5};
 use s3s::{S3Error, S3Result, s3_error};
 
 use super::checksums::Expected;
@@ -112,7 +112,7 @@ impl Intake {
         let (to_hash, to_write) =
             (Arc::clone(&self.previous_batch), Arc::clone(&self.previous_batch));
         let hashing = blocking(move || {
-            md5.update(&*to_hash);
+            md5.update(&to_hash);
             md5
         });
         let writing = blocking(move || {
@@ -181,11 +181,32 @@ pub(super) async fn read_document(payload: &mut Payload, parts: &Parts) -> S3Res
         expected.add_trailers(payload.trailers())?;
         let mut hasher = expected.algorithm.map(Hasher::new);
         hasher.iter_mut().for_each(|hasher| hasher.update(&document));
-        expected.verify(&Md5::digest(&document), hasher.map(Hasher::finish).as_ref())?;
+        expected.verify(&fast_md5::digest(&document), hasher.map(Hasher::finish).as_ref())?;
     }
     Ok(document.into())
 }
 
 fn too_large() -> S3Error {
     s3_error!(EntityTooLarge, "one request can write at most 5 GiB; use a multipart upload")
+}
+
+#[cfg(test)]
+mod tests {
+    use md5::Digest;
+    use proptest::collection::vec;
+    use proptest::prelude::*;
+
+    proptest! {
+        #![proptest_config(crate::testing::seeded(256))]
+
+        /// It is assembly, and different on each architecture.
+        #[test]
+        fn our_md5_agrees_with_another_however_a_body_is_split(
+            pieces in vec(vec(any::<u8>(), 0..300), 0..6),
+        ) {
+            let mut ours = super::Md5::new();
+            pieces.iter().for_each(|piece| ours.update(piece));
+            prop_assert_eq!(&ours.finalize()[..], &md5::Md5::digest(pieces.concat())[..]);
+        }
+    }
 }

@@ -8,7 +8,6 @@ use std::io::ErrorKind;
 use std::time::Duration;
 
 use bytes::Bytes;
-use md5::{Digest, Md5};
 use rusqlite::Connection;
 
 use super::error::Context;
@@ -111,7 +110,7 @@ impl Store {
     ) -> Result<ObjectInfo> {
         let mut staged = self.stage()?;
         staged.write(body)?;
-        let etag = hex::encode(Md5::digest(body));
+        let etag = hex::encode(fast_md5::digest(body));
         self.commit(bucket, key, staged, Some(etag), Attributes::default(), precondition)
     }
 

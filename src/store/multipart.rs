@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{ErrorKind, Read, Seek, SeekFrom};
 use std::path::PathBuf;
 
-use md5::{Digest, Md5};
+use fast_md5::Md5;
 
 use super::commit::release_in_background;
 use super::error::Context;
@@ -225,6 +225,6 @@ fn check_totals(
 
 fn multipart_etag(parts: &[ChosenPart]) -> String {
     let mut md5 = Md5::new();
-    parts.iter().for_each(|part| md5.update(hex::decode(&part.etag).unwrap_or_default()));
+    parts.iter().for_each(|part| md5.update(&hex::decode(&part.etag).unwrap_or_default()));
     format!("{}-{}", hex::encode(md5.finalize()), parts.len())
 }
