@@ -96,6 +96,16 @@ impl Database {
     }
 }
 
+/// On a writer that syncs each change, leaves these to be synced with the next one.
+pub(crate) fn without_sync(
+    writer: &Connection,
+    change: impl FnOnce() -> rusqlite::Result<()>,
+) -> rusqlite::Result<()> {
+    writer.pragma_update(None, "synchronous", "NORMAL")?;
+    let changed = change();
+    writer.pragma_update(None, "synchronous", "FULL").and(changed)
+}
+
 fn connect(path: &Path) -> rusqlite::Result<Connection> {
     // `unix-excl` keeps the WAL index on the heap. A `-shm` file needs a shared memory map, which
     // Docker Desktop's mounts do not provide reliably.

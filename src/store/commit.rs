@@ -15,6 +15,7 @@ use super::object::Fingerprint;
 use super::place::Destination;
 use super::{Attributes, BucketName, Error, MAX_KEY_BYTES, ObjectInfo, Result, Staged, Store};
 use super::{index, uploads};
+use crate::db::without_sync;
 use crate::task::blocking;
 
 /// Freeing a larger file's blocks takes long enough to be kept out of the lock and the reply.
@@ -166,9 +167,12 @@ impl Store {
             };
         self.changed(bucket, key);
 
-        let promoted = index::set(db, bucket, key, &info).and_then(|()| {
+        let promote = || {
+            index::set(db, bucket, key, &info)?;
             current.map_or(Ok(()), |old| uploads::forget_parts_of(db, &old, Some(&info)))
-        });
+        };
+        // A power loss that takes this takes all later writes too, which leaves the pending row.
+        let promoted = if self.0.fsync { without_sync(db, promote) } else { promote() };
         if let Err(error) = promoted {
             // The rename was the commit, so the write stands. The next read or listing repairs its row.
             tracing::warn!("cannot index {:?}: {error}", path());
