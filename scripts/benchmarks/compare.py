@@ -1,6 +1,7 @@
 """Measures mini and its peers on the same workloads, interleaved, on 127.0.0.1.
 
-nginx checks no signature and hashes nothing, so it is a ceiling and never counts as a peer.
+Two are shown but never count as peers: nginx, which checks no signature and hashes nothing, and
+s3s-fs, whose conditional PUT is not atomic.
 An unexpected status fails the cell; the exit status is 1 if a cell of mini's failed.
 """
 
@@ -19,10 +20,11 @@ from pathlib import Path
 import growth
 from measure import Metrics
 from s3_client import Failure
-from servers import MINIS, STORES, Server
+from servers import STORES, Server
 from workloads import catalog, lance_table, large, listing, put, ranged, read, start
 
 FILES = (*STORES, "nginx")
+PEERS = ("weed", "minio", "rest-adapter")
 WORKLOADS: dict[str, tuple[Callable[[Server, int], Metrics], tuple[str, ...]]] = {
     "start": (start, STORES),
     "get": (partial(read, "GET"), FILES),
@@ -62,7 +64,7 @@ def table(samples: dict[str, dict[str, list[float]]], names: list[str]) -> Itera
         mid = {n: statistics.median(values) for n, values in runs.items()}
         noise = {n: (max(runs[n]) - min(runs[n])) / (2 * m or 1) for n, m in mid.items()}
         cells = {n: f"{m:,.{0 if m >= 100 else 2}f} ±{noise[n]:.0%}" for n, m in mid.items()}
-        peers, ratio = [m for n, m in mid.items() if n not in (*MINIS, "nginx")], "-"
+        peers, ratio = [m for n, m in mid.items() if n in PEERS], "-"
         if peers and (mine := mid.get("mini")):
             ratio = (
                 f"{mine / (max(peers) or 1) if metric.endswith('/s') else min(peers) / mine:.2f}x"
