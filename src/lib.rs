@@ -8,10 +8,12 @@ mod auth;
 mod catalog;
 mod cli;
 mod clock;
+mod control;
 mod data_dir;
 mod db;
 #[cfg(feature = "engine")]
 mod engine;
+mod fail;
 mod front;
 #[cfg(feature = "iceberg")]
 mod iceberg;

@@ -1,6 +1,7 @@
 import os
 
 import pytest
+from control import Control
 from mini_fixture import Mini, mini  # noqa: F401
 
 # No client may find keys, settings or a network beyond the server that its test started.
@@ -32,3 +33,8 @@ def start(tmp_path_factory):
     for server in servers:
         server.stop()
         assert "panicked" not in server.log.read_text()
+
+
+@pytest.fixture
+def control(tmp_path_factory):
+    return Control(tmp_path_factory.mktemp("control"))

@@ -14,10 +14,10 @@ use s3s::{S3Request, S3Result, s3_error};
 use super::call::{Call, Need};
 use super::checksums::{self, Expected, with_checksum};
 use super::conditions::{self, Outcome};
-use super::intake::{Intake, Received};
+use super::intake::{Destination, Intake, Received};
 use super::{multipart, put, screen};
 use crate::clock;
-use crate::store::{self, Algorithm, Object, Upload};
+use crate::store::{self, Algorithm, Object};
 
 pub(super) async fn copy_object(
     call: Arc<Call>,
@@ -51,7 +51,8 @@ pub(super) async fn copy_object(
 
     let algorithm = algorithm.or(source.info.attributes.checksum.as_ref().map(|it| it.algorithm));
     let whole = 0..source.info.size();
-    let received = read(&call, None, source, whole, algorithm).await?;
+    let destination = Destination::Object(bucket.clone(), input.key.clone());
+    let received = read(&call, destination, source, whole, algorithm).await?;
     let info = put::commit(&call, bucket, input.key, received, attributes).await?;
     let result = dto::CopyObjectResult {
         last_modified: Some(info.modified().into()),
@@ -88,9 +89,9 @@ pub(super) async fn upload_part_copy(
             ));
         }
     };
+    let destination = Destination::Part(upload.clone().into(), number);
     let received =
-        read(&call, Some((&upload, number)), source, range, upload.checksum.map(|it| it.algorithm))
-            .await?;
+        read(&call, destination, source, range, upload.checksum.map(|it| it.algorithm)).await?;
     let part = multipart::store_part(&call, upload, number, received).await?;
     let result = dto::CopyPartResult {
         e_tag: Some(ETag::Strong(part.etag)),
@@ -125,14 +126,15 @@ async fn open_source(call: &Call, source: &CopySource) -> S3Result<Object> {
 
 async fn read(
     call: &Call,
-    part: Option<(&Upload, u32)>,
+    destination: Destination,
     source: Object,
     range: Range<u64>,
     algorithm: Option<Algorithm>,
 ) -> S3Result<Received> {
     let mut expected = Expected::default();
     expected.algorithm = algorithm;
-    let mut intake = Intake::new(call.store(), part, Some(range.end - range.start), &expected)?;
+    let mut intake =
+        Intake::new(call.store(), destination, Some(range.end - range.start), &expected)?;
     let mut chunks = pin!(source.into_stream(range));
     while let Some(chunk) = chunks.try_next().await? {
         intake.push(&chunk).await?;

@@ -11,7 +11,7 @@ use s3s::{S3Error, S3Result, s3_error};
 
 use super::checksums::Expected;
 use super::payload::Payload;
-use crate::store::{self, Checksum, Hasher, Staged, Store, Upload};
+use crate::store::{self, BucketName, Checksum, Hasher, Staged, Store, Upload};
 use crate::task::blocking;
 
 /// S3's limit on one PUT, part or copy.
@@ -22,23 +22,30 @@ const MAX_DOCUMENT_BYTES: usize = 8 << 20;
 const BATCH_BYTES: usize = 1 << 20;
 const SMALL_BYTES: usize = 64 << 10;
 
+/// What a body is to become.
+pub(super) enum Destination {
+    Object(BucketName, String),
+    /// With the part's number.
+    Part(Box<Upload>, u32),
+}
+
 /// Everything but MD5, which is slow enough to get a thread to itself.
 struct Writer {
     store: Store,
-    /// The upload, number and length, if the body is a part.
-    part: Option<(Upload, u32, Option<u64>)>,
+    destination: Destination,
+    length: Option<u64>,
     staged: Option<Staged>,
     checksum: Option<Hasher>,
 }
 
 impl Writer {
     fn write(mut self, batch: &[u8]) -> store::Result<(Self, Staged)> {
-        let mut staged = match (self.staged.take(), &self.part) {
+        let mut staged = match (self.staged.take(), &self.destination) {
             (Some(staged), _) => staged,
-            (None, Some((upload, number, length))) => {
-                self.store.stage_part(upload, *number, *length)?
+            (None, Destination::Part(upload, number)) => {
+                self.store.stage_part(upload, *number, self.length)?
             }
-            (None, None) => self.store.stage()?,
+            (None, Destination::Object(bucket, key)) => self.store.stage(bucket, key)?,
         };
         staged.write(batch)?;
         self.checksum.iter_mut().for_each(|hasher| hasher.update(batch));
@@ -73,7 +80,7 @@ pub(super) struct Verified {
 impl Intake {
     pub(super) fn new(
         store: &Store,
-        part: Option<(&Upload, u32)>,
+        destination: Destination,
         length: Option<u64>,
         expected: &Expected,
     ) -> S3Result<Self> {
@@ -82,7 +89,8 @@ impl Intake {
         }
         let writer = Writer {
             store: store.clone(),
-            part: part.map(|(upload, number)| (upload.clone(), number, length)),
+            destination,
+            length,
             staged: None,
             checksum: expected.algorithm.map(Hasher::new),
         };
@@ -133,11 +141,11 @@ impl Intake {
 impl Received {
     pub(super) async fn from_payload(
         store: &Store,
-        part: Option<(&Upload, u32)>,
+        destination: Destination,
         payload: &mut Payload,
         mut expected: Expected,
     ) -> S3Result<Self> {
-        let mut intake = Intake::new(store, part, payload.declared_length(), &expected)?;
+        let mut intake = Intake::new(store, destination, payload.declared_length(), &expected)?;
         while let Some(bytes) = payload.next().await? {
             intake.push(&bytes).await?;
         }

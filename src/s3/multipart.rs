@@ -9,7 +9,7 @@ use s3s::{S3Request, S3Result, s3_error};
 use super::buckets::owner;
 use super::call::{Call, Need};
 use super::checksums::{self, Expected, with_checksum};
-use super::intake::{Received, Verified};
+use super::intake::{Destination, Received, Verified};
 use super::list::Scope;
 use super::{conditions, put};
 use crate::clock;
@@ -88,7 +88,7 @@ pub(super) async fn upload_part(
     }
     let received = Received::from_payload(
         call.store(),
-        Some((&upload, number)),
+        Destination::Part(upload.clone().into(), number),
         &mut *call.payload().await?,
         expected,
     )

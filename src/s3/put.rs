@@ -8,7 +8,7 @@ use s3s::{S3Result, s3_error};
 
 use super::call::{Call, Need};
 use super::checksums::{self, Expected};
-use super::intake::{Received, Verified};
+use super::intake::{Destination, Received, Verified};
 use super::payload::Payload;
 use super::screen::{CONTENT_HEADERS, METADATA_PREFIX};
 use super::{conditions, set_header, tagging};
@@ -31,7 +31,8 @@ pub(super) async fn plain(
     let bucket = call.may(Need::PUT, bucket, &key)?;
     call.store().require_bucket(&bucket)?;
     let expected = Expected::from_headers(headers)?;
-    let received = Received::from_payload(call.store(), None, payload, expected).await?;
+    let destination = Destination::Object(bucket.clone(), key.clone());
+    let received = Received::from_payload(call.store(), destination, payload, expected).await?;
     let info = commit(&Arc::new(call), bucket, key, received, attributes).await?;
 
     let mut response = Response::default();

@@ -80,7 +80,7 @@ impl Store {
     ) -> Result<Staged> {
         let Some(slot) = bytes.and_then(|bytes| self.0.assemblies.claim(&upload.id, number, bytes))
         else {
-            return self.stage();
+            return self.stage_in_data_dir();
         };
         let path = self.parts_dir(&upload.id).join(FILE_NAME);
         let open = || {
@@ -90,7 +90,7 @@ impl Store {
         match open() {
             Ok(file) => Ok(Staged::in_slot(file, slot)),
             // The upload has just ended, or the file cannot grow that far.
-            Err(_) => self.stage(),
+            Err(_) => self.stage_in_data_dir(),
         }
     }
 

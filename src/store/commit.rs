@@ -109,7 +109,7 @@ impl Store {
         body: &Bytes,
         precondition: &Precondition,
     ) -> Result<ObjectInfo> {
-        let mut staged = self.stage()?;
+        let mut staged = self.stage(bucket, key)?;
         staged.write(body)?;
         let etag = hex::encode(fast_md5::digest(body));
         self.commit(bucket, key, staged, Some(etag), Attributes::default(), precondition)

@@ -103,7 +103,7 @@ impl Store {
         if linked.is_some() {
             pieces.retain(|piece| !is_shared(piece.path));
         }
-        let mut staged = linked.map_or_else(|| self.stage(), Ok)?;
+        let mut staged = linked.map_or_else(|| self.stage_in_data_dir(), Ok)?;
         pieces.iter().try_for_each(|piece| piece.copy_into(&mut staged))?;
         staged.file.set_len(size).context("finish", "the joined file")?;
         Ok(staged)

@@ -10,7 +10,7 @@ use tempfile::TempPath;
 use super::assembly::Slot;
 use super::error::Context;
 use super::object::Fingerprint;
-use super::{Error, Result, Store};
+use super::{BucketName, Error, Result, Store};
 use crate::clock;
 
 const NAME: &str = "a staged file";
@@ -71,7 +71,13 @@ impl Staged {
 }
 
 impl Store {
-    pub(crate) fn stage(&self) -> Result<Staged> {
+    /// Where to write the next version of an object.
+    pub(crate) fn stage(&self, _bucket: &BucketName, _key: &str) -> Result<Staged> {
+        self.stage_in_data_dir()
+    }
+
+    pub(super) fn stage_in_data_dir(&self) -> Result<Staged> {
+        crate::fail::point("stage.create").context("create", NAME)?;
         // tempfile's own mode, 0600, would hide a container's files from its host.
         let file = tempfile::Builder::new()
             .permissions(Permissions::from_mode(0o666))

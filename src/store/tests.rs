@@ -218,7 +218,7 @@ fn a_crash_around_the_rename_leaves_the_old_or_the_new_object_with_its_own_row()
     for renamed in [false, true] {
         let it = Fixture::new();
         it.put("k", b"old");
-        let mut staged = it.store.stage().unwrap();
+        let mut staged = it.store.stage(&it.bucket, "k").unwrap();
         staged.write(b"new").unwrap();
         let mut version =
             it.store.new_version(staged, Some("new-etag".into()), Attributes::default()).unwrap();

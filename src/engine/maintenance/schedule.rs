@@ -13,7 +13,7 @@ use crate::task::blocking;
 
 pub(super) async fn for_ever(maintenance: Arc<Maintenance>, quiet: Duration) {
     // Nothing can come due sooner, and a short-lived server is spared the look at every table.
-    tokio::time::sleep(quiet).await;
+    crate::clock::sleep(quiet).await;
     let this = Arc::clone(&maintenance);
     if let Err(error) = blocking(move || list_every_table(&this)).await {
         tracing::warn!("cannot list the tables to maintain: {error}");

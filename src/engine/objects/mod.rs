@@ -94,7 +94,7 @@ impl ObjectStore for TableObjects {
         refuse_attributes(&options.attributes)?;
         let (this, key) = (self.clone(), self.scope.key(path)?);
         blocking(move || {
-            let mut staged = this.scope.store.stage().map_err(failure)?;
+            let mut staged = this.scope.stage(&key)?;
             payload.iter().try_for_each(|bytes| staged.write(bytes)).map_err(failure)?;
             this.commit(&key, staged, options.mode)
         })
@@ -107,8 +107,8 @@ impl ObjectStore for TableObjects {
         options: PutMultipartOptions,
     ) -> Result<Box<dyn MultipartUpload>> {
         refuse_attributes(&options.attributes)?;
-        let (key, store) = (self.scope.key(path)?, self.scope.store.clone());
-        let staged = blocking(move || store.stage()).await.map_err(failure)?;
+        let (key, scope) = (self.scope.key(path)?, Arc::clone(&self.scope));
+        let (staged, key) = blocking(move || scope.stage(&key).map(|it| (it, key))).await?;
         Ok(Box::new(Upload::new(self.clone(), key, staged)))
     }
 
@@ -173,7 +173,7 @@ impl ObjectStore for TableObjects {
             CopyMode::Create => PutMode::Create,
         };
         blocking(move || {
-            let mut staged = this.scope.store.stage().map_err(failure)?;
+            let mut staged = this.scope.stage(&key)?;
             chunks(0..source.info.size())
                 .try_for_each(|chunk| staged.write(&source.read(chunk)?))
                 .map_err(failure)?;

@@ -72,6 +72,10 @@ impl Scope {
         Err(refusal(&key, format!("the server reads only the table's own files, in {location}")))
     }
 
+    pub(super) fn stage(&self, key: &str) -> Result<Staged> {
+        self.store.stage(&self.location.bucket, key).map_err(failure)
+    }
+
     pub(super) fn commit(
         &self,
         key: &str,
