@@ -1,0 +1,97 @@
+"""What a release stored opens whole in every later one."""
+
+import json
+
+import lance
+import pytest
+from clients import aws, namespace
+from data_dirs import ARCHIVES, part, survey, unpack
+from iceberg_clients import iceberg, ids_in
+from iceberg_clients import rows as iceberg_rows
+from lance_helpers import ML, declare, fails, read, register, rows, write
+from mini_fixture import Mini
+
+RELEASES = ["5d12968"]
+
+
+@pytest.fixture(params=RELEASES)
+def opened(request, tmp_path):
+    """A server on that release's directory, and what the release itself answered."""
+    expected = json.loads((ARCHIVES / f"{request.param}.json").read_text())
+    for path in unpack(ARCHIVES / f"{request.param}.tar.xz", tmp_path / "data"):
+        del expected[f"object {path.removeprefix('buckets/')}"]
+    mini = Mini(tmp_path)
+    yield mini, expected
+    mini.stop()
+    assert "panicked" not in mini.log.read_text()
+
+
+def assert_holds(mini, expected):
+    found = survey(mini)
+    assert sorted(found) == sorted(expected)
+    for name, value in expected.items():
+        if name.startswith("iceberg namespace"):
+            # A later release may report properties of its own beside the stored ones.
+            assert found[name]["properties"].items() >= value["properties"].items(), name
+        else:
+            assert found[name] == value, name
+
+
+def test_everything_is_there_at_the_first_start_and_the_next(opened):
+    mini, expected = opened
+    assert_holds(mini, expected)
+    mini.stop()
+    mini.start("-bucket=files", "-tableBucket=warehouse,vectors:LANCE")
+    assert_holds(mini, expected)
+
+
+def test_buckets_keep_their_formats_and_tables_their_locations(opened):
+    ns = namespace(opened[0])
+    with fails("INVALID_INPUT"):
+        declare(ns, ["warehouse", "t"])
+    for name in ["old_name", "deregistered"]:
+        assert write(ns, [*ML, name], 10).location.startswith(f"s3://vectors/ml/{name}-")
+    assert read(ns, [*ML, "renamed"]) == [7]
+
+
+def test_work_goes_on_where_it_stopped(opened):
+    mini, before = opened
+    s3, ns, upload = aws(mini), namespace(mini), before["upload files/unfinished.bin"]
+    target = {"Bucket": "files", "Key": "unfinished.bin", "UploadId": upload["UploadId"]}
+    sent = s3.upload_part(**target, PartNumber=3, Body=part(3), ChecksumAlgorithm="CRC32")
+    parts = [
+        {"PartNumber": number, "ETag": it["ETag"], "ChecksumCRC32": it["ChecksumCRC32"]}
+        for number, it in enumerate([*upload["parts"][:2], sent, upload["parts"][2]], 1)
+    ]
+    s3.complete_multipart_upload(**target, MultipartUpload={"Parts": parts})
+    register(ns, [*ML, "back"], "s3://vectors/ml/deregistered")
+    for name in ["back", "written", "renamed", "undeclared", "declared"]:
+        lance.write_dataset(rows(20), namespace_client=ns, table_id=[*ML, name], mode="append")
+    iceberg(mini).load_table("ns.events").append(iceberg_rows(4))
+    for key in ["folder/", "file/below", "folded/KEY"]:
+        etag = before[f"object files/{key}"]["ETag"]
+        s3.put_object(Bucket="files", Key=key, Body=b"new", IfMatch=etag)
+    s3.delete_object(Bucket="files", Key="a//b")
+
+    after = survey(mini)
+    assert {name for name in before if name not in after} == {
+        "upload files/unfinished.bin",
+        "object files/a//b",
+        "object vectors/ml/deregistered/.lance-deregistered",
+    }
+    mini.process.kill()
+    mini.stop()
+    mini.start()
+    assert_holds(mini, after)
+
+    s3, ns = aws(mini), namespace(mini)
+    whole = s3.get_object(Bucket="files", Key="unfinished.bin")
+    assert whole["Body"].read() == part(1) + part(2) + part(3) + part(4, 100)
+    assert (whole["ContentType"], whole["Metadata"]) == ("video/mp4", {"take": "2"})
+    assert after["object files/unfinished.bin"]["tags"] == [{"Key": "cut", "Value": "final"}]
+    assert after["object files/folded/key"] == before["object files/folded/key"]
+    assert s3.get_object(Bucket="files", Key="folded/KEY")["Body"].read() == b"new"
+    assert read(ns, [*ML, "back"]) == [8, 9, 20]
+    assert read(ns, [*ML, "written"]) == [1, 2, 3, 20]
+    assert read(ns, [*ML, "declared"]) == [20]
+    assert ids_in(iceberg(mini).load_table("ns.events")) == [1, 2, 3, 4]
