@@ -163,8 +163,7 @@ fn version_of(table: &Table, file: &VersionFile) -> Value {
 pub(super) async fn list_tags(Call(target, request): Call<PageRequest>) -> Result<Json<Value>> {
     with_dataset(target, move |main, _| {
         let paging = request.paging()?;
-        let mut names = main.tag_names()?;
-        names.retain(|name| name.as_str() > paging.after);
+        let names = main.tag_names_after(paging.after, paging.limit.saturating_add(1))?;
         let page_token = names.get(paging.limit).and(names.get(paging.limit - 1));
         let mut tags = Map::new();
         for name in names.iter().take(paging.limit) {

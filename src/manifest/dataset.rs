@@ -41,6 +41,11 @@ impl<'a> Dataset<'a> {
         refs::tag_names(self.files)
     }
 
+    /// The first `limit` of [`Self::tag_names`] that follow `after`, without listing them all.
+    pub(crate) fn tag_names_after(&self, after: &str, limit: usize) -> Result<Vec<String>, Error> {
+        refs::tag_names_after(self.files, after, limit)
+    }
+
     pub(crate) fn tag(&self, name: &str) -> Result<Tag, Error> {
         refs::tag(self.files, name)
     }

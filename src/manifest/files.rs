@@ -32,18 +32,17 @@ pub(crate) struct FileInfo {
     pub(crate) etag: String,
 }
 
-/// Most callers want only the first few names, so a listing starts small.
-const FIRST_BATCH: usize = 16;
-const LATER_BATCHES: usize = 1000;
+const MAX_BATCH: usize = 1000;
 
-/// Lists a directory lazily, a batch at a time.
+/// Lists a directory lazily, in batches that begin at the `expected` number of names and grow.
 pub(super) fn walk<'a>(
     files: &'a dyn TableFiles,
     dir: &'a str,
     mut start_after: Option<String>,
+    expected: usize,
 ) -> impl Iterator<Item = Result<FileInfo, Error>> + 'a {
     let mut batch = Vec::new().into_iter();
-    let mut next_limit = Some(FIRST_BATCH);
+    let mut next_limit = Some(expected.clamp(1, MAX_BATCH));
     std::iter::from_fn(move || {
         if batch.len() == 0 {
             let limit = next_limit.take()?;
@@ -51,7 +50,7 @@ pub(super) fn walk<'a>(
                 Ok(listed) => listed,
                 Err(error) => return Some(Err(Cause::Io(error).at(dir))),
             };
-            next_limit = (listed.len() >= limit).then_some(LATER_BATCHES);
+            next_limit = (listed.len() >= limit).then_some(MAX_BATCH.min(limit * 4));
             start_after = listed.last().map(|file| file.name.clone());
             batch = listed.into_iter();
         }

@@ -96,7 +96,7 @@ fn index_bytes(dataset: &Dataset, segment: &IndexSegment) -> Result<Option<u64>,
         return Ok(total(segment.files.iter().map(|file| file.size)));
     }
     let Some(dir) = indices::directory(dataset, segment) else { return Ok(None) };
-    let sizes = walk(dataset.files, &dir, None).map(|file| Ok(file?.size));
+    let sizes = walk(dataset.files, &dir, None, usize::MAX).map(|file| Ok(file?.size));
     Ok(total(sizes.collect::<Result<Vec<_>, Error>>()?))
 }
 

@@ -2,6 +2,10 @@
 //!
 //! Lance's V1 scheme names a manifest `<version>.manifest`. V2 counts down from `u64::MAX` in 20
 //! digits, so that the newest is listed first. An interrupted migration leaves both.
+//!
+//! Under V2 a page costs what it holds, plus a search across each gap that cleanup has left. V1 names
+//! do not sort by number, so only a run of consecutive versions is that cheap. To cross a gap or to
+//! find an end takes every name, as it does in Lance.
 
 use std::collections::BTreeMap;
 
@@ -45,14 +49,18 @@ pub(super) struct Versions<'a> {
 
 impl Versions<'_> {
     pub(super) fn find(&self, version: u64) -> Result<VersionFile, Error> {
+        self.look_up(version)?.ok_or(Error::VersionNotFound(version))
+    }
+
+    fn look_up(&self, version: u64) -> Result<Option<VersionFile>, Error> {
         if version <= MAX_VERSION {
             for name in [v2_name(version), format!("{version}{SUFFIX}")] {
                 if let Some(file) = stat(self.files, &format!("{}/{name}", self.dir))? {
-                    return Ok(self.version_file(version, file));
+                    return Ok(Some(self.version_file(version, file)));
                 }
             }
         }
-        Err(Error::VersionNotFound(version))
+        Ok(None)
     }
 
     pub(super) fn page(
@@ -63,11 +71,16 @@ impl Versions<'_> {
     ) -> Result<VersionPage, Error> {
         let limit = limit.max(1);
         let wanted = limit.saturating_add(1);
-        let mut versions = if order == Order::NewestFirst && !self.has_v1_names()? {
+        let mut versions = if self.has_v1_names()? {
+            match self.consecutive(order, after, wanted)? {
+                Some(run) => run,
+                None => self.scan(order, after, wanted)?,
+            }
+        } else if order == Order::NewestFirst {
             let start_after = after.filter(|&version| version <= MAX_VERSION).map(v2_name);
-            self.manifests(start_after).take(wanted).collect::<Result<_, _>>()?
+            self.manifests(start_after, wanted).take(wanted).collect::<Result<_, _>>()?
         } else {
-            self.scan(order, after, wanted)?
+            self.oldest_v2(after.map_or(0, |version| version.saturating_add(1)), wanted)?
         };
         let next = (versions.len() > limit).then(|| versions[limit - 1].version);
         versions.truncate(limit);
@@ -77,12 +90,84 @@ impl Versions<'_> {
     /// V2 names share a long prefix, so a V1 name sorts before or after all of them.
     fn has_v1_names(&self) -> Result<bool, Error> {
         for start_after in [None, Some(v2_name(0))] {
-            let first = self.manifests(start_after).next().transpose()?;
+            let first = self.manifests(start_after, 2).next().transpose()?;
             if first.is_some_and(|file| !file.path.ends_with(&v2_name(file.version))) {
                 return Ok(true);
             }
         }
         Ok(false)
+    }
+
+    /// The first `wanted` versions from `floor` up. Names can only be listed newest first, so this
+    /// lists ranges of numbers and turns each around.
+    fn oldest_v2(&self, mut floor: u64, wanted: usize) -> Result<Vec<VersionFile>, Error> {
+        let mut found = Vec::new();
+        let Some(newest) = self.newest_v2_up_to(MAX_VERSION)? else { return Ok(found) };
+        while found.len() < wanted && floor <= newest {
+            let (first, missing) = (self.end_of_gap(floor, newest)?, wanted - found.len());
+            let last = first.saturating_add(missing as u64 - 1).min(newest);
+            let range = (self.v2_from(last, missing.saturating_add(1)))
+                .take_while(|file| !file.as_ref().is_ok_and(|file| file.version < first))
+                // A V1 name that has appeared meanwhile is out of order.
+                .filter(|file| !file.as_ref().is_ok_and(|file| file.version > last));
+            found.extend(range.collect::<Result<Vec<_>, _>>()?.into_iter().rev());
+            floor = last + 1;
+        }
+        Ok(found)
+    }
+
+    /// The oldest version from `low` up, given that `high` is one: in doubling steps, then by halves.
+    fn end_of_gap(&self, mut low: u64, mut high: u64) -> Result<u64, Error> {
+        let mut step = 0;
+        while low < high {
+            let probe = low + u64::min(step, (high - low) / 2);
+            match self.newest_v2_up_to(probe)?.filter(|version| (low..=probe).contains(version)) {
+                Some(version) => high = version,
+                None => (low, step) = (probe + 1, step.saturating_mul(2) | 1),
+            }
+        }
+        Ok(low)
+    }
+
+    fn newest_v2_up_to(&self, version: u64) -> Result<Option<u64>, Error> {
+        Ok(self.v2_from(version, 1).next().transpose()?.map(|file| file.version))
+    }
+
+    /// From `version` down.
+    fn v2_from(
+        &self,
+        version: u64,
+        expected: usize,
+    ) -> impl Iterator<Item = Result<VersionFile, Error>> {
+        self.manifests((version < MAX_VERSION).then(|| v2_name(version + 1)), expected)
+    }
+
+    /// The page, if it is `wanted` consecutive versions.
+    fn consecutive(
+        &self,
+        order: Order,
+        after: Option<u64>,
+        wanted: usize,
+    ) -> Result<Option<Vec<VersionFile>>, Error> {
+        let following = |version: u64| match order {
+            Order::OldestFirst => version.checked_add(1),
+            Order::NewestFirst => version.checked_sub(1),
+        };
+        let mut next = match (after, order) {
+            _ if wanted == usize::MAX => None,
+            (Some(after), _) => following(after),
+            // A history begins at 1, or in the oldest tables at 0.
+            (None, Order::OldestFirst) => Some(self.look_up(0)?.map_or(1, |_| 0)),
+            (None, Order::NewestFirst) => None,
+        };
+        let mut run = Vec::new();
+        while run.len() < wanted {
+            let Some(version) = next else { return Ok(None) };
+            let Some(file) = self.look_up(version)? else { return Ok(None) };
+            run.push(file);
+            next = following(version);
+        }
+        Ok(Some(run))
     }
 
     /// Goes through every name, and keeps the first `wanted` in `order`.
@@ -94,7 +179,7 @@ impl Versions<'_> {
     ) -> Result<Vec<VersionFile>, Error> {
         let rank = |version| if order == Order::OldestFirst { version } else { u64::MAX - version };
         let mut kept = BTreeMap::new();
-        for file in self.manifests(None) {
+        for file in self.manifests(None, usize::MAX) {
             let file = file?;
             if after.is_none_or(|after| rank(file.version) > rank(after)) {
                 kept.insert(rank(file.version), file);
@@ -109,8 +194,9 @@ impl Versions<'_> {
     fn manifests(
         &self,
         start_after: Option<String>,
+        expected: usize,
     ) -> impl Iterator<Item = Result<VersionFile, Error>> {
-        walk(self.files, &self.dir, start_after)
+        walk(self.files, &self.dir, start_after, expected)
             // Detached manifests (`d…`) and the hint file sort after the digits.
             .take_while(|file| !file.as_ref().is_ok_and(|file| file.name.as_str() >= ":"))
             .filter_map(|file| {

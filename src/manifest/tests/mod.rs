@@ -20,6 +20,7 @@ fn fixtures() -> PathBuf {
 #[derive(Default)]
 struct Memory {
     files: BTreeMap<String, Bytes>,
+    /// A call that finds nothing, or a `stat`, counts as one.
     names_listed: Cell<usize>,
 }
 
@@ -51,18 +52,19 @@ fn info(name: &str, content: &Bytes) -> FileInfo {
 impl TableFiles for Memory {
     fn list(&self, dir: &str, after: Option<&str>, limit: usize) -> io::Result<Vec<FileInfo>> {
         let prefix = format!("{dir}/");
-        let listed: Vec<_> = (self.files.iter())
+        let listed: Vec<_> = (self.files.range(format!("{prefix}{}", after.unwrap_or_default())..))
             .filter_map(|(path, content)| Some((path.strip_prefix(&prefix)?, content)))
             .filter(|&(name, _)| !name.contains('/') && Some(name) > after)
             .take(limit)
             .map(|(name, content)| info(name, content))
             .collect();
-        self.names_listed.set(self.names_listed.get() + listed.len());
+        self.names_listed.set(self.names_listed.get() + listed.len().max(1));
         Ok(listed)
     }
 
     fn stat(&self, path: &str) -> io::Result<Option<FileInfo>> {
         assert!(!path.split('/').any(|segment| segment == ".."), "{path} leaves the table");
+        self.names_listed.set(self.names_listed.get() + 1);
         let name = path.rsplit('/').next().unwrap();
         Ok(self.files.get(path).map(|content| info(name, content)))
     }
