@@ -120,8 +120,8 @@ pub(super) async fn list_objects(
     let page = page(&call, "ListBucket", &input.bucket, &scope, marker.clone(), true).await?;
     Ok(dto::ListObjectsOutput {
         name: Some(input.bucket),
-        // SDKs do not decode this one field of version 1.
-        prefix: Some(scope.prefix.clone()),
+        // botocore leaves this one field encoded. The Java SDK 1 decodes it, and pages with it.
+        prefix: Some(scope.encode(&scope.prefix)),
         marker: Some(scope.encode(&marker)),
         max_keys: Some(scope.limit),
         is_truncated: Some(page.next_after.is_some()),
