@@ -4,6 +4,7 @@ scripts/test-image tries the image itself.
 """
 
 import os
+import re
 import select
 import shutil
 import socket
@@ -179,6 +180,69 @@ def test_variables_alone_make_a_server_whose_buckets_exist_once_it_is_healthy(tm
     with container(shutil.which(BINARY), tmp_path, variables) as url:
         buckets = aws(None, endpoint=url).list_buckets()["Buckets"]
         assert [bucket["Name"] for bucket in buckets] == ["bkt", "vectors"]
+
+
+def link_variables(service):
+    """What Kubernetes sets for a service of that name, and Docker for a link."""
+    endings = {
+        "SERVICE_HOST": "127.0.0.1",
+        "SERVICE_PORT": "9",
+        "SERVICE_PORT_LANCE": "9",
+        "PORT": "udp://[::1]:9" if "admin" in service else "tcp://127.0.0.1:9",
+        "PORT_9_TCP": "tcp://127.0.0.1:9",
+        "PORT_9_TCP_PORT": "9",
+        "NAME": f"/web/{service}",
+    }
+    return {f"{service.upper().replace('-', '_')}_{end}": it for end, it in endings.items()}
+
+
+def test_the_variables_of_linked_services_stop_nothing(tmp_path):
+    """Tries a service named after each beginning of each of our variables."""
+    ours = re.findall(r"\[env: (\w+)", run_mini("-help").stdout)
+    services = {name[: at.start()] for name in ours for at in re.finditer("_", name)}
+    assert {"MINI", "MINI_S3", "MINI_ADMIN", "S3"} <= services
+    links = {}
+    for service in services:
+        links |= link_variables(service.lower().replace("_", "-"))
+    # The two ports that collide must keep their variables, and be given by flags.
+    variables = FREE_PORTS | links | {"MINI_DIR": str(tmp_path)}
+    command = [shutil.which(BINARY), "-s3.port=auto", "-admin.port=auto"]
+    with subprocess.Popen(command, env=variables, stdout=subprocess.PIPE, text=True) as process:
+        try:
+            assert any("is ready." in line for line in process.stdout)
+            for subcommand in ["health", "env", "shell"]:
+                result = run_mini(subcommand, env=variables, input="s3.bucket.list\n")
+                assert result.returncode == 0, result.stderr
+        finally:
+            process.terminate()
+    assert run_mini("run", "--", "true", env=links).returncode == 0
+
+
+def test_a_links_variable_needs_no_flag_to_overrule_it(tmp_path):
+    """It gets as far as the check of the buckets, which comes before any port is taken."""
+    links = link_variables("mini-s3") | link_variables("mini-admin")
+    result = run_mini(f"-dir={tmp_path}", "-bucket=Bad_Name", env=links)
+    assert (result.returncode, "MINI_" in result.stderr) == (1, False)
+    assert "Bad_Name" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("MINI_S3_PORT", "eighty"),
+        ("MINI_S3_PORT", "tcp://localhost:9"),
+        ("MINI_ADMIN_PORT", "http://127.0.0.1:9"),
+        ("MINI_S3_PORT_LANCE", "tcp://127.0.0.1:9"),
+        ("MINI_FSYNC", "perhaps"),
+        ("MINI_MAINTENANCE_QUIET", "soon"),
+        ("S3_TABLE_BUCKET", "vectors:DELTA"),
+        ("MINI_S3_CONFIG", "missing.json"),
+    ],
+)
+def test_a_users_own_bad_value_stops_the_start_and_is_named(tmp_path, name, value):
+    result = run_mini(env={"MINI_DIR": str(tmp_path), **FREE_PORTS, name: value}, cwd=tmp_path)
+    assert result.returncode != 0
+    assert re.findall(r"set by the variable (\w+)", result.stderr) == [name]
 
 
 def test_every_flag_has_a_variable():

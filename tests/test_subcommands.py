@@ -59,10 +59,13 @@ def exports(*flags, env=None):
 
 
 @contextmanager
-def running(*arguments, env, until, cwd=None):
+def running(*arguments, env, until, cwd=None, on_hangup=signal.SIG_DFL):
     """The binary, once it has printed `until`."""
     options = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "text": True}
+    # A child inherits an ignored signal, which is all that nohup relies on.
+    ours = signal.signal(signal.SIGHUP, on_hangup)
     with subprocess.Popen([BINARY, *arguments], env=env, cwd=cwd, **options) as process:
+        signal.signal(signal.SIGHUP, ours)
         try:
             assert any(until in line for line in process.stdout)
             yield process
@@ -146,10 +149,10 @@ def test_run_does_not_start_the_command_after_bad_flags(tmp_path, flags, cause):
     assert cause in result.stderr
 
 
-@pytest.mark.parametrize("sent", [signal.SIGTERM, signal.SIGINT])
+@pytest.mark.parametrize("sent", [signal.SIGTERM, signal.SIGINT, signal.SIGHUP])
 def test_run_passes_signals_on_and_serves_until_the_command_ends(env, sent):
     script = (
-        "trap 'mini health && exit 5' TERM INT; echo started; "
+        "trap 'mini health && exit 5' TERM INT HUP; echo started; "
         "for _ in $(seq 600); do sleep 0.1; done"
     )
     with running("run", "--", "sh", "-c", script, env=env, until="started") as process:
@@ -158,7 +161,7 @@ def test_run_passes_signals_on_and_serves_until_the_command_ends(env, sent):
     assert not os.listdir(env["TMPDIR"])
 
 
-@pytest.mark.parametrize("sent", [signal.SIGTERM, signal.SIGINT])
+@pytest.mark.parametrize("sent", [signal.SIGTERM, signal.SIGINT, signal.SIGHUP])
 def test_ephemeral_removes_its_directory(tmp_path, env, sent):
     flags = ["-ephemeral", "-bucket=files", *FREE_PORTS]
     # As in the image, where the variable is always set.
@@ -172,6 +175,25 @@ def test_ephemeral_removes_its_directory(tmp_path, env, sent):
         assert process.wait() == 0
     assert not home.exists()
     assert sorted(os.listdir(tmp_path)) == ["bin", "tmp"]
+
+
+def test_under_nohup_neither_the_server_nor_its_command_heeds_sighup(env):
+    # A signal that was passed on would end the Python, which undoes what it inherits.
+    wait = (
+        "import signal, time; signal.signal(1, signal.SIG_DFL); print('started'); time.sleep(600)"
+    )
+    command = ["sh", "-c", 'kill -HUP $$; exec "$0" -uc "$1"', sys.executable, wait]
+    nohup = {"env": env, "on_hangup": signal.SIG_IGN}
+    for arguments, until, status in [
+        (["-ephemeral", *FREE_PORTS], "is ready.", 0),
+        (["run", "--", *command], "started", 128 + signal.SIGTERM),
+    ]:
+        with running(*arguments, until=until, **nohup) as process:
+            process.send_signal(signal.SIGHUP)
+            [home] = Path(env["TMPDIR"]).iterdir()
+            assert run_mini("health", f"-dir={home}").returncode == 0
+            process.terminate()
+            assert process.wait() == status
 
 
 def test_ephemeral_never_takes_a_directory_that_was_named(tmp_path):

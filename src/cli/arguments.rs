@@ -6,6 +6,7 @@ use std::io::Write;
 use clap::{Arg, Command, Parser};
 
 use super::Failure;
+use super::variables::{self, Sources};
 
 /// SeaweedFS's flags for parts that mini does not have. Leaving them out changes nothing here.
 const IGNORED_PREFIXES: [&str; 5] = ["master", "volume", "filer", "webdav", "ip"];
@@ -22,12 +23,14 @@ const NOT_INHERITED_BY_RUN: [&str; 8] = [
 ];
 
 /// Exits the process after `-help` or `-version`, and on a bad command line.
-pub(super) fn parse<T: Parser>(words: Vec<OsString>) -> Result<T, Failure> {
+pub(super) fn parse<T: Parser>(words: Vec<OsString>) -> Result<(T, Sources), Failure> {
     let command = without_unset_variables(T::command());
     let words = normalise(&command, words)?;
+    let chosen = words.get(1).and_then(|word| command.find_subcommand(word)).unwrap_or(&command);
+    let sources = Sources::of(chosen, &words);
     let parsed =
         command.try_get_matches_from(words).and_then(|matches| T::from_arg_matches(&matches));
-    parsed.map_err(|error| {
+    let parsed = parsed.unwrap_or_else(|error| {
         // The manual writes flags with one dash.
         let text = error
             .render()
@@ -37,23 +40,26 @@ pub(super) fn parse<T: Parser>(words: Vec<OsString>) -> Result<T, Failure> {
             .replace("[--", "[-")
             .replace(" - <", " -- <");
         let _ = if error.use_stderr() {
-            write!(std::io::stderr(), "{text}")
+            let problem = text.lines().next().unwrap_or_default();
+            write!(std::io::stderr(), "{text}{}", sources.notes_on(problem))
         } else {
             write!(std::io::stdout(), "{text}")
         };
         std::process::exit(error.exit_code())
-    })
+    });
+    Ok((parsed, sources))
 }
 
-/// Compose files and CI systems pass an unset variable as an empty one.
 fn without_unset_variables(command: Command) -> Command {
     let is_run = command.get_name() == "run";
     let unset = |arg: Arg| {
-        let is_empty =
-            arg.get_env().and_then(std::env::var_os).is_some_and(|value| value.is_empty());
         let is_overruled =
             is_run && arg.get_long().is_some_and(|name| NOT_INHERITED_BY_RUN.contains(&name));
-        if is_empty || is_overruled { arg.env(None) } else { arg.hide_env_values(true) }
+        if variables::is_incidental(&arg) || is_overruled {
+            arg.env(None)
+        } else {
+            arg.hide_env_values(true)
+        }
     };
     command.args_override_self(true).mut_args(unset).mut_subcommands(without_unset_variables)
 }

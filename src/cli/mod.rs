@@ -11,6 +11,7 @@ mod remote;
 mod run;
 mod serve;
 mod shell;
+mod variables;
 
 use std::io::Write;
 use std::process::ExitCode;
@@ -19,6 +20,7 @@ use clap::{Parser, Subcommand};
 
 use flags::ServerFlags;
 use remote::{Locate, Remote};
+use variables::Sources;
 
 /// An error to show the user as it is.
 type Failure = Box<dyn std::error::Error>;
@@ -56,22 +58,27 @@ enum Command {
 
 /// Runs `mini` with the process's arguments and environment.
 pub fn main() -> ExitCode {
-    let result =
-        arguments::parse(std::env::args_os().skip(1).collect()).and_then(|line: CommandLine| {
-            match line.command {
-                None => serve::until_stopped(line.server),
-                Some(Command::Run(flags)) => run::run(*flags),
-                Some(Command::Shell(flags)) => shell::run(&flags),
-                Some(Command::Maintain(flags)) => maintain::run(&flags),
-                Some(Command::Env(locate)) => env::print(&Remote::find(&locate)?),
-                Some(Command::Health(locate)) => Remote::find(&locate).map(|_| say("ready")),
-            }
-        });
+    let (result, sources) = match arguments::parse(std::env::args_os().skip(1).collect()) {
+        Ok((line, sources)) => (carry_out(line), sources),
+        Err(failure) => (Err(failure), Sources::default()),
+    };
     logging::flush();
     result.unwrap_or_else(|failure| {
-        let _ = writeln!(std::io::stderr(), "mini: {failure}");
+        let notes = sources.notes_on(&failure.to_string());
+        let _ = write!(std::io::stderr(), "mini: {failure}\n{notes}");
         ExitCode::FAILURE
     })
+}
+
+fn carry_out(line: CommandLine) -> Result<ExitCode, Failure> {
+    match line.command {
+        None => serve::until_stopped(line.server),
+        Some(Command::Run(flags)) => run::run(*flags),
+        Some(Command::Shell(flags)) => shell::run(&flags),
+        Some(Command::Maintain(flags)) => maintain::run(&flags),
+        Some(Command::Env(locate)) => env::print(&Remote::find(&locate)?),
+        Some(Command::Health(locate)) => Remote::find(&locate).map(|_| say("ready")),
+    }
 }
 
 /// Prints to standard output. A reader that has gone away is no reason to panic.

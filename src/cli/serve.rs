@@ -14,8 +14,9 @@ use crate::server::Server;
 use crate::services::Services;
 use crate::settings::{Port, PortChoice};
 
-/// Blocking work never waits for a client, so a few threads serve any number of connections.
-const BLOCKING_THREADS: usize = 64;
+/// The most threads for blocking work. They start on demand and end when idle. A request holds one
+/// while it waits for a lock or for a directory's scan, so a crowd of those must leave some over.
+const BLOCKING_THREADS: usize = 512;
 /// After the grace for requests. Work still running then is as safe to end as in a crash.
 const LAST_WAIT: Duration = Duration::from_millis(500);
 
@@ -121,6 +122,8 @@ fn raise_open_file_limit() {
 pub(super) struct Signals {
     interrupt: unix::Signal,
     terminate: unix::Signal,
+    /// `None` if the process was started to outlive its terminal, as by `nohup`.
+    hangup: Option<unix::Signal>,
 }
 
 impl Signals {
@@ -128,13 +131,28 @@ impl Signals {
         Ok(Self {
             interrupt: unix::signal(SignalKind::interrupt())?,
             terminate: unix::signal(SignalKind::terminate())?,
+            hangup: (!is_ignored(Signal::HUP))
+                .then(|| unix::signal(SignalKind::hangup()))
+                .transpose()?,
         })
     }
 
     pub(super) async fn next(&mut self) -> Signal {
+        let hangup = async { self.hangup.as_mut()?.recv().await };
         tokio::select! {
             _ = self.interrupt.recv() => Signal::INT,
             _ = self.terminate.recv() => Signal::TERM,
+            Some(()) = hangup => Signal::HUP,
         }
+    }
+}
+
+#[allow(unsafe_code, reason = "no dependency offers a safe way to ask")]
+fn is_ignored(signal: Signal) -> bool {
+    // SAFETY: all zeros is a valid `sigaction`, and without a new action the call only fills that in.
+    unsafe {
+        let mut current: libc::sigaction = std::mem::zeroed();
+        libc::sigaction(signal.as_raw(), std::ptr::null(), &raw mut current) == 0
+            && current.sa_sigaction == libc::SIG_IGN
     }
 }
