@@ -7,6 +7,7 @@ use std::sync::Arc;
 use http::request::Parts;
 
 use super::hosts::{host_of, split_port};
+use super::virtual_hosts::{self, HostName};
 use crate::catalog::Format;
 use crate::services::Services;
 use crate::settings::Port;
@@ -45,17 +46,35 @@ impl Endpoints {
         match &self.services.settings.external_url {
             Some(url) => Some(url.to_string()),
             None if self.is_direct || self.port == Port::Admin => self.url(Port::S3),
-            None => self.services.ports.get(Port::S3).and(self.url(self.port)),
+            None => self.services.ports.get(Port::S3).map(|_| format!("http://{}", self.s3_host())),
         }
     }
 
     /// A port's URL under the host name that the client used, or `None` if that door is off.
     pub(crate) fn url(&self, port: Port) -> Option<String> {
         let number = self.services.ports.get(port)?;
+        let host = if port == Port::S3 { self.s3_host() } else { &self.host };
         Some(match port == self.port {
-            true => format!("http://{}", self.host),
-            false => format!("http://{}:{number}", split_port(&self.host).0),
+            true => format!("http://{host}"),
+            false => format!("http://{}:{number}", split_port(host).0),
         })
+    }
+
+    /// Clients put the bucket in the path, so the host must not name one too.
+    fn s3_host(&self) -> &str {
+        let Services { settings, store, .. } = &*self.services;
+        let mut host = self.host.as_str();
+        loop {
+            let bucket = match HostName::of(host, settings) {
+                HostName::Server => None,
+                HostName::Bucket(bucket) => Some(bucket),
+                HostName::Either(name) => virtual_hosts::existing_bucket(&name, settings, store),
+            };
+            match bucket.and_then(|bucket| host.get(bucket.len() + 1..)) {
+                Some(rest) => host = rest,
+                None => return host,
+            }
+        }
     }
 
     /// Tells someone who asked the wrong catalog where the right one is.

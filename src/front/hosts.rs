@@ -10,7 +10,7 @@ use crate::auth::wildcard_matches;
 use crate::settings::Settings;
 
 /// What Docker and Podman call the machine that runs them.
-const CONTAINER_HOST_NAMES: [&str; 4] = [
+pub(super) const CONTAINER_HOST_NAMES: [&str; 4] = [
     "host.docker.internal",
     "gateway.docker.internal",
     "host.containers.internal",
@@ -28,16 +28,6 @@ pub(super) fn split_port(host: &str) -> (&str, Option<u16>) {
         Some((name, Ok(port))) => (name, Some(port)),
         _ => (host, None),
     }
-}
-
-/// The bucket of a virtual-hosted request: `<bucket>.<domain>`.
-pub(super) fn bucket_in_host<'a>(host: &'a str, domains: &[String]) -> Option<&'a str> {
-    let name = split_port(host).0;
-    if domains.iter().any(|domain| domain == name) {
-        return None;
-    }
-    let buckets = domains.iter().filter_map(|it| name.strip_suffix(it.as_str())?.strip_suffix('.'));
-    buckets.min_by_key(|bucket| bucket.len())
 }
 
 pub(super) fn check(host: &str, settings: &Settings) -> Result<(), Rejection> {

@@ -7,7 +7,10 @@ mod cross_origin;
 mod endpoints;
 mod hosts;
 mod rejection;
+mod routing;
 pub(crate) mod sigv4;
+mod unserved;
+mod virtual_hosts;
 
 use std::net::SocketAddr;
 use std::panic::AssertUnwindSafe;
@@ -31,10 +34,11 @@ use crate::request_log::Entry;
 use crate::services::Services;
 use crate::settings::Port;
 use crate::{clock, s3, sts};
-use sigv4::Signature;
+use sigv4::{Signature, Target};
+use virtual_hosts::{Doubts, HostName};
 
 /// A protocol served through axum. Its handlers find the caller's [`Grant`](crate::auth::Grant)
-/// and [`Endpoints`] in the request's extensions.
+/// with its [`Endpoints`] and [`SocketAddr`] in the request's extensions.
 pub(crate) struct Door {
     pub(crate) router: Router,
     /// Puts a refusal by the front into the door's own error format.
@@ -51,6 +55,7 @@ pub(crate) struct Front {
     door: Option<Door>,
     s3: s3::Door,
     sts: Door,
+    doubts: Doubts,
 }
 
 #[derive(Clone, Copy)]
@@ -81,22 +86,35 @@ impl Route<'_> {
 impl Front {
     pub(crate) fn new(services: &Arc<Services>, port: Port, door: Option<Door>) -> Self {
         let (s3, sts) = (s3::Door::new(services), sts::door(services));
-        Self { services: Arc::clone(services), port, door, s3, sts }
+        Self { services: Arc::clone(services), port, door, s3, sts, doubts: Doubts::default() }
     }
 
     async fn handle(&self, request: Request<Body>, peer: SocketAddr) -> Response {
         let (parts, body) = request.into_parts();
-        let domains = &self.services.settings.domains;
-        let host_bucket = hosts::bucket_in_host(hosts::host_of(&parts), domains).map(str::to_owned);
+        let signature = Signature::parse(&parts);
+        let service = signature.as_ref().ok().and_then(Option::as_ref).map(Signature::service);
+        let started = Instant::now();
+        if let Some(service) = routing::unserved(self.port, &parts, service) {
+            let entry = Entry::begin(self.port.name(), &parts, clock::now_nanos());
+            let response = Box::pin(unserved::refuse(service, &parts, body)).await;
+            return self.logged(entry, started, response);
+        }
+        let host_bucket = self.bucket_in_host(&parts, service);
         if host_bucket.is_none() && self.is_health_check(&parts) {
             return self.status();
         }
-        let signature = Signature::parse(&parts);
-        let service = signature.as_ref().ok().and_then(Option::as_ref).map(Signature::service);
         let route = self.route(service, &parts, host_bucket.is_some());
 
-        let started = Instant::now();
         let mut entry = Entry::begin(route.name(), &parts, clock::now_nanos());
+        let target = match (route, &host_bucket) {
+            (Route::S3, Some(bucket)) => {
+                entry.target.insert_str(0, &format!("/{bucket:.63}"));
+                Target::S3ByHost
+            }
+            (Route::S3, None) => Target::S3ByPath,
+            (Route::Other(..), _) => Target::Other,
+        };
+        let signature = signature.map(|it| it.map(|it| it.aimed_at(target)));
         let admit = self.admit(route, parts, body, peer, host_bucket, signature, &mut entry);
         let mut response = match AssertUnwindSafe(admit).catch_unwind().await {
             Ok(response) => response.unwrap_or_else(|rejection| route.reject(rejection)),
@@ -105,9 +123,47 @@ impl Front {
         if matches!(route, Route::S3) {
             s3::add_request_id(&mut response, entry.started_nanos);
         }
+        self.logged(entry, started, response)
+    }
+
+    fn logged(&self, entry: Entry, started: Instant, mut response: Response) -> Response {
         let reason = response.extensions_mut().remove::<Reason>().map(|reason| reason.0);
         self.services.log.record(entry.finish(response.status(), started.elapsed(), reason));
         response
+    }
+
+    /// The bucket of a virtual-hosted request. Only a name under `localhost` costs a system call.
+    fn bucket_in_host(&self, parts: &Parts, service: Option<&str>) -> Option<String> {
+        let Services { settings, store, .. } = &*self.services;
+        match HostName::of(hosts::host_of(parts), settings) {
+            HostName::Bucket(bucket) => Some(bucket),
+            HostName::Either(name) if self.may_be_for_a_bucket(parts, service) => {
+                let bucket = virtual_hosts::existing_bucket(&name, settings, store)
+                    .or_else(|| virtual_hosts::implied_bucket(&name, settings, parts));
+                if bucket.is_none() {
+                    self.doubts.warn_once(&name);
+                }
+                bucket
+            }
+            _ => None,
+        }
+    }
+
+    /// The catalogs' routes, STS and unsigned health checks are the server's under any local name.
+    fn may_be_for_a_bucket(&self, parts: &Parts, service: Option<&str>) -> bool {
+        let path = parts.uri.path();
+        match (self.port, service) {
+            (Port::Admin, _) | (Port::Lance | Port::Iceberg, None) => false,
+            (port, Some(service)) => {
+                routing::is_s3(service) && !is_for_catalog(port, service, path, true)
+            }
+            (Port::S3, None) if parts.method == Method::POST && path == "/" => {
+                virtual_hosts::has_bucket_parameter(parts)
+                    || header(&parts.headers, "content-type")
+                        .is_some_and(|it| it.starts_with("multipart/form-data"))
+            }
+            (Port::S3, None) => !self.is_health_check(parts) || has_old_signature(parts),
+        }
     }
 
     fn is_health_check(&self, parts: &Parts) -> bool {
@@ -130,21 +186,20 @@ impl Front {
 
     /// A catalog's port also serves what is signed for S3 or STS, so one published port is enough.
     fn route(&self, service: Option<&str>, parts: &Parts, has_host_bucket: bool) -> Route<'_> {
-        // Some Iceberg clients sign for `s3`. No bucket has a name as short as `v1`.
-        let for_catalog = !has_host_bucket && parts.uri.path().starts_with("/v1/");
+        let path = parts.uri.path();
         match (&self.door, service) {
             (Some(door), _) if self.port == Port::Admin => Route::Other(self.port.name(), door),
             (_, Some("sts")) => Route::Other("sts", &self.sts),
-            (Some(_), Some("s3"))
-                if !for_catalog && self.services.ports.get(Port::S3).is_some() =>
+            (Some(_), Some(service))
+                if routing::is_s3(service)
+                    && (has_host_bucket || !is_for_catalog(self.port, service, path, false))
+                    && self.services.ports.get(Port::S3).is_some() =>
             {
                 Route::S3
             }
             (Some(door), _) => Route::Other(self.port.name(), door),
             // S3 has no such request, so it is an STS call without keys.
-            (None, None)
-                if parts.method == Method::POST && parts.uri.path() == "/" && !has_host_bucket =>
-            {
+            (None, None) if parts.method == Method::POST && path == "/" && !has_host_bucket => {
                 Route::Other("sts", &self.sts)
             }
             (None, _) => Route::S3,
@@ -197,6 +252,7 @@ impl Front {
                     }
                     let endpoints = Endpoints::seen_by(&self.services, self.port, &parts, peer);
                     parts.extensions.insert(endpoints);
+                    parts.extensions.insert(peer);
                     let Ok(response) =
                         door.router.clone().oneshot(Request::from_parts(parts, body)).await;
                     response
@@ -212,6 +268,22 @@ impl Front {
         }
         Ok(response)
     }
+}
+
+/// Some catalog clients sign for S3. No bucket has a name as short as `v1`, but a key may begin so.
+fn is_for_catalog(port: Port, service: &str, path: &str, may_be_key: bool) -> bool {
+    if path.starts_with("/v1/") {
+        !may_be_key || routing::is_catalog_route(port, path)
+    } else {
+        // Under `s3`, what looks like a scoped base URL is a bucket and a key.
+        service != "s3" && routing::is_catalog_route(port, path)
+    }
+}
+
+/// SigV2, in a header or in a link.
+fn has_old_signature(parts: &Parts) -> bool {
+    header(&parts.headers, "authorization").is_some_and(|it| it.starts_with("AWS "))
+        || parts.uri.query().is_some_and(|query| query.contains("Signature="))
 }
 
 /// A header's value, if it is there and is text.

@@ -26,6 +26,15 @@ const ALGORITHM: &str = "AWS4-HMAC-SHA256";
 const MAX_SKEW_SECONDS: i64 = 15 * 60;
 const MAX_LINK_SECONDS: i64 = 7 * 24 * 3600;
 
+/// How the server reads the request's host and path.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Target {
+    S3ByPath,
+    /// The host names the bucket.
+    S3ByHost,
+    Other,
+}
+
 /// A signature as the request states it, not yet checked.
 pub(super) struct Signature {
     access_key: String,
@@ -37,6 +46,7 @@ pub(super) struct Signature {
     session_token: Option<String>,
     /// `X-Amz-Expires`, for a presigned URL.
     link_seconds: Option<i64>,
+    target: Target,
 }
 
 impl Signature {
@@ -70,6 +80,7 @@ impl Signature {
                 .to_owned(),
             session_token: header(&parts.headers, "x-amz-security-token").map(str::to_owned),
             link_seconds: None,
+            target: Target::S3ByHost,
         })
     }
 
@@ -87,7 +98,13 @@ impl Signature {
             timestamp: field("X-Amz-Date")?,
             session_token: field("X-Amz-Security-Token"),
             link_seconds: Some(field("X-Amz-Expires")?.parse().ok()?),
+            target: Target::S3ByHost,
         })
+    }
+
+    /// Until this is said, the strictest reading holds.
+    pub(super) fn aimed_at(self, target: Target) -> Self {
+        Self { target, ..self }
     }
 
     pub(super) fn access_key(&self) -> &str {
@@ -165,7 +182,9 @@ impl Signature {
         let twice = || Cow::from(percent_encode(sent.as_bytes(), PATH));
         let paths: [&dyn Fn() -> _; 3] = [&once, &twice, &|| Cow::from(sent)];
         // For S3, a path encoded twice is the signature of another key.
-        let is_object_path = self.service() == "s3" && !sent.starts_with("/v1/");
+        let is_object_path = self.target != Target::Other;
+        // What was signed for the proxy's name says nothing of a bucket in another.
+        let external_host = external_host.filter(|_| self.target != Target::S3ByHost);
         for host in [Some(hosts::host_of(parts)), external_host].into_iter().flatten() {
             for (_, path) in paths.iter().enumerate().filter(|(n, _)| *n != 1 || !is_object_path) {
                 let request = self.canonical_request(parts, &path(), host, payload_hash);

@@ -7,7 +7,7 @@ use s3s::{S3Result, s3_error};
 
 use super::set_header;
 use crate::front::header;
-use crate::store::{Algorithm, Checksum};
+use crate::store::{Algorithm, Checksum, Hasher};
 
 const HEADER_PREFIX: &str = "x-amz-checksum-";
 
@@ -53,6 +53,15 @@ pub(super) fn stated_in(headers: &HeaderMap) -> S3Result<Option<Checksum>> {
         }
     }
     Ok(stated)
+}
+
+/// Whether a parameter of a link says nothing about the body that will be sent. SDKs sign a link to
+/// upload before they have a body, and put the checksum of an empty one in it, which S3 ignores.
+pub(super) fn is_placeholder(name: &str, value: &str) -> bool {
+    let stated = name.strip_prefix(HEADER_PREFIX).and_then(|name| algorithm(name).ok());
+    // This one comes with the placeholder, and adds nothing to a real checksum.
+    name == "x-amz-sdk-checksum-algorithm"
+        || stated.is_some_and(|algorithm| Hasher::new(algorithm).finish().value == value)
 }
 
 /// What a request says about its body, before the body arrives.

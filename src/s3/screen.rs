@@ -4,6 +4,7 @@ use http::request::Parts;
 use http::{HeaderMap, HeaderName, HeaderValue, Method, Uri};
 use s3s::{S3Result, s3_error};
 
+use super::checksums;
 use crate::front::header;
 use crate::store::{BucketName, MAX_KEY_BYTES};
 
@@ -110,17 +111,29 @@ fn rewrite_target(parts: &mut Parts, host_bucket: Option<String>) -> S3Result<()
     for pair in parts.uri.query().unwrap_or_default().split('&').filter(|pair| !pair.is_empty()) {
         let (name, value) = form_urlencoded::parse(pair.as_bytes()).next().unwrap_or_default();
         let lower = name.to_ascii_lowercase();
-        // SDKs put the checksum of an empty body in a link to upload, and S3 ignores it.
-        if SIGNATURE_PARAMETERS.contains(&&*lower) || lower.contains("checksum") {
+        if SIGNATURE_PARAMETERS.contains(&&*lower) || checksums::is_placeholder(&lower, &value) {
             continue;
         }
         if !lower.starts_with("x-amz-") && !matches!(&*lower, "content-type" | "content-md5") {
             query.push(pair);
-        } else if let (Ok(name), Ok(value)) =
-            (HeaderName::try_from(lower), HeaderValue::from_str(&value))
-        {
-            parts.headers.insert(name, value);
+            continue;
         }
+        let (Ok(header), Ok(value)) = (HeaderName::try_from(lower), HeaderValue::from_str(&value))
+        else {
+            return Err(s3_error!(
+                InvalidArgument,
+                "the link's parameter {name:?} stands for a header, and has characters that a \
+                 header cannot hold; leave them out"
+            ));
+        };
+        parts.headers.insert(header, value);
+    }
+    // Replies that give a URL build it from this host and a path with the bucket in it.
+    let server = host_bucket.as_ref().and_then(|bucket| {
+        HeaderValue::from_str(header(&parts.headers, "host")?.get(bucket.len() + 1..)?).ok()
+    });
+    if let Some(server) = server {
+        parts.headers.insert("host", server);
     }
     let bucket = host_bucket.map(|bucket| format!("/{bucket}")).unwrap_or_default();
     let target = Uri::try_from(format!("{bucket}{}?{}", parts.uri.path(), query.join("&")));

@@ -1,0 +1,77 @@
+//! Whom a request is for, as far as its port, its signature's service and its path tell.
+
+use http::Method;
+use http::request::Parts;
+
+use super::header;
+use crate::settings::Port;
+
+/// The names under which SDKs sign S3's own protocol.
+const S3_SERVICES: [&str; 4] = ["s3", "s3express", "s3-outposts", "s3-object-lambda"];
+/// The names under which AWS hosts catalogs, and so those that catalog clients are set to sign for.
+const CATALOG_SERVICES: [&str; 3] = ["execute-api", "glue", "s3tables"];
+
+/// curl, told no service, takes the start of the host for one: `127` of `127.0.0.1`.
+pub(super) fn is_s3(service: &str) -> bool {
+    S3_SERVICES.iter().any(|it| it.eq_ignore_ascii_case(service))
+        || !service.starts_with(|c: char| c.is_ascii_alphabetic())
+}
+
+/// Whether `path` has the form of a route of the catalog on `port`, under any base URL.
+pub(super) fn is_catalog_route(port: Port, path: &str) -> bool {
+    let (resources, prefixes): (&[&str], _) = match port {
+        Port::Lance => (&["namespace", "table", "transaction", "materialized_view"], 0),
+        Port::Iceberg => (&["config", "oauth", "namespaces", "tables", "views", "transactions"], 1),
+        Port::S3 | Port::Admin => return false,
+    };
+    path.match_indices("/v1/").any(|(at, _)| {
+        path[at..].split('/').skip(2).take(prefixes + 1).any(|it| resources.contains(&it))
+    })
+}
+
+/// The name of the AWS service that a request is for, if mini does not serve that one.
+///
+/// A catalog or the admin takes a signature for any service, so on their ports the name alone
+/// does not tell.
+pub(super) fn unserved<'a>(
+    port: Port,
+    parts: &'a Parts,
+    signed_for: Option<&'a str>,
+) -> Option<&'a str> {
+    let path = parts.uri.path();
+    let service = match signed_for {
+        Some("sts") => return None,
+        // S3 Control signs as S3 does.
+        Some(service) if is_s3(service) => {
+            let is_control =
+                path.starts_with("/v20180820/") && parts.headers.contains_key("x-amz-account-id");
+            is_control.then_some("s3control")?
+        }
+        Some(service) => service,
+        None => named_in_call(parts)?,
+    };
+    let is_from_sdk = ["amz-sdk-invocation-id", "x-amz-target", "smithy-protocol"]
+        .iter()
+        .any(|name| parts.headers.contains_key(*name));
+    let is_ours = match port {
+        Port::S3 => false,
+        Port::Admin => !is_from_sdk,
+        // A catalog client with a wrong URL is best advised by the catalog.
+        Port::Lance | Port::Iceberg => {
+            is_catalog_route(port, path) || !is_from_sdk && CATALOG_SERVICES.contains(&service)
+        }
+    };
+    (!is_ours).then_some(service)
+}
+
+/// AWS's JSON and CBOR protocols name the service even when they do not sign.
+fn named_in_call(parts: &Parts) -> Option<&str> {
+    if parts.method != Method::POST {
+        return None;
+    }
+    match header(&parts.headers, "x-amz-target") {
+        Some(target) => Some(target.rsplit_once('.').map_or(target, |(service, _)| service)),
+        None => header(&parts.headers, "smithy-protocol")
+            .and(parts.uri.path().strip_prefix("/service/")?.split('/').next()),
+    }
+}
