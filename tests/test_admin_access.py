@@ -7,7 +7,7 @@ import requests
 from botocore.auth import SigV4Auth
 from botocore.awsrequest import AWSRequest
 from botocore.credentials import Credentials
-from clients import REGION, ROOT, aws, eventually, identities_flag, keys_for, keys_of, namespace
+from clients import REGION, ROOT, aws, identities_flag, keys_for, keys_of, namespace
 from lance_namespace import CreateNamespaceRequest, DeclareTableRequest
 
 BUCKETS = "-tableBucket=vectors:LANCE,other:LANCE"
@@ -110,7 +110,7 @@ def temporary_keys(mini, keys, seconds, **more):
     return issued["AccessKeyId"], issued["SecretAccessKey"], issued["SessionToken"]
 
 
-def assert_shut_out(mini, callers):
+def assert_shut_out(mini, control, callers):
     for route in GUARDED:
         assert call(mini, route).status_code == 401, route
         to_login = call(mini, route, headers={"accept": "text/html"})
@@ -119,6 +119,8 @@ def assert_shut_out(mini, callers):
         login = log_in(mini, keys[0], ":".join(keys[1:]))
         assert login.status_code in (401, 403) and not login.cookies, who
         for route in GUARDED:
+            # Past the wait that failed logins earn.
+            control.advance(1)
             for way in ways_to_show(keys):
                 assert call(mini, route, **way).status_code in (401, 403), (who, route, way)
 
@@ -130,12 +132,13 @@ def assert_let_in(mini, **way):
 
 
 @pytest.mark.parametrize("anonymous", [{}, {"anonymous": ["Admin"]}], ids=["keys", "anonymous"])
-def test_with_identities_only_an_admin_of_everything_gets_in(start, tmp_path, anonymous):
+def test_with_identities_only_an_admin_of_everything_gets_in(start, control, tmp_path, anonymous):
     rights = {"root": ["Admin"], "reader": ["Read", "List"], "neighbour": ["Admin:other"]}
     rights |= {"owner": ["Admin:vectors"], "writer": ["Read", "List", "Write"], **anonymous}
-    mini = start(BUCKETS, identities_flag(tmp_path, **rights))
+    mini = start(BUCKETS, identities_flag(tmp_path, **rights), env=control.env)
     expired = temporary_keys(mini, ROOT_KEYS, 1)
-    eventually(lambda: "expired" in call(mini, "GET /", **ways_to_show(expired)[0]).text)
+    control.advance(1)
+    assert "expired" in call(mini, "GET /", **ways_to_show(expired)[0]).text
     policy = '{"Statement": [{"Effect": "Allow", "Action": "s3:*", "Resource": "*"}]}'
     callers = {name: keys_for(name) for name in rights if name != "root"} | {
         "an unknown key": keys_for("nobody"),
@@ -145,7 +148,7 @@ def test_with_identities_only_an_admin_of_everything_gets_in(start, tmp_path, an
         "a table's vended keys": declare(mini, ROOT_KEYS),
         "keys under a policy": temporary_keys(mini, ROOT_KEYS, 900, Policy=policy),
     }
-    assert_shut_out(mini, callers)
+    assert_shut_out(mini, control, callers)
 
     for route in PUBLIC - {"POST /login"} | {"GET /health", "GET /healthz"}:
         assert call(mini, route).status_code == 200, route
@@ -155,9 +158,9 @@ def test_with_identities_only_an_admin_of_everything_gets_in(start, tmp_path, an
     assert ROOT_KEYS[1] not in mini.log.read_text()
 
 
-def test_a_password_closes_the_admin_of_an_open_server(start):
+def test_a_password_closes_the_admin_of_an_open_server(start, control):
     flags = [BUCKETS, "-s3.iceberg.credentialDurationSeconds=900"]
-    mini = start(*flags, env={"WEED_ADMIN_PASSWORD": "open sesame"})
+    mini = start(*flags, env={"WEED_ADMIN_PASSWORD": "open sesame", **control.env})
     callers = {
         "any key": keys_for("any"),
         "a wrong password": ("admin", "open"),
@@ -165,20 +168,18 @@ def test_a_password_closes_the_admin_of_an_open_server(start):
         "a table's vended keys": declare(mini),
         "keys that anyone can ask for": temporary_keys(mini, keys_for("any"), 900),
     }
-    assert_shut_out(mini, callers)
+    assert_shut_out(mini, control, callers)
     assert_let_in(mini, auth=("admin", "open sesame"))
     assert "sesame" not in mini.log.read_text()
 
 
-def test_a_session_ends_with_the_keys_that_began_it(start, tmp_path):
-    mini = start(identities_flag(tmp_path, root=["Admin"]))
-
-    def short_session():
-        access_key, *rest = temporary_keys(mini, ROOT_KEYS, 2)
-        return log_in(mini, access_key, ":".join(rest)).cookies
-
-    cookies = eventually(short_session)
-    eventually(lambda: call(mini, "GET /", cookies=cookies).status_code == 401)
+def test_a_session_ends_with_the_keys_that_began_it(start, control, tmp_path):
+    mini = start(identities_flag(tmp_path, root=["Admin"]), env=control.env)
+    access_key, *rest = temporary_keys(mini, ROOT_KEYS, 600)
+    cookies = log_in(mini, access_key, ":".join(rest)).cookies
+    assert call(mini, "GET /", cookies=cookies).status_code == 200
+    control.advance(600)
+    assert call(mini, "GET /", cookies=cookies).status_code == 401
 
 
 @pytest.mark.parametrize("password", ["", "open sesame"])

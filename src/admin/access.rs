@@ -3,6 +3,7 @@
 //! The door is open only while the server has neither identities nor an admin password. Otherwise
 //! it takes that password, or the keys of an identity that is an admin of every bucket.
 
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::sync::Arc;
 
 use axum::extract::{Request, State};
@@ -15,6 +16,7 @@ use http::{Method, StatusCode};
 use super::error::{Error, Result};
 use super::html;
 use super::sessions::Sessions;
+use super::throttle::Throttle;
 use super::visit::{Visit, is_json};
 use crate::auth::{Action, Grant, Secret};
 use crate::front::{Reason, header, read_body};
@@ -30,6 +32,7 @@ pub(super) struct Gate {
     pub(super) sessions: Sessions,
     /// The form token of callers without a session.
     form_token: Secret,
+    throttle: Throttle,
 }
 
 impl Gate {
@@ -38,6 +41,7 @@ impl Gate {
             sessions: Sessions::new(services.ports.get(Port::Admin).unwrap_or_default()),
             services: Arc::clone(services),
             form_token: random::hex(16).into(),
+            throttle: Throttle::new(),
         }
     }
 
@@ -45,8 +49,13 @@ impl Gate {
         self.services.auth.is_open() && self.services.settings.admin_password.is_none()
     }
 
+    /// Checks a login that may be a guess, which can mean a wait.
+    pub(super) async fn try_login(&self, parts: &Parts, user: &str, password: &str) -> Result<()> {
+        self.throttle.attempt(address(parts), || self.check_login(user, password).map(drop)).await
+    }
+
     /// Checks the admin's name and password, or an access key and its secret. Returns who that is.
-    pub(super) fn check_login(&self, user: &str, password: &str) -> Result<String> {
+    fn check_login(&self, user: &str, password: &str) -> Result<String> {
         let Services { settings, auth, .. } = &*self.services;
         let is_password = settings.admin_password.as_ref().is_some_and(|it| it.is(password));
         if is_password && user == settings.admin_user {
@@ -90,24 +99,34 @@ impl Gate {
         }
     }
 
-    fn admit(&self, parts: &Parts) -> Result<Visit> {
+    async fn admit(&self, parts: &Parts) -> Result<Visit> {
         let (user, form_token) = match self.sessions.find(&parts.headers) {
             // Checked each time, so that a session ends with the temporary keys that began it.
             Some(it) => (Some(self.check_login(&it.user, it.password.expose())?), it.form_token),
-            None => self.check_headers(parts).map(|()| (None, self.form_token.clone()))?,
+            None => self.check_headers(parts).await.map(|()| (None, self.form_token.clone()))?,
         };
         let endpoints = parts.extensions.get().cloned();
         let endpoints = endpoints.ok_or_else(|| Error::invalid("the request names no host"))?;
         Ok(Visit { services: Arc::clone(&self.services), endpoints, user, form_token })
     }
 
-    fn check_headers(&self, parts: &Parts) -> Result<()> {
+    async fn check_headers(&self, parts: &Parts) -> Result<()> {
         if self.is_open() {
             return Ok(());
         }
         if let Some((user, password)) = basic_login(parts) {
-            return self.check_login(&user, &password).map(drop);
+            return self.try_login(parts, &user, &password).await;
         }
+        let is_sent = |name| parts.headers.get(name).is_some_and(|value| !value.is_empty());
+        let is_link = parts.uri.query().is_some_and(|query| query.contains("X-Amz-Signature="));
+        if is_sent("authorization") || is_sent("x-api-key") || is_link {
+            self.throttle.attempt(address(parts), || self.check_keys(parts)).await
+        } else {
+            self.check_keys(parts)
+        }
+    }
+
+    fn check_keys(&self, parts: &Parts) -> Result<()> {
         match (parts.extensions.get::<Grant>(), header(&parts.headers, "x-api-key")) {
             (Some(grant), _) => self.require_admin(grant),
             // The front has refused the key, and checking it again tells why.
@@ -115,6 +134,11 @@ impl Gate {
             (None, None) => Err(self.unknown_caller("the admin needs a valid login")),
         }
     }
+}
+
+fn address(parts: &Parts) -> IpAddr {
+    let peer = parts.extensions.get::<SocketAddr>();
+    peer.map_or(Ipv4Addr::UNSPECIFIED.into(), |peer| peer.ip().to_canonical())
 }
 
 fn basic_login(parts: &Parts) -> Option<(String, String)> {
@@ -127,7 +151,7 @@ fn basic_login(parts: &Parts) -> Option<(String, String)> {
 pub(super) async fn guard(State(gate): State<Arc<Gate>>, request: Request, next: Next) -> Response {
     let (parts, body) = request.into_parts();
     let is_browser = header(&parts.headers, "accept").is_some_and(|it| it.starts_with("text/html"));
-    let visit = match gate.admit(&parts) {
+    let visit = match gate.admit(&parts).await {
         Ok(visit) => visit,
         Err(error) if is_browser && error.status == StatusCode::UNAUTHORIZED => {
             let back = parts.uri.path_and_query().filter(|_| parts.method == Method::GET);

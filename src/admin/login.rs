@@ -30,13 +30,16 @@ pub(super) async fn page(State(gate): State<Arc<Gate>>, Input(to): Input<Destina
 }
 
 pub(super) async fn log_in(State(gate): State<Arc<Gate>>, request: Request) -> Result<Response> {
-    let is_https = header(request.headers(), "origin").is_some_and(|it| it.starts_with("https:"));
-    let body = read_body(request.into_body(), MAX_BODY_BYTES).await?;
+    let (parts, body) = request.into_parts();
+    let is_https = header(&parts.headers, "origin").is_some_and(|it| it.starts_with("https:"));
+    let body = read_body(body, MAX_BODY_BYTES).await?;
     let [user, password, next] = ["user", "password", "next"].map(|field| {
         let found = form_urlencoded::parse(&body).find(|(name, _)| name == field);
         found.map(|(_, value)| value.into_owned()).unwrap_or_default()
     });
-    if let Err(error) = gate.check_login(&user, &password) {
+    // A login that waits its turn must not keep memory from other requests' bodies.
+    drop(body);
+    if let Err(error) = gate.try_login(&parts, &user, &password).await {
         let page = form(&gate, &next, Some(&error.message));
         return Ok((error.status, Extension(Reason(error.message)), page).into_response());
     }

@@ -14,6 +14,7 @@ mod metrics;
 mod pages;
 mod sessions;
 mod snippets;
+mod throttle;
 mod visit;
 
 use std::sync::Arc;
