@@ -1,7 +1,5 @@
 """DuckDB beside PyIceberg, in open and in secured mode."""
 
-import time
-
 import duckdb
 import pytest
 from clients import REGION, identities_flag, keys_for
@@ -98,8 +96,8 @@ def test_the_keys_work_as_a_bearer_token(start, secured):
     assert ids(db, "lake.ns.t") == [1]
 
 
-def test_with_its_own_secret_duckdb_outlasts_vended_keys(start, secured):
-    mini = start("-tableBucket=warehouse", secured)
+def test_with_its_own_secret_duckdb_outlasts_vended_keys(start, secured, control):
+    mini = start("-tableBucket=warehouse", secured, env=control.env)
     table = table_with(iceberg(mini, ADMIN), "ns.t", 1)
     mini.stop()
     mini.start("-tableBucket=warehouse", secured, "-s3.iceberg.credentialDurationSeconds=1")
@@ -112,7 +110,7 @@ def test_with_its_own_secret_duckdb_outlasts_vended_keys(start, secured):
         f"TOKEN '{':'.join(ADMIN)}', ACCESS_DELEGATION_MODE 'none')"
     )
     assert ids(db, "lake.ns.t") == [1]
-    time.sleep(1)
+    control.advance(1)
     # A new file, which no cache can hold. The keys that `table` has are from before the restart.
     table.append(rows(2))
     assert ids(db, "lake.ns.t") == [1, 2]

@@ -65,8 +65,8 @@ def config(tmp_path):
 
 
 @pytest.fixture
-def secured(start, config):
-    mini = start(BUCKETS, config)
+def secured(start, config, control):
+    mini = start(BUCKETS, config, env=control.env)
     for id, table in enumerate([T, T2, SECRET]):
         create_namespace(client(mini), table[:-1], mode="ExistOk")
         write(client(mini), table, id)
@@ -78,6 +78,7 @@ def s3_with(mini, described):
 
 
 def sleep_past(options):
+    """For clients that renew keys by their own clock, which a test cannot move."""
     time.sleep(max(0, int(options["expires_at_millis"]) / 1000 - time.time()) + 0.05)
 
 
@@ -112,7 +113,7 @@ ROUTES = {
 }
 
 
-def test_every_route_against_every_kind_of_caller(secured, config):
+def test_every_route_against_every_kind_of_caller(secured, config, control):
     mini, served = secured, routes_in("src/lance/mod.rs")
     assert {route for _, route in served} == set(ROUTES)
     lance.dataset(namespace_client=client(mini), table_id=T).tags.create("first", 1)
@@ -120,7 +121,7 @@ def test_every_route_against_every_kind_of_caller(secured, config):
     mini.stop()
     mini.start(config, f"{LIFETIME}=1")
     short_lived = describe(client(mini), T).storage_options
-    sleep_past(short_lived)
+    control.advance(1)
 
     def statuses(method, route, keys, id, body):
         """Keys act alike in each of the three ways to send them."""

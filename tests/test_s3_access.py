@@ -1,12 +1,12 @@
 """Every S3 and STS operation against every kind of caller who must not run it."""
 
 import re
-import time
 
 import pytest
 from botocore import UNSIGNED
 from botocore.exceptions import ClientError
 from clients import ROOT, aws, identities_flag, keys_for, keys_of, namespace, refused
+from control import Control
 from lance_namespace import CreateNamespaceRequest, DeclareTableRequest
 from mini_fixture import Mini
 
@@ -74,7 +74,8 @@ def world(tmp_path_factory):
         "outsider": ["Admin:files"],
     }
     flags = ["-tableBucket=vectors:LANCE", "-bucket=files", identities_flag(home, **rights)]
-    mini = Mini(home, *flags, "-s3.iceberg.credentialDurationSeconds=1")
+    control = Control(tmp_path_factory.mktemp("control"))
+    mini = Mini(home, *flags, "-s3.iceberg.credentialDurationSeconds=1", env=control.env)
     expiring = vend(mini, "admin", "t2")
     mini.stop()
     mini.start(*flags)
@@ -90,7 +91,7 @@ def world(tmp_path_factory):
     }
     for service in ["s3", "sts"]:
         clients["nobody", service, "s3"] = aws(mini, service, signature_version=UNSIGNED)
-    time.sleep(max(0, int(expiring["expires_at_millis"]) / 1000 - time.time()))
+    control.advance(1)
     yield clients
     mini.stop()
 
