@@ -1,10 +1,11 @@
 //! The data directory's lock, and its record of the ports in use.
 
 use std::fs::{self, File, TryLockError};
-use std::io;
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use crate::settings::Ports;
+use crate::store::is_disk_full;
 
 const LOCK_FILE: &str = "mini.lock";
 const PORTS_FILE: &str = "ports.json";
@@ -19,6 +20,8 @@ pub(crate) enum Error {
         path.display(), uid = rustix::process::geteuid().as_raw()
     )]
     Unwritable { path: PathBuf, source: io::Error },
+    #[error("disk full: cannot set up the data directory {}; free some space, or choose another -dir", .0.display())]
+    DiskFull(PathBuf),
 }
 
 /// Ours alone until dropped. The kernel releases the lock after a crash.
@@ -38,6 +41,7 @@ impl DataDir {
         match open().map(|file| (file.try_lock(), file)) {
             Ok((Ok(()), file)) => Ok(Self { path, _lock: file }),
             Ok((Err(TryLockError::WouldBlock), _)) => Err(Error::InUse(path)),
+            Err(source) if is_disk_full(&source) => Err(Error::DiskFull(path)),
             Ok((Err(TryLockError::Error(source)), _)) | Err(source) => {
                 Err(Error::Unwritable { path, source })
             }
@@ -45,12 +49,30 @@ impl DataDir {
     }
 
     pub(crate) fn record_ports(&self, ports: &Ports) -> Result<(), Error> {
-        let unfinished = self.path.join("ports.json.new");
-        let write = || {
-            fs::write(&unfinished, serde_json::to_vec(ports)?)?;
-            fs::rename(&unfinished, self.path.join(PORTS_FILE))
+        let (path, unfinished) = (self.path.join(PORTS_FILE), self.path.join("ports.json.new"));
+        let record = || {
+            let json = serde_json::to_vec(ports)?;
+            match fs::write(&unfinished, &json).and_then(|()| fs::rename(&unfinished, &path)) {
+                Err(error) if is_disk_full(&error) => {
+                    let _ = fs::remove_file(&unfinished);
+                    // The old record's block has room for the new one.
+                    let mut old = File::options().write(true).open(&path).or(Err(error))?;
+                    old.write_all(&json).and_then(|()| old.set_len(json.len() as u64))
+                }
+                replaced => replaced,
+            }
         };
-        write().map_err(|source| Error::Unwritable { path: self.path.clone(), source })
+        match record() {
+            Err(error) if is_disk_full(&error) => {
+                tracing::warn!(
+                    "disk full: cannot write {PORTS_FILE}, so subcommands need the ports"
+                );
+                Ok(())
+            }
+            recorded => {
+                recorded.map_err(|source| Error::Unwritable { path: self.path.clone(), source })
+            }
+        }
     }
 }
 

@@ -126,6 +126,7 @@ fn door(port: Port, services: &Arc<Services>) -> Option<Door> {
 
 /// The part of starting that takes time in proportion to the data, and that requests need not await.
 fn recover(services: &Services) {
+    services.store.reserve().fill();
     if let Err(error) = services.catalog.finish_drops() {
         tracing::warn!("cannot finish dropping a table: {error}");
     }

@@ -2,6 +2,7 @@ import os
 
 import pytest
 from control import Control
+from disks import small_disk  # noqa: F401
 from mini_fixture import Mini, mini  # noqa: F401
 
 # No client may find keys, settings or a network beyond the server that its test started.

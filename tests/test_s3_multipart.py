@@ -5,6 +5,7 @@ import hashlib
 import io
 import random
 import zlib
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from boto3.s3.transfer import TransferConfig
@@ -102,3 +103,40 @@ def test_uploads_are_listed_in_pages_until_aborted(mini):
         with refused("NoSuchUpload"):
             s3.upload_part(Bucket="files", Key=key, UploadId=upload_id, PartNumber=1, Body=b"x")
     assert not (mini.data / "uploads" / first).exists()
+
+
+@pytest.mark.parametrize("sizes", [(5, 6, 5), (5, 5, 5), (6, 5, 6)])
+@pytest.mark.parametrize("resent", [1, 2, 3])
+def test_a_part_sent_again_during_completion_never_tears_the_object(start, control, sizes, resent):
+    s3 = aws(start("-bucket=files", env=control.env))
+    bodies = [random.Random(n).randbytes(mib * MIB) for n, mib in enumerate(sizes)]
+    completion = upload(s3, bodies)
+    again = TARGET | {"UploadId": completion["UploadId"], "PartNumber": resent}
+    with ThreadPoolExecutor() as pool:
+        begin = lambda: pool.submit(s3.complete_multipart_upload, **completion)  # noqa: E731
+        with control.paused_at("complete.join", begin) as completing:
+            s3.upload_part(**again, Body=bodies[resent - 1])
+        if error := completing.exception():
+            assert error.response["Error"]["Code"] == "InvalidPart"
+            s3.complete_multipart_upload(**completion)
+    assert s3.get_object(**TARGET)["Body"].read() == b"".join(bodies)
+
+
+@pytest.mark.parametrize(("prefix", "delimiter"), [("", ""), ("", "/"), ("a", "/"), ("a/", "/")])
+def test_pages_of_uploads_list_each_once_and_in_order(mini, prefix, delimiter):
+    s3, keys = aws(mini), random.Random(1).choices(["a", "a/b", "a/c/d", "a0", "b", "b/c"], k=20)
+    begun = [(key, s3.create_multipart_upload(Bucket="files", Key=key)["UploadId"]) for key in keys]
+    expected = set()
+    for key, id in (it for it in begun if it[0].startswith(prefix)):
+        end = key.find("/", len(prefix)) if delimiter else -1
+        expected.add((key, id) if end < 0 else (key[: end + 1], ""))
+    for size in [1, 3, 1000]:
+        listed = []
+        for page in s3.get_paginator("list_multipart_uploads").paginate(
+            Bucket="files", Prefix=prefix, Delimiter=delimiter, PaginationConfig={"PageSize": size}
+        ):
+            entries = [(it["Key"], it["UploadId"]) for it in page.get("Uploads", [])]
+            entries += [(it["Prefix"], "") for it in page.get("CommonPrefixes", [])]
+            assert len(entries) == size or not page["IsTruncated"]
+            listed += sorted(entries)
+        assert listed == sorted(expected)

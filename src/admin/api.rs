@@ -41,7 +41,7 @@ pub(super) async fn buckets(visit: Visit) -> Reply {
 /// The namespaces below one, each as its levels joined by dots.
 pub(super) async fn namespaces(visit: Visit, Input(ById { id }): Input<ById>) -> Reply {
     answer(visit, move |catalog| {
-        let all = lookup::namespaces(catalog, &namespace_id(&id)?)?;
+        let all = lookup::namespaces(catalog, &namespace_id(&id)?, (None, usize::MAX), |_| true)?;
         Ok(all.iter().map(|it| it.parts()[1..].join(".")).collect())
     })
     .await

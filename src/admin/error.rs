@@ -67,7 +67,12 @@ impl From<store::Error> for Error {
             NoSuchBucket(_) | NoSuchKey(_) => StatusCode::NOT_FOUND,
             BucketNotEmpty(_) => StatusCode::CONFLICT,
             BadKeyLength(_) => StatusCode::BAD_REQUEST,
-            _ => StatusCode::INTERNAL_SERVER_ERROR,
+            _ => match error.class() {
+                store::Class::DiskFull => StatusCode::INSUFFICIENT_STORAGE,
+                store::Class::Busy => StatusCode::SERVICE_UNAVAILABLE,
+                store::Class::Refused => StatusCode::CONFLICT,
+                store::Class::Other => StatusCode::INTERNAL_SERVER_ERROR,
+            },
         };
         Self::new(status, error)
     }

@@ -34,12 +34,11 @@ pub(super) fn tables(
     paging: Paging<'_>,
     is_wanted: impl Fn(&Table) -> bool,
 ) -> Result<Page<Table>> {
-    const BATCH: usize = 1000;
-    let mut items = Vec::new();
+    let (limit, mut items) = (paging.limit.saturating_add(1).clamp(64, 1000), Vec::new());
     for kind in top.map_or(Ok(KINDS.into()), |top| kinds_in(catalog, top))? {
         let (mut after, enough) = (Some(paging.after.to_owned()), items.len() + paging.limit);
         while let Some(position) = after.filter(|_| items.len() <= enough) {
-            let batch = Paging { after: &position, limit: BATCH };
+            let batch = Paging { after: &position, limit };
             let page = catalog.all_tables(&Grant::unrestricted(), kind, top, false, batch)?;
             items.extend(page.items.into_iter().filter(&is_wanted));
             after = page.next;
@@ -51,11 +50,15 @@ pub(super) fn tables(
     Ok(Page { next: items.last().filter(|_| has_more).map(|it| it.id.to_string()), items })
 }
 
-/// The namespaces below `id`, at any depth.
-pub(super) fn namespaces(catalog: &Catalog, id: &NamespaceId) -> Result<Vec<NamespaceId>> {
-    let mut all = catalog.namespaces_under(&Grant::unrestricted(), format_of(catalog, id)?, id)?;
-    all.retain(|it| it != id);
-    Ok(all)
+/// The first `limit` namespaces below `id`, at any depth, after `after`, that `is_wanted` takes.
+pub(super) fn namespaces(
+    catalog: &Catalog,
+    id: &NamespaceId,
+    range: (Option<&NamespaceId>, usize),
+    is_wanted: impl Fn(&NamespaceId) -> bool,
+) -> Result<Vec<NamespaceId>> {
+    let format = format_of(catalog, id)?;
+    Ok(catalog.namespaces_below(&Grant::unrestricted(), format, id, range, is_wanted)?)
 }
 
 pub(super) fn properties(catalog: &Catalog, id: &NamespaceId) -> Result<catalog::Properties> {

@@ -3,11 +3,12 @@
 use rusqlite::{Connection, OptionalExtension, params};
 use serde::{Deserialize, Serialize};
 
+use super::transaction::Space;
 use super::{Catalog, Error, Format, NamespaceId, Properties, Result};
 use crate::auth::{Action, Grant};
 use crate::clock;
 use crate::db::{from_json, to_json};
-use crate::store::BucketName;
+use crate::store::{self, BucketName};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Bucket {
@@ -80,19 +81,20 @@ impl Catalog {
         properties: Properties,
     ) -> Result<()> {
         grant.require_all(Action::Admin, name, "")?;
-        self.write(|db| {
+        // The row comes first: a directory without one would be a plain bucket for good.
+        let record = |db: &Connection| {
             if self.store.has_bucket(name)? {
                 return Err(Error::NamespaceExists(NamespaceId::of_bucket(name.clone())));
             }
             forget(db, name)?;
-            save(db, &new_bucket(name, format, properties))?;
-            Ok(self.store.create_bucket(name)?)
-        })
+            save(db, &new_bucket(name, format, properties.clone()))
+        };
+        self.transact(Space::Takes, record, |()| Ok(self.store.create_bucket(name)?))
     }
 
     /// Makes a bucket that was asked for at start-up. A directory that was copied in takes `format`.
     pub(crate) fn ensure_bucket(&self, name: &BucketName, format: Option<Format>) -> Result<()> {
-        self.write(|db| {
+        let record = |db: &Connection| {
             let describe = |format: Option<Format>| match format {
                 Some(format) => format!("-tableBucket={name}:{format}"),
                 None => format!("-bucket={name}"),
@@ -110,26 +112,42 @@ impl Catalog {
                 }
                 _ => save(db, &new_bucket(name, format, Properties::new()))?,
             }
-            Ok(self.store.create_bucket(name)?)
-        })
+            Ok(())
+        };
+        self.transact(Space::Takes, record, |()| Ok(self.store.create_bucket(name)?))
     }
 
     /// Removes a bucket that holds no namespace, table or object.
     pub(crate) fn delete_bucket(&self, grant: &Grant, name: &BucketName) -> Result<()> {
         grant.require_all(Action::Admin, name, "")?;
-        self.write(|db| {
-            self.bucket_in(db, name)?;
-            let in_use = "SELECT 1 FROM namespaces WHERE bucket = ?1
-                          UNION ALL SELECT 1 FROM entries WHERE bucket = ?1 AND state != 'deregistered'";
-            if db.prepare_cached(in_use)?.exists([name])? {
-                return Err(Error::NamespaceNotEmpty(
-                    NamespaceId::of_bucket(name.clone()),
-                    "drop its tables and namespaces through their catalog first".to_owned(),
-                ));
+        self.db.read(|db| self.require_unused(db, name))?;
+        self.store.prepare_to_delete_bucket(name)?;
+        let mut removed = None;
+        let remove = |db: &Connection| {
+            // The directory comes first, since it may have got an object meanwhile. On a second
+            // attempt it is gone, unless someone has made a new bucket.
+            if removed.is_none() {
+                self.require_unused(db, name)?;
+                removed = Some(self.store.delete_bucket(name)?);
             }
-            forget(db, name)?;
-            Ok(self.store.delete_bucket(name)?)
-        })
+            if self.store.has_bucket(name)? { Ok(()) } else { forget(db, name) }
+        };
+        let forgotten = self.transact(Space::Frees, remove, Ok);
+        removed.map(store::RemovedBucket::clear_up).transpose()?;
+        forgotten
+    }
+
+    fn require_unused(&self, db: &Connection, name: &BucketName) -> Result<()> {
+        self.bucket_in(db, name)?;
+        let in_use = "SELECT 1 FROM namespaces WHERE bucket = ?1
+                      UNION ALL SELECT 1 FROM entries WHERE bucket = ?1 AND state != 'deregistered'";
+        if !db.prepare_cached(in_use)?.exists([name])? {
+            return Ok(());
+        }
+        Err(Error::NamespaceNotEmpty(
+            NamespaceId::of_bucket(name.clone()),
+            "drop its tables and namespaces through their catalog first".to_owned(),
+        ))
     }
 
     pub(crate) fn set_cors(
@@ -139,7 +157,7 @@ impl Catalog {
         cors: Vec<CorsRule>,
     ) -> Result<()> {
         grant.require_all(Action::Admin, name, "")?;
-        self.write(|db| save(db, &Bucket { cors, ..self.bucket_in(db, name)? }))
+        self.write(|db| save(db, &Bucket { cors: cors.clone(), ..self.bucket_in(db, name)? }))
     }
 
     /// A table bucket's entries outlive its directory, which a backup may drop for being empty.
@@ -163,7 +181,7 @@ fn new_bucket(name: &BucketName, format: Option<Format>, properties: Properties)
     }
 }
 
-fn row(db: &Connection, name: &BucketName) -> Result<Option<Bucket>> {
+pub(super) fn row(db: &Connection, name: &BucketName) -> Result<Option<Bucket>> {
     let read = |row: &rusqlite::Row<'_>| {
         Ok(Bucket {
             name: name.clone(),

@@ -13,6 +13,17 @@ pub(super) const SUFFIX: &str = ".lance";
 /// Keeps a deregistered dataset hidden even if it is copied to a server with another catalog.
 pub(super) const DEREGISTERED_MARKER: &str = ".lance-deregistered";
 
+/// The directories gone through at a time, in a search for any table.
+const SEARCH_BATCH: usize = 16;
+
+/// One stretch of the names that directories may stand for.
+#[derive(Default)]
+pub(super) struct Candidates {
+    pub(super) names: BTreeSet<String>,
+    /// Where the stretch ends, unless it goes on to the last name.
+    pub(super) until: Option<String>,
+}
+
 impl Catalog {
     /// Whether a Lance writer has committed a version there.
     pub(crate) fn has_dataset(&self, location: &Location) -> Result<bool> {
@@ -57,27 +68,54 @@ impl Catalog {
         }
     }
 
-    /// The names in `(after, until]` that have a `.lance` directory in the namespace, and perhaps a
-    /// few that have none. [`Catalog::derived`] decides which are tables.
-    pub(super) fn candidate_names(
+    /// The names after `after` that begin with `prefix` and have a directory `<name><suffix>` in
+    /// `parent`, as far as `batch` entries reach, and perhaps a few that have none.
+    pub(super) fn candidates(
         &self,
         bucket: &Bucket,
-        namespace: &NamespaceId,
+        parent: &str,
+        prefix: &str,
+        suffix: &str,
         after: &str,
-        until: Option<&str>,
-    ) -> Result<BTreeSet<String>> {
+        batch: usize,
+    ) -> Result<Candidates> {
         if bucket.format != Some(Format::Lance) {
-            return Ok(BTreeSet::new());
+            return Ok(Candidates::default());
         }
-        let dirs = self.directories(&bucket.name, &namespace.dir(), after, until)?;
-        let mut names: BTreeSet<_> =
-            dirs.iter().filter_map(|dir| dir.strip_suffix(SUFFIX)).map(str::to_owned).collect();
+        let (prefix, from) = (format!("{parent}{prefix}"), format!("{parent}{after}"));
+        let query = ListQuery { prefix: &prefix, delimiter: "/", after: &from, limit: batch };
+        let page = self.store.list(&bucket.name, query)?;
+        let dirs = page.entries.iter().filter_map(|it| it.key[parent.len()..].strip_suffix('/'));
+        let mut names: BTreeSet<_> = dirs.filter_map(|dir| dir.strip_suffix(suffix)).collect();
+        let until = page.next_after().map(|key| &key[parent.len()..]);
         if let Some(until) = until {
-            // `a` sorts before `a-b`, but `a.lance` after it.
-            names.extend(until.match_indices(|c| c <= '.').map(|(at, _)| until[..at].to_owned()));
+            // `a` sorts before `a-b`, but `a.lance/` and `a/` after it.
+            names.extend(until.match_indices(|c| c <= '/').map(|(at, _)| &until[..at]));
+            names.insert(until);
         }
-        names.retain(|name| name.as_str() > after && until.is_none_or(|it| name.as_str() <= it));
-        Ok(names)
+        let names = names.into_iter().filter(|name| *name > after).map(str::to_owned).collect();
+        Ok(Candidates { names, until: until.map(str::to_owned) })
+    }
+
+    /// The first thing that `find` makes of one of the [`Catalog::candidates`].
+    fn search<T>(
+        &self,
+        bucket: &Bucket,
+        (parent, prefix, suffix): (&str, &str, &str),
+        find: impl Fn(&str) -> Result<Option<T>>,
+    ) -> Result<Option<T>> {
+        let mut next = Some(String::new());
+        while let Some(after) = next {
+            let Candidates { names, until } =
+                self.candidates(bucket, parent, prefix, suffix, &after, SEARCH_BATCH)?;
+            for name in names.iter().filter(|name| name.starts_with(prefix)) {
+                if let Some(found) = find(name)? {
+                    return Ok(Some(found));
+                }
+            }
+            next = until;
+        }
+        Ok(None)
     }
 
     pub(super) fn first_derived(
@@ -86,59 +124,24 @@ impl Catalog {
         bucket: &Bucket,
         namespace: &NamespaceId,
     ) -> Result<Option<Table>> {
-        let names = self.candidate_names(bucket, namespace, "", None)?;
-        let ids = names.iter().filter_map(|name| namespace.table(name).ok());
-        ids.map(|id| self.derived(db, bucket, &id)).find_map(Result::transpose).transpose()
+        self.search(bucket, (&namespace.dir(), "", SUFFIX), |name| {
+            namespace.table(name).map_or(Ok(None), |id| self.derived(db, bucket, &id))
+        })
     }
 
-    /// The namespaces at and below `top` that derived tables imply, less some that have a row.
-    pub(super) fn implied_namespaces(
+    /// Whether there is a derived table in the namespace, or in one below it.
+    pub(super) fn is_implied(
         &self,
         db: &Connection,
         bucket: &Bucket,
-        top: &NamespaceId,
-    ) -> Result<BTreeSet<NamespaceId>> {
-        let mut implied = BTreeSet::new();
-        if bucket.format != Some(Format::Lance) {
-            return Ok(implied);
-        }
-        let until = (!top.is_bucket()).then_some(top.path.as_str());
-        for dir in self.directories(&bucket.name, "", &top.path, until)? {
-            let id = namespace_of_dir(&bucket.name, &dir)
-                .filter(|id| top.contains(id) && !id.is_bucket());
-            let Some(id) = id else { continue };
-            if namespaces::row(db, &id)?.is_none() && self.first_derived(db, bucket, &id)?.is_some()
-            {
-                let ancestors = std::iter::successors(Some(id), NamespaceId::parent);
-                implied.extend(ancestors.take_while(|it| top.contains(it)));
-            }
-        }
-        Ok(implied)
-    }
-
-    /// The directories in `parent`, from those named `from` to those that begin with `until`.
-    fn directories(
-        &self,
-        bucket: &BucketName,
-        parent: &str,
-        from: &str,
-        until: Option<&str>,
-    ) -> Result<Vec<String>> {
-        let (mut names, mut after) = (Vec::new(), format!("{parent}{from}"));
-        loop {
-            let query = ListQuery { prefix: parent, delimiter: "/", after: &after, limit: 256 };
-            let page = self.store.list(bucket, query)?;
-            for name in page.entries.iter().map(|entry| &entry.key[parent.len()..]) {
-                if until.is_some_and(|until| name > until && !name.starts_with(until)) {
-                    return Ok(names);
-                }
-                names.extend(name.strip_suffix('/').map(str::to_owned));
-            }
-            match page.next_after() {
-                Some(next) => after = next.to_owned(),
-                None => return Ok(names),
-            }
-        }
+        id: &NamespaceId,
+    ) -> Result<bool> {
+        let in_dir = |dir: &str| {
+            namespace_of_dir(&bucket.name, dir)
+                .map_or(Ok(None), |it| self.first_derived(db, bucket, &it))
+        };
+        Ok(in_dir(&id.path)?.is_some()
+            || self.search(bucket, ("", &id.prefix_below(), ""), in_dir)?.is_some())
     }
 }
 

@@ -1,5 +1,6 @@
 use super::{Format, NamespaceId, TableId};
 use crate::auth::Denied;
+use crate::db;
 use crate::store::{self, BucketName};
 
 pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
@@ -16,6 +17,8 @@ pub(crate) enum Error {
     NoSuchTable(TableId),
     #[error("table {0} exists already")]
     TableExists(TableId),
+    #[error("table {0} has changed since it was shown, so nothing was done; look again")]
+    Changed(TableId),
     /// The doors add the endpoint that serves `found`.
     #[error("{what} has the format {found}")]
     WrongFormat { what: String, found: Format },
@@ -25,11 +28,35 @@ pub(crate) enum Error {
     Denied(#[from] Denied),
     #[error(transparent)]
     Store(#[from] store::Error),
-    #[error("the catalog's database failed: {0}")]
-    Database(#[from] rusqlite::Error),
+    #[error("{}", describe(.0))]
+    Database(rusqlite::Error),
+}
+
+impl From<rusqlite::Error> for Error {
+    fn from(error: rusqlite::Error) -> Self {
+        if db::is_disk_full(&error) {
+            return store::Error::DiskFull("record the change".to_owned()).into();
+        }
+        Self::Database(error)
+    }
+}
+
+fn describe(error: &rusqlite::Error) -> String {
+    match db::is_damage(error) {
+        true => format!("cannot read catalog.db: {error}. Stop mini. {}", super::SCHEMA.remedy),
+        false => format!("the catalog's database failed: {error}"),
+    }
 }
 
 impl Error {
+    pub(super) fn lacks_room(&self) -> bool {
+        match self {
+            Self::Store(error) => error.is_disk_full(),
+            Self::Database(error) => db::lacks_room(error),
+            _ => false,
+        }
+    }
+
     pub(super) fn no_such_bucket(bucket: &BucketName) -> Self {
         Self::NoSuchNamespace(NamespaceId::of_bucket(bucket.clone()))
     }

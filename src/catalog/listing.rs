@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use rusqlite::{Connection, params};
 
+use super::derived::SUFFIX;
 use super::namespaces::{reaches, require_reach};
 use super::rows::{TABLE_COLUMNS, table_in};
 use super::{Bucket, Catalog, Error, Format, Kind, NamespaceId, Result, Table, TableId};
@@ -85,20 +86,34 @@ impl Catalog {
         Ok(found)
     }
 
-    /// `id` and every namespace below it, in order.
-    pub(crate) fn namespaces_under(
+    /// The first `limit` namespaces below `id`, at any depth, that sort after `after` and that
+    /// `is_wanted` takes.
+    pub(crate) fn namespaces_below(
         &self,
         grant: &Grant,
         format: Format,
         id: &NamespaceId,
+        (after, limit): (Option<&NamespaceId>, usize),
+        is_wanted: impl Fn(&NamespaceId) -> bool,
     ) -> Result<Vec<NamespaceId>> {
         require_reach(grant, Action::List, id)?;
-        let mut all = self.db.read(|db| {
+        let (after, mut found) = (after.map_or("", |it| &it.path), Vec::new());
+        let is_wanted = |it: &NamespaceId| is_wanted(it) && reaches(grant, Action::List, it);
+        self.db.read(|db| {
             self.properties_of(db, format, id)?;
-            self.subtree(db, &self.bucket_in(db, &id.bucket)?, id)
+            self.visit_namespaces(
+                db,
+                &self.bucket_in(db, &id.bucket)?,
+                id,
+                after,
+                is_wanted,
+                |it| {
+                    found.push(it);
+                    Ok(found.len() < limit)
+                },
+            )
         })?;
-        all.retain(|it| reaches(grant, Action::List, it));
-        Ok(all)
+        Ok(found)
     }
 
     /// The names of the namespaces directly below `id`.
@@ -109,9 +124,11 @@ impl Catalog {
         id: &NamespaceId,
         paging: Paging<'_>,
     ) -> Result<Page<String>> {
-        let all = self.namespaces_under(grant, format, id)?;
-        let children = all.iter().filter(|it| it.parent().as_ref() == Some(id));
-        let names = children.filter_map(|it| it.levels().next_back().map(str::to_owned));
+        let after = NamespaceId { path: id.prefix_below() + paging.after, ..id.clone() };
+        let range = (Some(&after), paging.limit.saturating_add(1));
+        let is_child = |it: &NamespaceId| it.parent().as_ref() == Some(id);
+        let children = self.namespaces_below(grant, format, id, range, is_child)?;
+        let names = children.iter().filter_map(|it| it.levels().next_back().map(str::to_owned));
         Ok(Page::of_names(names, paging))
     }
 
@@ -153,28 +170,36 @@ impl Catalog {
                 .collect(),
         };
         let (filter, mut found) = (Filter { grant, kind, only_written }, Vec::new());
-        'buckets: for top in
+        for top in
             tops.iter().filter(|top| last.as_ref().is_none_or(|it| top.bucket >= *it.bucket()))
         {
-            let namespaces = match self.namespaces_under(grant, kind.format(), top) {
-                // One bucket that was deleted meanwhile must not fail the list of all the others.
-                Err(Error::NoSuchNamespace(_)) if is_everywhere => continue,
-                namespaces => namespaces?,
+            require_reach(grant, Action::List, top)?;
+            let (first, after) = match &last {
+                Some(last) if last.namespace >= *top => (&last.namespace, last.name()),
+                _ => (top, ""),
             };
-            let bucket = self.bucket(&top.bucket)?;
-            for namespace in namespaces {
-                let after = match &last {
-                    Some(last) if namespace < last.namespace => continue,
-                    Some(last) if namespace == last.namespace => last.name(),
-                    _ => "",
+            let collected = self.db.read(|db| {
+                self.properties_of(db, kind.format(), top)?;
+                let bucket = self.bucket_in(db, &top.bucket)?;
+                let mut collect = |id: &NamespaceId, after| {
+                    self.collect(db, &bucket, id, &filter, Paging { after, ..paging }, &mut found)?;
+                    Ok(found.len() <= paging.limit)
                 };
-                let paging = Paging { after, ..paging };
-                self.db.read(|db| {
-                    self.collect(db, &bucket, &namespace, &filter, paging, &mut found)
-                })?;
-                if found.len() > paging.limit {
-                    break 'buckets;
+                let is_reached = |it: &NamespaceId| reaches(grant, Action::List, it);
+                if top.contains(first) && is_reached(first) && !collect(first, after)? {
+                    return Ok(());
                 }
+                self.visit_namespaces(db, &bucket, top, &first.path, is_reached, |it| {
+                    collect(&it, "")
+                })
+            });
+            match collected {
+                // One bucket that was deleted meanwhile must not fail the list of all the others.
+                Err(Error::NoSuchNamespace(_)) if is_everywhere => {}
+                collected => collected?,
+            }
+            if found.len() > paging.limit {
+                break;
             }
         }
         Ok(Page::cut(found, paging.limit, |table| table.id.to_string()))
@@ -216,7 +241,7 @@ impl Catalog {
             "SELECT {TABLE_COLUMNS} FROM entries WHERE bucket = ?1 AND namespace = ?2 AND name > ?3
              ORDER BY name LIMIT ?4"
         );
-        let (batch, mut after) = (batch.min(4096), after.to_owned());
+        let (batch, mut after) = (batch.clamp(8, 1024), after.to_owned());
         loop {
             let mut by_name = BTreeMap::new();
             let arguments = params![id.bucket, id.path, after, batch as u32];
@@ -224,10 +249,13 @@ impl Catalog {
                 let entry = entry?;
                 by_name.insert(entry.id.name.clone(), Some(entry));
             }
-            let until = by_name.keys().next_back().filter(|_| by_name.len() == batch).cloned();
-            for name in self.candidate_names(bucket, id, &after, until.as_deref())? {
+            let last_entry = by_name.keys().next_back().filter(|_| by_name.len() == batch).cloned();
+            let candidates = self.candidates(bucket, &id.dir(), "", SUFFIX, &after, batch)?;
+            let until = last_entry.into_iter().chain(candidates.until).min();
+            for name in candidates.names {
                 by_name.entry(name).or_default();
             }
+            by_name.retain(|name, _| until.as_ref().is_none_or(|until| name <= until));
             for (name, entry) in by_name {
                 let table = match entry {
                     Some(entry) => Some(entry),

@@ -1,20 +1,21 @@
 //! Entries that point at a metadata file: Iceberg's tables and views.
 //!
-//! A commit prepares the file's contents with no lock held. Then, in one transaction, it checks
-//! that the pointer has not moved, writes the file under a new name and moves the pointer. So a
-//! loser writes nothing, no file appears in a location that was dropped meanwhile, and a crash
-//! leaves at worst a file that nothing points at.
+//! A commit puts the new file on disk, unseen, with no lock held. Then, in one transaction, it checks
+//! that the pointer has not moved, gives the file its name and moves the pointer. So a loser leaves
+//! nothing, no file appears in a location that was dropped meanwhile, and a crash leaves at worst a
+//! file that nothing points at.
 
 use bytes::Bytes;
-use rusqlite::{Connection, params};
+use rusqlite::Connection;
 use uuid::Uuid;
 
 use super::tables::require;
+use super::transaction::Space;
 use super::{Catalog, Error, Format, Kind, Location, NamespaceId, NewTable, Properties, Result};
 use super::{Table, TableId, rows};
 use crate::auth::{Action, Grant};
-use crate::clock;
-use crate::store::{self, BucketName, Precondition};
+use crate::store::{self, BucketName, Precondition, Prepared};
+use crate::{db, fail};
 
 /// A metadata file is read whole, for every load.
 const MAX_FILE_BYTES: u64 = 64 << 20;
@@ -104,24 +105,37 @@ impl Catalog {
         build: impl FnOnce(&Location) -> Result<Bytes>,
     ) -> Result<(Table, Bytes)> {
         if staged {
-            return self.write(|db| {
-                let table = self.plan_creation(db, grant, new)?;
-                let (contents, marker) =
-                    (build(&table.location)?, table.location.key(STAGED_MARKER));
-                self.store.put(
-                    table.id.bucket(),
-                    &marker,
-                    &Bytes::new(),
-                    &Precondition::default(),
-                )?;
-                Ok((table, contents))
-            });
+            return self.stage_creation(grant, &new, build);
         }
-        self.write_with_files(|db, written| {
-            let table = self.plan_creation(db, grant, new)?;
-            let contents = build(&table.location)?;
-            Ok((self.point_at_new_file(db, table, &contents, written)?, contents))
-        })
+        let plan = |db: &Connection| self.plan_creation(db, grant, new.clone());
+        let (_claim, base) = self.transact(Space::Takes, plan, |it| Ok((self.claim(&it), it)))?;
+        let contents = build(&base.location)?;
+        let change = Change { base, contents: contents.clone(), expired: Vec::new() };
+        let created = self.commit_metadata(grant, &[change])?.and_then(|mut it| it.pop());
+        Ok((created.ok_or(Error::TableExists(new.id))?, contents))
+    }
+
+    fn stage_creation(
+        &self,
+        grant: &Grant,
+        new: &NewTable,
+        build: impl FnOnce(&Location) -> Result<Bytes>,
+    ) -> Result<(Table, Bytes)> {
+        let bucket = new.id.bucket();
+        let (table, new_marker) = self.write(|db| {
+            let table = self.plan_creation(db, grant, new.clone())?;
+            let marker =
+                (!self.is_staged(&table.location)).then(|| table.location.key(STAGED_MARKER));
+            if let Some(marker) = &marker {
+                self.store.put(bucket, marker, &Bytes::new(), &Precondition::default())?;
+            }
+            Ok((table, marker))
+        })?;
+        let contents = build(&table.location);
+        if let (Err(_), Some(marker)) = (&contents, new_marker) {
+            self.discard(bucket, &marker);
+        }
+        Ok((table, contents?))
     }
 
     /// Makes all of `changes` or none, and returns the entries as they then are. `None` means that
@@ -131,28 +145,87 @@ impl Catalog {
         grant: &Grant,
         changes: &[Change],
     ) -> Result<Option<Vec<Table>>> {
-        let committed = self.write_with_files(|db, written| {
+        let check = |db: &Connection| -> Result<bool> {
             for Change { base, .. } in changes.iter().filter(|it| !it.creates()) {
                 if self.table_in(db, grant, Action::Write, base.kind, &base.id)? != *base {
-                    return Ok(None);
+                    return Ok(false);
                 }
             }
-            let apply = |change: &Change| {
-                let mut table = change.base.clone();
-                if change.creates() {
-                    let Table { id, kind, location, properties, .. } = table;
-                    let new = NewTable { id, kind, location: Some(location), properties };
-                    table = self.plan_creation(db, grant, new)?;
-                }
-                self.point_at_new_file(db, table, &change.contents, written)
+            Ok(true)
+        };
+        let files: Vec<_> = changes.iter().map(Change::next_file).collect();
+        let prepare = |(change, file): (&Change, &String)| {
+            // Nothing is put on disk for a caller without the right.
+            require(grant, Action::Write, &change.base.location)?;
+            check_size(change.contents.len() as u64)?;
+            let location = &change.base.location;
+            Ok(self.store.prepare(&location.bucket, &location.key(file), &change.contents)?)
+        };
+        let mut prepared: Vec<Prepared> =
+            match changes.iter().zip(&files).map(prepare).collect::<Result<_>>() {
+                Ok(prepared) => prepared,
+                // The table may have been dropped, which is then what the client should hear.
+                Err(error) => return if self.db.read(check)? { Err(error) } else { Ok(None) },
             };
-            changes.iter().map(apply).collect::<Result<_>>().map(Some)
-        })?;
-        for Change { base, expired, .. } in changes.iter().filter(|_| committed.is_some()) {
-            let keys = expired.iter().filter_map(|url| key_inside(&base.location, url));
-            keys.for_each(|key| self.discard(base.id.bucket(), key));
+
+        let committed = self.write(|db| {
+            if !check(db)? {
+                return Ok(None);
+            }
+            let point = |(change, file): (_, &String)| self.point_at(db, grant, change, file);
+            let tables = changes.iter().zip(&files).map(point).collect::<Result<Vec<_>>>()?;
+            for file in prepared.drain(..) {
+                fail::point("iceberg.name_file").map_err(db::injected)?;
+                file.commit(&Precondition::absent())?;
+            }
+            Ok(Some(tables))
+        });
+        // A commit that the database reports as failed may yet be found in its log after a crash.
+        let is_certain = !matches!(committed, Err(Error::Database(_)));
+        let may_have_names = prepared.is_empty();
+        for (change, file) in changes.iter().zip(&files).filter(|_| is_certain && may_have_names) {
+            self.clear_up(change, file, committed.is_ok());
         }
-        Ok(committed)
+        committed
+    }
+
+    fn point_at(
+        &self,
+        db: &Connection,
+        grant: &Grant,
+        change: &Change,
+        file: &str,
+    ) -> Result<Table> {
+        let mut table = change.base.clone();
+        if change.creates() {
+            let Table { id, kind, location, properties, .. } = table;
+            let new = NewTable { id, kind, location: Some(location), properties };
+            table = self.plan_creation(db, grant, new)?;
+        }
+        table.metadata_location = Some(format!("{}/{file}", table.location));
+        fail::point("iceberg.move_pointer").map_err(db::injected)?;
+        rows::save(db, &table)?;
+        Ok(table)
+    }
+
+    /// Keeps other tables from choosing a location while its table's first metadata is made.
+    fn claim(&self, table: &Table) -> Claim<'_> {
+        let claim = (table.location.clone(), table.id.clone());
+        self.claims.lock().push(claim.clone());
+        Claim(self, claim)
+    }
+
+    /// Deletes what a change has made needless, or its own file if it failed.
+    fn clear_up(&self, change: &Change, file: &str, is_committed: bool) {
+        let location = &change.base.location;
+        if !is_committed {
+            return self.discard(&location.bucket, &location.key(file));
+        }
+        if change.creates() && self.is_staged(location) {
+            self.discard(&location.bucket, &location.key(STAGED_MARKER));
+        }
+        let expired = change.expired.iter().filter_map(|url| key_inside(location, url));
+        expired.for_each(|key| self.discard(&location.bucket, key));
     }
 
     /// Like [`Catalog::plan_table`], but a staged location need not be empty.
@@ -173,42 +246,6 @@ impl Catalog {
         self.store.has(&location.bucket, &location.key(STAGED_MARKER)).unwrap_or(false)
     }
 
-    /// A transaction that writes metadata files, which are deleted again if it fails.
-    fn write_with_files<T>(
-        &self,
-        change: impl FnOnce(&Connection, &mut Vec<Written>) -> Result<T>,
-    ) -> Result<T> {
-        let mut written = Vec::new();
-        let result = self.write(|db| change(db, &mut written));
-        for Written { location, key, is_first } in written {
-            if result.is_err() {
-                self.discard(&location.bucket, &key);
-            } else if is_first && self.is_staged(&location) {
-                self.discard(&location.bucket, &location.key(STAGED_MARKER));
-            }
-        }
-        result
-    }
-
-    fn point_at_new_file(
-        &self,
-        db: &Connection,
-        mut table: Table,
-        contents: &Bytes,
-        written: &mut Vec<Written>,
-    ) -> Result<Table> {
-        check_size(contents.len() as u64)?;
-        let (location, previous) = (table.location.clone(), table.metadata_location.take());
-        let number = previous.as_deref().map_or(0, next_number);
-        let file = format!("metadata/{number:05}-{}.metadata.json", Uuid::new_v4());
-        let key = location.key(&file);
-        self.store.put(&location.bucket, &key, contents, &Precondition::absent())?;
-        table.metadata_location = Some(format!("{location}/{file}"));
-        written.push(Written { location, key, is_first: previous.is_none() });
-        rows::save(db, &table)?;
-        Ok(table)
-    }
-
     /// Deletes a file that nothing needs. Failing to must not change a commit's outcome.
     fn discard(&self, bucket: &BucketName, key: &str) {
         if let Err(error) = self.store.delete(bucket, key, &Precondition::default()) {
@@ -219,12 +256,11 @@ impl Catalog {
     /// A drop without purge: the files stay and their location stays reserved, as after
     /// [`Catalog::deregister`], but the keys that were vended for the table end.
     pub(crate) fn drop_keeping_files(&self, grant: &Grant, kind: Kind, id: &TableId) -> Result<()> {
-        self.write(|db| {
-            let Table { location, .. } = self.deregister_in(db, grant, kind, id)?;
-            db.prepare_cached("INSERT OR REPLACE INTO drops VALUES (?, ?, ?)")?
-                .execute(params![location.bucket, location.dir(), clock::now_nanos()])?;
-            Ok(())
-        })
+        // Engines delete the files themselves afterwards, so this too is a way to free space.
+        let unname = |db: &Connection| {
+            Ok(rows::record_drop(db, &self.deregister_in(db, grant, kind, id)?.location)?)
+        };
+        self.transact(Space::Frees, unname, |_| Ok(()))
     }
 
     /// Edits a namespace's properties, with no other change beside it.
@@ -235,11 +271,25 @@ impl Catalog {
         edit: impl FnOnce(&mut Properties) -> T,
     ) -> Result<T> {
         grant.require_all(Action::Write, &id.bucket, &id.dir())?;
-        self.write(|db| {
+        let mut edit = Some(edit);
+        let edited = self.write(|db| {
             let mut properties = self.properties_of(db, Format::Iceberg, id)?;
-            let outcome = edit(&mut properties);
+            // Nothing after this makes the transaction start over.
+            let outcome = edit.take().map(|edit| edit(&mut properties));
             self.save_properties(db, id, &properties).map(|()| outcome)
-        })
+        });
+        edited?.ok_or_else(|| Error::Invalid("the edit was interrupted; send it again".to_owned()))
+    }
+}
+
+struct Claim<'a>(&'a Catalog, (Location, TableId));
+
+impl Drop for Claim<'_> {
+    fn drop(&mut self) {
+        let mut claims = self.0.claims.lock();
+        if let Some(at) = claims.iter().position(|it| *it == self.1) {
+            claims.swap_remove(at);
+        }
     }
 }
 
@@ -247,12 +297,12 @@ impl Change {
     fn creates(&self) -> bool {
         self.base.metadata_location.is_none()
     }
-}
 
-struct Written {
-    location: Location,
-    key: String,
-    is_first: bool,
+    /// A new name for its file, within the location.
+    fn next_file(&self) -> String {
+        let number = self.base.metadata_location.as_deref().map_or(0, next_number);
+        format!("metadata/{number:05}-{}.metadata.json", Uuid::new_v4())
+    }
 }
 
 fn key_in_bucket<'a>(bucket: &BucketName, url: &'a str) -> Option<&'a str> {

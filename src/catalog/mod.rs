@@ -8,7 +8,9 @@
 //! same rules. They are synchronous, like the store's.
 
 mod buckets;
+mod cascade;
 mod derived;
+mod drops;
 mod error;
 mod listing;
 mod location;
@@ -22,13 +24,13 @@ mod rows;
 mod tables;
 #[cfg(test)]
 mod tests;
+mod transaction;
 
 use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
-use parking_lot::Mutex;
-use rusqlite::{Connection, OptionalExtension};
+use rusqlite::OptionalExtension;
 
 pub(crate) use buckets::{Bucket, CorsRule};
 pub(crate) use error::{Error, Result};
@@ -36,6 +38,7 @@ pub(crate) use listing::{Page, Paging};
 pub(crate) use location::Location;
 pub(crate) use names::{Format, Kind, NamespaceId, TableId};
 pub(crate) use namespaces::IfExists;
+pub(crate) use removal::Seen;
 pub(crate) use rows::SCHEMA;
 pub(crate) use tables::{NewTable, Table};
 
@@ -54,8 +57,9 @@ pub(crate) struct Catalog {
     store: Store,
     /// New Lance tables in a namespace get a directory named `<table>.lance`.
     lance_suffix: bool,
-    /// Held while a dropped table's files are deleted.
-    dropping: Arc<Mutex<()>>,
+    stalled: Arc<drops::StalledDrops>,
+    /// The locations chosen for tables that have no entry yet.
+    claims: Arc<parking_lot::Mutex<Vec<(Location, TableId)>>>,
     on_register: Arc<OnceLock<Observer>>,
 }
 
@@ -67,10 +71,16 @@ impl Catalog {
             db: Arc::new(db),
             store,
             lance_suffix,
-            dropping: Arc::default(),
+            stalled: Arc::default(),
+            claims: Arc::default(),
             on_register: Arc::default(),
         };
         catalog.restore_table_buckets()?;
+        catalog.find_interrupted_drops()?;
+        let db = Arc::clone(&catalog.db);
+        catalog.store.find_tables_with(move |bucket, key| {
+            db.read(|db| placement::table_dir_of(db, bucket, key)).ok().flatten()
+        });
         Ok(catalog)
     }
 
@@ -95,14 +105,5 @@ impl Catalog {
             db.execute("INSERT INTO settings VALUES ('server key', ?1)", [&key])?;
             Ok(key)
         })
-    }
-
-    /// Runs `change` as one transaction, with no other change beside it.
-    fn write<T>(&self, change: impl FnOnce(&Connection) -> Result<T>) -> Result<T> {
-        let mut db = self.db.writer();
-        let transaction = db.transaction()?;
-        let result = change(&transaction)?;
-        transaction.commit()?;
-        Ok(result)
     }
 }

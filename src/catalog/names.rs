@@ -129,6 +129,11 @@ impl NamespaceId {
         if self.is_bucket() { String::new() } else { format!("{}/", self.path) }
     }
 
+    /// How the path of every namespace below this one begins.
+    pub(super) fn prefix_below(&self) -> String {
+        if self.is_bucket() { String::new() } else { format!("{}.", self.path) }
+    }
+
     /// Whether `other` is this namespace or one below it.
     pub(crate) fn contains(&self, other: &Self) -> bool {
         let below = |rest: &str| self.is_bucket() || rest.is_empty() || rest.starts_with('.');

@@ -1,9 +1,11 @@
 //! Namespaces. A bucket is the namespace with no levels, so these operations take one too.
 
+use std::collections::BTreeMap;
+
 use rusqlite::{Connection, OptionalExtension, params};
 
 use super::{Bucket, Catalog, Error, Format, NamespaceId, Properties, Result};
-use super::{buckets, names};
+use super::{buckets, derived, names};
 use crate::auth::{Action, Grant};
 use crate::db::{from_json, to_json};
 
@@ -106,7 +108,7 @@ impl Catalog {
         if let Some(properties) = row(db, id)? {
             return Ok(Some(properties));
         }
-        Ok((!self.implied_namespaces(db, bucket, id)?.is_empty()).then(Properties::new))
+        Ok(self.is_implied(db, bucket, id)?.then(Properties::new))
     }
 
     /// Fails unless the namespace exists. Gives one that is only implied a row, so that it stays.
@@ -142,27 +144,68 @@ impl Catalog {
         Ok(())
     }
 
-    /// `id` and every namespace below it, in order, whether recorded or implied.
-    pub(super) fn subtree(
+    /// Visits the namespaces below `top` that sort after the path `after` and that `is_wanted`
+    /// takes, whether recorded or implied, in order until `visit` returns false.
+    pub(super) fn visit_namespaces(
         &self,
         db: &Connection,
         bucket: &Bucket,
-        id: &NamespaceId,
-    ) -> Result<Vec<NamespaceId>> {
-        let mut all = self.implied_namespaces(db, bucket, id)?;
-        all.insert(id.clone());
-        let mut statement = db.prepare_cached(
-            "SELECT path FROM namespaces WHERE bucket = ?1 AND path > ?2 AND path < ?3",
-        )?;
-        let (from, until) = match id.is_bucket() {
-            true => (String::new(), char::MAX.to_string()),
-            false => (format!("{}.", id.path), format!("{}/", id.path)),
-        };
-        for path in statement.query_map(params![id.bucket, from, until], |row| row.get(0))? {
-            all.insert(NamespaceId { bucket: id.bucket.clone(), path: path? });
+        top: &NamespaceId,
+        after: &str,
+        is_wanted: impl Fn(&NamespaceId) -> bool,
+        mut visit: impl FnMut(NamespaceId) -> Result<bool>,
+    ) -> Result<()> {
+        const BATCH: usize = 64;
+        let (prefix, mut next) = (top.prefix_below(), Some(after.to_owned()));
+        while let Some(after) = next {
+            let recorded = rows_below(db, top, &after, BATCH)?;
+            let candidates = self.candidates(bucket, "", &prefix, "", &after, BATCH)?;
+            let last_recorded = recorded.get(BATCH - 1).cloned();
+            next = last_recorded.into_iter().chain(candidates.until).min();
+
+            let mut has_row = BTreeMap::new();
+            for dir in &candidates.names {
+                let id = derived::namespace_of_dir(&bucket.name, dir);
+                has_row
+                    .extend(std::iter::successors(id, NamespaceId::parent).map(|it| (it, false)));
+            }
+            let with_path = |path| (NamespaceId { bucket: bucket.name.clone(), path }, true);
+            has_row.extend(recorded.into_iter().map(with_path));
+            for (id, has_row) in has_row {
+                let is_due = id.path > after && next.as_ref().is_none_or(|until| id.path <= *until);
+                if is_due
+                    && id.path.starts_with(&prefix)
+                    && is_wanted(&id)
+                    && (has_row || self.is_implied(db, bucket, &id)?)
+                    && !visit(id)?
+                {
+                    return Ok(());
+                }
+            }
         }
-        Ok(all.into_iter().collect())
+        Ok(())
     }
+}
+
+/// The paths of the first `limit` recorded namespaces below `top` that sort after `after`.
+pub(super) fn rows_below(
+    db: &Connection,
+    top: &NamespaceId,
+    after: &str,
+    limit: usize,
+) -> Result<Vec<String>> {
+    let mut select = db.prepare_cached(
+        "SELECT path FROM namespaces WHERE bucket = ?1 AND path > ?2 AND path < ?3 ORDER BY path",
+    )?;
+    let prefix = top.prefix_below();
+    let bounds = params![top.bucket, after.max(&prefix), format!("{prefix}{}", char::MAX)];
+    Ok(select.query_map(bounds, |row| row.get(0))?.take(limit).collect::<Result<_, _>>()?)
+}
+
+pub(super) fn remove(db: &Connection, id: &NamespaceId) -> Result<()> {
+    db.prepare_cached("DELETE FROM namespaces WHERE bucket = ?1 AND path = ?2")?
+        .execute(params![id.bucket, id.path])?;
+    Ok(())
 }
 
 pub(super) fn row(db: &Connection, id: &NamespaceId) -> Result<Option<Properties>> {

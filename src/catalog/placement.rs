@@ -4,8 +4,10 @@ use rusqlite::{Connection, Row, params};
 use sha2::{Digest, Sha256};
 
 use super::derived::{self, SUFFIX};
-use super::{Bucket, Catalog, Error, Kind, Location, NamespaceId, Result, TableId, rows};
+use super::{Bucket, Catalog, Error, Format, Kind, Location, NamespaceId, Result, TableId};
+use super::{buckets, rows};
 use crate::random;
+use crate::store::{self, BucketName};
 
 /// Leaves room in a directory's name for a random part and the suffix.
 const MAX_STEM_BYTES: usize = 230;
@@ -46,8 +48,11 @@ impl Catalog {
         let usual = self.usual_location(id, kind);
         // An implied namespace may have a name that no location can hold.
         Location::parse(&usual.path, &bucket.name)?;
-        if self.conflict(db, bucket, &usual)?.is_none() && self.is_vacant(&usual)? {
-            return Ok(usual);
+        let is_claimed = self.claims.lock().iter().any(|(location, claimant)| {
+            claimant != id && location.bucket == usual.bucket && location.place() == usual.place()
+        });
+        if !is_claimed && self.conflict(db, bucket, &usual)?.is_none() && self.is_vacant(&usual)? {
+            return self.require_room(&usual).map(|()| usual);
         }
         let unique = self.location_with(id, kind, &format!("-{}", random::hex(4)));
         self.check_new_location(db, bucket, &unique).map(|()| unique)
@@ -62,7 +67,7 @@ impl Catalog {
     ) -> Result<()> {
         self.check_location(db, bucket, location)?;
         match self.is_vacant(location)? {
-            true => Ok(()),
+            true => self.require_room(location),
             false => Err(Error::Invalid(format!(
                 "{location} already holds files; register them as a table, or choose an empty location"
             ))),
@@ -133,6 +138,15 @@ impl Catalog {
         Ok(derived.map(|table| format!("table {} at {}", table.id, table.location)))
     }
 
+    fn require_room(&self, location: &Location) -> Result<()> {
+        match self.store.require_room_for_dir(&location.bucket, &location.dir()) {
+            Err(blocked @ store::Error::FileInTheWay(_)) => {
+                Err(Error::Invalid(blocked.to_string()))
+            }
+            result => Ok(result?),
+        }
+    }
+
     fn is_vacant(&self, location: &Location) -> Result<bool> {
         Ok(self.store.is_vacant(&location.bucket, &location.path)?)
     }
@@ -173,6 +187,33 @@ pub(super) fn reservations(db: &Connection, location: &Location) -> Result<Vec<R
         }
     }
     Ok(found)
+}
+
+/// The entries, in any state, whose location holds `key`.
+pub(super) fn reservations_of_key(
+    db: &Connection,
+    bucket: &BucketName,
+    key: &str,
+) -> Result<Vec<Reservation>> {
+    // No location holds this name, so none is below it.
+    let mut held = reservations(db, &Location { bucket: bucket.clone(), path: format!("{key}?") })?;
+    held.retain(|it| key.starts_with(&it.location.dir()));
+    Ok(held)
+}
+
+/// The directory of the table that `key` is part of, or that writing it may begin.
+pub(super) fn table_dir_of(
+    db: &Connection,
+    bucket: &BucketName,
+    key: &str,
+) -> Result<Option<String>> {
+    if let Some(held) = reservations_of_key(db, bucket, key)?.pop() {
+        return Ok(Some(held.location.dir()));
+    }
+    let mut dirs = key.match_indices('/').take(2).map(|(end, _)| &key[..end]);
+    let Some(dir) = dirs.find(|dir| dir.ends_with(SUFFIX)) else { return Ok(None) };
+    let is_lance = buckets::row(db, bucket)?.is_some_and(|it| it.format == Some(Format::Lance));
+    Ok(is_lance.then(|| format!("{dir}/")))
 }
 
 fn covers_namespace(db: &Connection, location: &Location) -> Result<bool> {

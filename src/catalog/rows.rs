@@ -63,6 +63,19 @@ pub(super) fn entry(db: &Connection, id: &TableId) -> Result<Option<Table>> {
     .optional()
 }
 
+/// The kind and the metadata file of what was deregistered at `location`, if anything was.
+pub(super) fn deregistered(
+    db: &Connection,
+    location: &Location,
+) -> Result<Option<(Kind, Option<String>)>> {
+    db.prepare_cached(
+        "SELECT kind, metadata_location FROM entries
+         WHERE bucket = ?1 AND place = ?2 AND location = ?3 AND state = 'deregistered'",
+    )?
+    .query_row(params![location.bucket, location.place(), location.path], |row| row.try_into())
+    .optional()
+}
+
 /// Writes a live entry, in place of whatever held its location.
 pub(super) fn save(db: &Connection, table: &Table) -> Result<()> {
     remove(db, &table.location)?;
@@ -95,6 +108,17 @@ pub(super) fn unname(db: &Connection, location: &Location, state: &str) -> Resul
     )?
     .execute(params![location.bucket, location.place(), location.path, state])?;
     Ok(())
+}
+
+/// Ends the keys that have been vended for `location`. Returns the time.
+pub(super) fn record_drop(db: &Connection, location: &Location) -> Result<i64> {
+    let now = crate::clock::now_nanos();
+    db.prepare_cached("INSERT OR REPLACE INTO drops VALUES (?, ?, ?)")?.execute(params![
+        location.bucket,
+        location.dir(),
+        now
+    ])?;
+    Ok(now)
 }
 
 impl ToSql for Format {

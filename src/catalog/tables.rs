@@ -3,10 +3,12 @@
 use rusqlite::Connection;
 
 use super::derived::DEREGISTERED_MARKER;
+use super::transaction::Space;
 use super::{Bucket, Catalog, Error, Kind, Location, Properties, Result, TableId};
 use super::{names, placement, rows};
 use crate::auth::{Action, Grant};
-use crate::store::Precondition;
+use crate::store::{self, Precondition};
+use crate::{db, fail};
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Table {
@@ -18,6 +20,7 @@ pub(crate) struct Table {
     pub(crate) metadata_location: Option<String>,
 }
 
+#[derive(Clone)]
 pub(crate) struct NewTable {
     pub(crate) id: TableId,
     pub(crate) kind: Kind,
@@ -63,6 +66,9 @@ impl Catalog {
             Err(Error::NoSuchNamespace(_)) => Ok(None),
             Err(error) => Err(error),
         };
+        if let Err(unscanned @ Error::Store(store::Error::Unscanned(_))) = found {
+            return Err(unscanned);
+        }
         // Whether a table exists is told only to those who could reach it if it did.
         let usual = self.usual_location(id, kind);
         let location =
@@ -107,7 +113,7 @@ impl Catalog {
     /// Reserves a name and an empty location.
     pub(crate) fn declare(&self, grant: &Grant, new: NewTable) -> Result<Table> {
         self.write(|db| {
-            let table = self.plan_table(db, grant, new)?;
+            let table = self.plan_table(db, grant, new.clone())?;
             rows::save(db, &table)?;
             Ok(table)
         })
@@ -141,7 +147,7 @@ impl Catalog {
         if replace {
             grant.require_all(Action::Admin, id.bucket(), "")?;
         }
-        self.write(|db| {
+        let record = |db: &Connection| {
             let bucket = self.prepare_name(db, grant, *kind, id)?;
             let (recorded, named) =
                 (rows::entry(db, id)?.is_some(), self.find_table(db, &bucket, id)?);
@@ -157,8 +163,11 @@ impl Catalog {
                     self.deregister_in(db, grant, *kind, id)?;
                 }
             }
-            rows::save(db, &table)?;
-            // Under the lock, or it could remove the marker of a deregistration that follows.
+            Ok(rows::save(db, &table)?)
+        };
+        // After the entry, or the dataset could show under its directory's name. Under the lock,
+        // or it could remove the marker of a deregistration that follows.
+        self.transact(Space::Takes, record, |()| {
             let marker = location.key(DEREGISTERED_MARKER);
             Ok(self.store.delete(&location.bucket, &marker, &Precondition::default())?)
         })?;
@@ -179,17 +188,61 @@ impl Catalog {
                  table, or deregister it first"
             )));
         }
-        if held.is_some_and(|it| it.deregistered) {
-            return Ok(());
+        let (former, is_lance) =
+            (rows::deregistered(db, location)?, table.kind == Kind::LanceTable);
+        let has_dataset = self.has_dataset(location)?;
+        match &former {
+            None => self.check_location(db, bucket, location)?,
+            Some((Kind::LanceTable, _)) if !is_lance && has_dataset => {
+                return Err(Error::Invalid(format!(
+                    "{location} holds a deregistered Lance table, which dropping this one would \
+                     delete; register that through the Lance catalog, or delete its files"
+                )));
+            }
+            Some((_, Some(file))) if is_lance && !has_dataset => {
+                return Err(Error::Invalid(format!(
+                    "{location} holds an Iceberg table or view, not a Lance dataset; register \
+                     {file} through the Iceberg catalog"
+                )));
+            }
+            Some(_) => {}
         }
-        self.check_location(db, bucket, location)?;
-        if table.kind == Kind::LanceTable && !self.has_dataset(location)? {
+        // A table that was only declared has nothing but its marker.
+        let marker = location.key(DEREGISTERED_MARKER);
+        if is_lance
+            && !has_dataset
+            && !(former.is_some() && self.store.has(&bucket.name, &marker)?)
+        {
             return Err(Error::Invalid(format!(
                 "there is no Lance dataset at {location}; check the location, or declare the \
                  table to create one"
             )));
         }
         Ok(())
+    }
+
+    /// The metadata file that was current when the Iceberg table or view at `location` lost its name.
+    pub(crate) fn deregistered_metadata(&self, location: &Location) -> Result<Option<String>> {
+        Ok(self.db.read(|db| rows::deregistered(db, location))?.and_then(|(_, file)| file))
+    }
+
+    /// The Lance table at `location`, under whatever name it has now. Checks no right.
+    #[cfg(any(test, feature = "engine"))]
+    pub(crate) fn lance_table_at(&self, location: &Location) -> Result<Option<Table>> {
+        self.db.read(|db| {
+            let bucket = match self.bucket_in(db, &location.bucket) {
+                Err(Error::NoSuchNamespace(_)) => return Ok(None),
+                bucket => bucket?,
+            };
+            let held = placement::reservations(db, location)?;
+            let id =
+                match held.into_iter().find(|it| it.location == *location && it.table.is_some()) {
+                    Some(entry) => entry.table,
+                    None => self.derived_at(db, &bucket, &location.path)?.map(|it| it.id),
+                };
+            let found = id.map_or(Ok(None), |id| self.find_table(db, &bucket, &id))?;
+            Ok(found.filter(|it| it.location == *location && it.kind == Kind::LanceTable))
+        })
     }
 
     /// Moves only the entry. Moving files is not atomic, and would break open readers, vended
@@ -212,6 +265,7 @@ impl Catalog {
             }
             let bucket = self.prepare_name(db, grant, kind, to)?;
             self.require_free_name(db, &bucket, kind, to)?;
+            fail::point("rename.record").map_err(db::injected)?;
             Ok(rows::save(db, &Table { id: to.clone(), ..table })?)
         })
     }

@@ -7,6 +7,7 @@ use serde_json::json;
 
 use crate::catalog::{self, Format, Kind};
 use crate::front::{Endpoints, HOW_TO_AUTHENTICATE, Reason, Rejection};
+use crate::store::Class;
 
 pub(super) type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -88,7 +89,20 @@ impl From<catalog::Error> for Error {
             }
             E::Invalid(_) => Self::invalid(message),
             E::Denied(_) => Rejection::forbidden(message).into(),
-            E::Store(_) | E::Database(_) => Rejection::internal(message).into(),
+            E::Changed(_) => Self::conflict(message),
+            E::Store(cause) => match cause.class() {
+                Class::DiskFull => {
+                    Self::new(StatusCode::INSUFFICIENT_STORAGE, "InsufficientStorage", message)
+                }
+                Class::Busy => Self::new(
+                    StatusCode::SERVICE_UNAVAILABLE,
+                    "ServiceUnavailableException",
+                    message,
+                ),
+                Class::Refused => Self::invalid(message),
+                Class::Other => Rejection::internal(message).into(),
+            },
+            E::Database(_) => Rejection::internal(message).into(),
         }
     }
 }

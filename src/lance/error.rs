@@ -6,6 +6,7 @@ use http::StatusCode;
 use serde_json::json;
 
 use crate::front::{Endpoints, HOW_TO_AUTHENTICATE, Reason, Rejection};
+use crate::store::Class;
 use crate::{catalog, manifest};
 
 pub(super) type Result<T, E = Error> = std::result::Result<T, E>;
@@ -29,6 +30,7 @@ pub(super) enum Code {
     ConcurrentModification = 14,
     PermissionDenied = 15,
     Unauthenticated = 16,
+    ServiceUnavailable = 17,
     Internal = 18,
     InvalidTableState = 19,
     SchemaMismatch = 20,
@@ -58,6 +60,7 @@ impl Code {
             Self::InvalidInput | Self::SchemaMismatch => StatusCode::BAD_REQUEST,
             Self::PermissionDenied => StatusCode::FORBIDDEN,
             Self::Unauthenticated => StatusCode::UNAUTHORIZED,
+            Self::ServiceUnavailable => StatusCode::SERVICE_UNAVAILABLE,
             Self::Internal => StatusCode::INTERNAL_SERVER_ERROR,
         }
     }
@@ -117,7 +120,17 @@ impl From<catalog::Error> for Error {
             }
             E::Invalid(_) => Code::InvalidInput,
             E::Denied(_) => Code::PermissionDenied,
-            E::Store(_) | E::Database(_) => Code::Internal,
+            E::Changed(_) => Code::ConcurrentModification,
+            E::Store(ref cause) => match cause.class() {
+                Class::DiskFull => {
+                    let full = Self::new(Code::Internal, error.to_string());
+                    return full.with_status(StatusCode::INSUFFICIENT_STORAGE);
+                }
+                Class::Busy => Code::ServiceUnavailable,
+                Class::Refused => Code::InvalidInput,
+                Class::Other => Code::Internal,
+            },
+            E::Database(_) => Code::Internal,
         };
         Self::new(code, error.to_string())
     }
@@ -147,6 +160,7 @@ impl From<Rejection> for Error {
                 ),
             ),
             StatusCode::FORBIDDEN => Self::new(Code::PermissionDenied, message),
+            StatusCode::SERVICE_UNAVAILABLE => Self::new(Code::ServiceUnavailable, message),
             status if status.is_server_error() => Self::new(Code::Internal, message),
             status => Self::invalid(message).with_status(status),
         }

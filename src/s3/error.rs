@@ -24,8 +24,11 @@ impl From<store::Error> for S3Error {
     fn from(error: store::Error) -> Self {
         use store::Error as E;
         if error.is_disk_full() {
-            let message = format!("{error}; free some space and try again");
-            return custom(StatusCode::INSUFFICIENT_STORAGE, "InsufficientStorage", message);
+            return custom(
+                StatusCode::INSUFFICIENT_STORAGE,
+                "InsufficientStorage",
+                error.to_string(),
+            );
         }
         let code = match error {
             E::NoSuchBucket(_) => S3ErrorCode::NoSuchBucket,
@@ -39,7 +42,12 @@ impl From<store::Error> for S3Error {
             E::InvalidPartOrder => S3ErrorCode::InvalidPartOrder,
             E::PartTooSmall(_) => S3ErrorCode::EntityTooSmall,
             E::BadDigest(_) => S3ErrorCode::BadDigest,
-            E::Io { .. } | E::Index(_) | E::Open(_) => S3ErrorCode::InternalError,
+            E::BucketIsMount(_) | E::FileInTheWay(_) => S3ErrorCode::InvalidRequest,
+            // Clients try these again by themselves.
+            E::BeingDropped(_) | E::Unscanned(_) => S3ErrorCode::ServiceUnavailable,
+            E::DiskFull(_) | E::Io { .. } | E::Index(_) | E::DamagedIndex(_) | E::Open(_) => {
+                S3ErrorCode::InternalError
+            }
         };
         Self::with_message(code, error.to_string())
     }

@@ -15,7 +15,8 @@ use super::{conditions, put};
 use crate::clock;
 use crate::front::header;
 use crate::front::sigv4::PATH;
-use crate::store::{Algorithm, Checksum, ChosenPart, Completion, PartInfo, Upload, UploadChecksum};
+use crate::store::{Algorithm, Checksum, ChosenPart, Completion, ListedUpload, PartInfo};
+use crate::store::{Upload, UploadChecksum};
 
 const MAX_PARTS: u32 = 10_000;
 
@@ -194,18 +195,19 @@ pub(super) async fn list_parts(
         input.part_number_marker.unwrap_or(0),
         Scope::new(None, None, input.max_parts, None)?.limit,
     );
-    let parts = call.run(move |call| call.store().parts(&input.upload_id)).await?;
-    let mut later =
-        parts.into_iter().filter(|part| part.number.cast_signed() > marker).map(|part| {
-            let listed = dto::Part {
-                part_number: Some(part.number.cast_signed()),
-                size: Some(part.size.cast_signed()),
-                last_modified: Some(clock::from_nanos(part.modified_nanos).into()),
-                e_tag: Some(ETag::Strong(part.etag)),
-                ..Default::default()
-            };
-            with_checksum!(listed, &part.checksum)
-        });
+    let (after, wanted) = (marker.try_into().unwrap_or(0), limit as usize + 1);
+    let parts =
+        call.run(move |call| call.store().parts_after(&input.upload_id, after, wanted)).await?;
+    let mut later = parts.into_iter().map(|part| {
+        let listed = dto::Part {
+            part_number: Some(part.number.cast_signed()),
+            size: Some(part.size.cast_signed()),
+            last_modified: Some(clock::from_nanos(part.modified_nanos).into()),
+            e_tag: Some(ETag::Strong(part.etag)),
+            ..Default::default()
+        };
+        with_checksum!(listed, &part.checksum)
+    });
     let page: Vec<_> = later.by_ref().take(limit as usize).collect();
     let (checksum_algorithm, checksum_type) = checksum_fields(&upload);
     Ok(dto::ListPartsOutput {
@@ -231,31 +233,19 @@ pub(super) async fn list_multipart_uploads(
 ) -> S3Result<dto::ListMultipartUploadsOutput> {
     let input = request.input;
     let scope = Scope::new(input.prefix, input.delimiter, input.max_uploads, input.encoding_type)?;
-    let (bucket, prefix) = (
-        call.may_list("ListBucketMultipartUploads", &input.bucket, &scope.prefix)?,
-        scope.prefix.clone(),
-    );
-    let all = call.run(move |call| call.store().uploads(&bucket, &prefix)).await?;
+    let bucket = call.may_list("ListBucketMultipartUploads", &input.bucket, &scope.prefix)?;
     let (key_marker, id_marker) =
         (input.key_marker.unwrap_or_default(), input.upload_id_marker.unwrap_or_default());
-
-    // An entry is an upload, or a common prefix with no id.
-    let query = scope.query("");
-    let mut entries: Vec<(&str, Option<&Upload>)> = all
+    let (asked, after, after_id) = (scope.clone(), key_marker.clone(), id_marker.clone());
+    let (page, is_truncated) =
+        call.run(move |call| call.store().uploads(&bucket, asked.query(&after), &after_id)).await?;
+    let entries: Vec<(&str, Option<&Upload>)> = page
         .iter()
-        .map(|it| {
-            query.common_prefix(&it.key).map_or((&*it.key, Some(it)), |prefix| (prefix, None))
+        .map(|entry| match entry {
+            ListedUpload::Upload(upload) => (&*upload.key, Some(&**upload)),
+            ListedUpload::CommonPrefix(prefix) => (&**prefix, None),
         })
         .collect();
-    entries.dedup_by(|a, b| a.1.is_none() && b.1.is_none() && a.0 == b.0);
-    entries.retain(|(key, upload)| {
-        **key > *key_marker
-            || **key == *key_marker
-                && !id_marker.is_empty()
-                && upload.is_some_and(|it| it.id > id_marker)
-    });
-    let is_truncated = entries.len() > query.limit;
-    entries.truncate(query.limit);
 
     let listed = |upload: &Upload| {
         let (checksum_algorithm, checksum_type) = checksum_fields(upload);

@@ -48,10 +48,11 @@ impl Assemblies {
         self.0.lock().insert(upload_id.to_owned(), Assembly::default());
     }
 
-    /// Ends the writing of slots. Returns whether the file is now the caller's alone.
-    pub(super) fn close(&self, upload_id: &str) -> bool {
-        let closed = self.0.lock().remove(upload_id);
-        closed.is_some_and(|assembly| Arc::into_inner(assembly.writers).is_some())
+    /// Ends the writing of slots. If the file is now the caller's alone, returns the numbers of
+    /// all the parts that were ever written to it.
+    pub(super) fn close(&self, upload_id: &str) -> Option<BTreeSet<u32>> {
+        let closed = self.0.lock().remove(upload_id)?;
+        Arc::into_inner(closed.writers).map(|()| closed.claimed)
     }
 
     fn claim(&self, upload_id: &str, number: u32, bytes: u64) -> Option<Slot> {
@@ -78,9 +79,11 @@ impl Store {
         number: u32,
         bytes: Option<u64>,
     ) -> Result<Staged> {
+        self.require_unfenced(&upload.bucket, &upload.key)?;
+        self.0.reserve.top_up();
         let Some(slot) = bytes.and_then(|bytes| self.0.assemblies.claim(&upload.id, number, bytes))
         else {
-            return self.stage_in_data_dir();
+            return self.stage_on(None);
         };
         let path = self.parts_dir(&upload.id).join(FILE_NAME);
         let open = || {
@@ -90,7 +93,7 @@ impl Store {
         match open() {
             Ok(file) => Ok(Staged::in_slot(file, slot)),
             // The upload has just ended, or the file cannot grow that far.
-            Err(_) => self.stage_in_data_dir(),
+            Err(_) => self.stage_on(None),
         }
     }
 
@@ -102,7 +105,8 @@ impl Store {
             return Ok(None);
         };
         let path = linked.into_temp_path();
-        let file = File::options().write(true).open(&path).context("open", path.display())?;
+        let file =
+            File::options().read(true).write(true).open(&path).context("open", path.display())?;
         Ok(Some(Staged::at(file, path)))
     }
 }

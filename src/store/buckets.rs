@@ -7,7 +7,22 @@ use rustix::io::Errno;
 
 use super::error::Context;
 use super::object::Fingerprint;
+use super::unsaved::Locked;
 use super::{BucketName, Error, Result, Store, index, tree};
+use crate::fail;
+
+/// A bucket that is gone, but for the files of its unfinished uploads.
+#[must_use]
+pub(crate) struct RemovedBucket {
+    store: Store,
+    ended_uploads: Vec<String>,
+}
+
+impl RemovedBucket {
+    pub(crate) fn clear_up(self) -> Result<()> {
+        self.ended_uploads.iter().try_for_each(|id| self.store.remove_part_files(id))
+    }
+}
 
 impl Store {
     /// Every bucket, in order of name.
@@ -39,40 +54,63 @@ impl Store {
 
     /// Creates the bucket unless it exists.
     pub(crate) fn create_bucket(&self, bucket: &BucketName) -> Result<()> {
-        let (db, root) = (self.0.index.writer(), self.0.tree.root());
-        match fs::mkdirat(root, &**bucket, 0o777.into()) {
-            Err(Errno::EXIST) if self.has_bucket(bucket)? => return Ok(()),
-            made => made.context("create the directory", format_args!("buckets/{bucket}"))?,
+        if self.has_bucket(bucket)? {
+            return Ok(());
         }
-        self.0.tree.sync(root).context("sync", "buckets/")?;
-        // A directory removed by hand leaves its rows and its overflow behind.
-        self.forget_bucket(&db, bucket)
+        let (root, path) = (self.0.tree.root(), format!("buckets/{bucket}"));
+        let ended_uploads = self.rebuilding(|| {
+            let locked = self.0.index.lock();
+            if self.has_bucket(bucket)? {
+                return Ok(Vec::new());
+            }
+            // A directory removed by hand leaves its rows and its overflow behind.
+            let ended_uploads = self.forget_bucket(&locked, bucket)?;
+            fail::point("bucket.mkdir")
+                .and_then(|()| Ok(fs::mkdirat(root, &**bucket, 0o777.into())?))
+                .context("create the directory", &path)?;
+            self.0.tree.sync(root).context("sync", "buckets/").map(|()| ended_uploads)
+        })?;
+        RemovedBucket { store: self.clone(), ended_uploads }.clear_up()
     }
 
-    /// Removes a bucket that holds no object, with its unfinished uploads.
-    pub(crate) fn delete_bucket(&self, bucket: &BucketName) -> Result<()> {
+    /// The slow part of removing a bucket, which needs no lock. Fails if it holds an object.
+    pub(crate) fn prepare_to_delete_bucket(&self, bucket: &BucketName) -> Result<()> {
         self.require_bucket(bucket)?;
-        self.reconcile(bucket, "")?;
-        let db = self.0.index.writer();
-        if index::any_under(&db, bucket, "")? {
+        if self.holds_anything(bucket, "")? {
             return Err(Error::BucketNotEmpty(bucket.clone()));
         }
-        self.prune_empty_dirs(bucket).context("list", bucket)?;
+        self.prune_empty_dirs(bucket).context("list", bucket)
+    }
+
+    /// Removes a bucket that has been prepared, unless an object has come meanwhile.
+    pub(crate) fn delete_bucket(&self, bucket: &BucketName) -> Result<RemovedBucket> {
+        let locked = self.0.index.lock();
+        if locked.read(|view| index::any_under(view, bucket, ""))? {
+            return Err(Error::BucketNotEmpty(bucket.clone()));
+        }
+        fail::point("bucket.rmdir").context("remove", bucket)?;
         match fs::unlinkat(self.0.tree.root(), &**bucket, AtFlags::REMOVEDIR) {
             // Something that is not an object is in there, such as a symlink.
             Err(Errno::NOTEMPTY | Errno::EXIST) => {
                 return Err(Error::BucketNotEmpty(bucket.clone()));
             }
+            Err(Errno::BUSY) => return Err(Error::BucketIsMount(bucket.clone())),
             removed => removed.context("remove", bucket)?,
         }
         self.0.tree.sync(self.0.tree.root()).context("sync", "buckets/")?;
-        self.forget_bucket(&db, bucket)
+        let ended_uploads = self.forget_bucket(&locked, bucket)?;
+        Ok(RemovedBucket { store: self.clone(), ended_uploads })
     }
 
-    fn forget_bucket(&self, db: &rusqlite::Connection, bucket: &BucketName) -> Result<()> {
-        db.execute("DELETE FROM objects WHERE bucket = ?1", [bucket])?;
-        self.abort_uploads_in(db, bucket)?;
-        self.remove_overflow_dir(bucket).context("remove the overflow of", bucket)
+    /// Returns the ids of the uploads that it ended.
+    fn forget_bucket(&self, locked: &Locked<'_>, bucket: &BucketName) -> Result<Vec<String>> {
+        fail::point("bucket.forget").context("forget", bucket)?;
+        if locked.read(|view| index::any_under(view, bucket, ""))? {
+            locked.save()?;
+            locked.write(|db| db.execute("DELETE FROM objects WHERE bucket = ?1", [bucket]))?;
+        }
+        self.remove_overflow_dir(bucket).context("remove the overflow of", bucket)?;
+        self.end_uploads_in(locked, bucket)
     }
 
     fn prune_empty_dirs(&self, bucket: &BucketName) -> std::io::Result<()> {
@@ -83,6 +121,8 @@ impl Store {
                 let (name, kind) = entry?;
                 to_visit.extend(kind.is_dir().then(|| format!("{path}/{name}")));
             }
+            // Or a commit could lose the directory that it has just made.
+            let _commits = self.0.index.lock();
             self.0.tree.prune(&path);
         }
         Ok(())

@@ -1,4 +1,4 @@
-//! Every change to an object, each made under the commit lock.
+//! Writing an object, under the commit lock.
 //!
 //! There is one lock for the whole store because keys collide in more ways than by being equal:
 //! `a` against `a/b`, or `K` against `k`.
@@ -8,13 +8,12 @@ use std::io::ErrorKind;
 use std::time::Duration;
 
 use bytes::Bytes;
-use rusqlite::Connection;
 
 use super::error::Context;
-use super::object::Fingerprint;
+use super::index;
 use super::place::Destination;
+use super::unsaved::Locked;
 use super::{Attributes, BucketName, Error, MAX_KEY_BYTES, ObjectInfo, Result, Staged, Store};
-use super::{index, uploads};
 use crate::db::without_sync;
 use crate::task::blocking;
 
@@ -51,10 +50,33 @@ impl Precondition {
     }
 }
 
+/// How an attempt at a commit ended, unless it failed.
+pub(super) enum Attempt {
+    Done(ObjectInfo),
+    /// The file is staged on one filesystem, and belongs on another.
+    Elsewhere {
+        in_overflow: bool,
+    },
+}
+
 /// A sealed file and the row that will describe it.
 pub(super) struct NewVersion {
     pub(super) staged: Staged,
     pub(super) info: ObjectInfo,
+}
+
+/// An object that is on disk, and that nobody sees until it is committed.
+pub(crate) struct Prepared {
+    store: Store,
+    bucket: BucketName,
+    key: String,
+    version: NewVersion,
+}
+
+impl Prepared {
+    pub(crate) fn commit(self, precondition: &Precondition) -> Result<ObjectInfo> {
+        self.store.commit_version(&self.bucket, &self.key, self.version, precondition)
+    }
 }
 
 impl Store {
@@ -70,7 +92,7 @@ impl Store {
         precondition: &Precondition,
     ) -> Result<ObjectInfo> {
         let version = self.new_version(staged, etag, attributes)?;
-        self.commit_locked(&self.0.index.writer(), bucket, key, version, precondition)
+        self.commit_version(bucket, key, version, precondition)
     }
 
     /// Like [`Store::commit`], for async code with a small body. Handing each to a thread of its own
@@ -91,14 +113,15 @@ impl Store {
             })
             .await;
         }
-        let version = self.new_version(staged, Some(etag), attributes)?;
-        if let Some(db) = self.0.index.writer_within(BRIEF_WAIT) {
-            return self.commit_locked(&db, &bucket, &key, version, &precondition);
+        let mut version = self.new_version(staged, Some(etag), attributes)?;
+        if let Some(locked) = self.0.index.lock_within(BRIEF_WAIT) {
+            match self.commit_locked(&locked, &bucket, &key, &mut version, &precondition) {
+                Ok(Attempt::Done(info)) => return Ok(info),
+                Err(error) if !error.is_damage() => return Err(error),
+                _ => {}
+            }
         }
-        blocking(move || {
-            store.commit_locked(&store.0.index.writer(), &bucket, &key, version, &precondition)
-        })
-        .await
+        blocking(move || store.commit_version(&bucket, &key, version, &precondition)).await
     }
 
     /// Stages and commits a body that is already in memory.
@@ -109,10 +132,16 @@ impl Store {
         body: &Bytes,
         precondition: &Precondition,
     ) -> Result<ObjectInfo> {
+        self.prepare(bucket, key, body)?.commit(precondition)
+    }
+
+    /// The first half of [`Store::put`], for a caller that takes a lock only for the second.
+    pub(crate) fn prepare(&self, bucket: &BucketName, key: &str, body: &[u8]) -> Result<Prepared> {
         let mut staged = self.stage(bucket, key)?;
         staged.write(body)?;
         let etag = hex::encode(fast_md5::digest(body));
-        self.commit(bucket, key, staged, Some(etag), Attributes::default(), precondition)
+        let version = self.new_version(staged, Some(etag), Attributes::default())?;
+        Ok(Prepared { store: self.clone(), bucket: bucket.clone(), key: key.to_owned(), version })
     }
 
     pub(super) fn new_version(
@@ -129,107 +158,101 @@ impl Store {
         })
     }
 
-    pub(super) fn commit_locked(
+    fn commit_version(
         &self,
-        db: &Connection,
         bucket: &BucketName,
         key: &str,
-        NewVersion { mut staged, mut info }: NewVersion,
+        version: NewVersion,
         precondition: &Precondition,
     ) -> Result<ObjectInfo> {
+        self.commit_with(bucket, key, version, |locked, version| {
+            self.commit_locked(locked, bucket, key, version, precondition)
+        })
+    }
+
+    /// Runs `attempt` under the commit lock, and again if the file must first be copied to another
+    /// filesystem, which happens outside it.
+    pub(super) fn commit_with(
+        &self,
+        bucket: &BucketName,
+        key: &str,
+        mut version: NewVersion,
+        attempt: impl Fn(&Locked<'_>, &mut NewVersion) -> Result<Attempt>,
+    ) -> Result<ObjectInfo> {
+        for _ in 0..3 {
+            match self.rebuilding(|| attempt(&self.0.index.lock(), &mut version))? {
+                Attempt::Done(info) => return Ok(info),
+                Attempt::Elsewhere { in_overflow } => {
+                    version.staged = self.restage(&version.staged, bucket, key, in_overflow)?;
+                    version.info.fingerprint = self.seal(&version.staged)?;
+                }
+            }
+        }
+        Err(rustix::io::Errno::XDEV).context("write", format_args!("{bucket}/{key}"))
+    }
+
+    pub(super) fn commit_locked(
+        &self,
+        locked: &Locked<'_>,
+        bucket: &BucketName,
+        key: &str,
+        NewVersion { staged, info }: &mut NewVersion,
+        precondition: &Precondition,
+    ) -> Result<Attempt> {
         check_key(key)?;
+        self.require_unfenced(bucket, key)?;
         let path = || format!("{bucket}/{key}");
-        let current = self.repair(db, bucket, key)?;
+        let current = self.repair(locked, bucket, key)?;
         let destination = precondition.check(key, current.as_ref()).and_then(|()| {
             self.choose_destination(bucket, key, current.as_ref()).context("make room for", path())
         });
-        if !matches!(destination, Ok(Destination::Plain(..))) {
+        let in_overflow = !matches!(destination, Ok(Destination::Plain(..)));
+        if in_overflow {
             self.require_bucket(bucket)?;
+        }
+        let destination = destination?;
+        if in_overflow && current.is_none() {
+            self.require_room_for_table(bucket, key)?;
         }
         if let Some(current) = current.as_ref().filter(|it| it.fingerprint == info.fingerprint) {
             // The filesystem's clock is too coarse to tell the two versions apart.
             info.fingerprint = staged.set_mtime(current.fingerprint.mtime_nanos + 2_000_000_000)?;
         }
-        let destination = destination?;
         let replaced = current.as_ref().and_then(|old| self.hold_if_large(bucket, key, old));
 
-        index::set_pending(db, bucket, key, &info)?;
+        let recorded = locked
+            .save()
+            .and_then(|()| locked.write(|db| index::set_pending(db, bucket, key, info)));
+        recorded.inspect_err(|_| self.abandon(&destination))?;
         // A rename that never replaces also wins or loses cleanly against a writer outside the
         // server, such as Lance committing by local path.
         let replace = current.is_some() || precondition.if_none_match.is_none();
-        info.in_overflow =
-            match staged.persist(|from| self.install(from, bucket, key, destination, replace)) {
-                Err(error) if error.kind() == ErrorKind::AlreadyExists => {
-                    self.repair(db, bucket, key)?;
-                    return Err(Error::PreconditionFailed);
-                }
-                installed => installed.context("write", path())?,
-            };
-        self.changed(bucket, key);
-
-        let promote = || {
-            index::set(db, bucket, key, &info)?;
-            current.map_or(Ok(()), |old| uploads::forget_parts_of(db, &old, Some(&info)))
-        };
-        // A power loss that takes this takes all later writes too, which leaves the pending row.
-        let promoted = if self.0.fsync { without_sync(db, promote) } else { promote() };
-        if let Err(error) = promoted {
-            // The rename was the commit, so the write stands. The next read or listing repairs its row.
-            tracing::warn!("cannot index {:?}: {error}", path());
-            self.0.tree.forget_scans();
-        }
-        release_in_background(replaced);
-        Ok(info)
-    }
-
-    /// Deletes an object. One that does not exist is deleted already, unless `If-Match` names it.
-    pub(crate) fn delete(
-        &self,
-        bucket: &BucketName,
-        key: &str,
-        precondition: &Precondition,
-    ) -> Result<()> {
-        self.delete_many(bucket, &[(key, precondition)])?.pop().unwrap_or(Ok(()))
-    }
-
-    /// Deletes objects one by one, and returns the outcome of each.
-    pub(crate) fn delete_many(
-        &self,
-        bucket: &BucketName,
-        keys: &[(&str, &Precondition)],
-    ) -> Result<Vec<Result<()>>> {
-        self.require_bucket(bucket)?;
-        let mut outcomes = Vec::with_capacity(keys.len());
-        // Small batches share a transaction, and let other commits in between.
-        for batch in keys.chunks(64) {
-            let mut db = self.0.index.writer();
-            let transaction = db.transaction()?;
-            for (key, precondition) in batch {
-                outcomes.push(self.delete_locked(&transaction, bucket, key, precondition));
+        info.in_overflow = in_overflow;
+        let installed = staged.persist(|from| {
+            self.install(from, bucket, key, &destination, replace, &mut info.in_overflow)
+        });
+        match installed {
+            Ok(()) => {}
+            Err(error) if error.kind() == ErrorKind::CrossesDevices => {
+                return Ok(Attempt::Elsewhere { in_overflow: info.in_overflow });
             }
-            transaction.commit()?;
+            Err(error) => {
+                // Someone else's file may be there, or ours if only the sync failed.
+                self.abandon(&destination);
+                self.repair(locked, bucket, key)?;
+                return match error.kind() {
+                    ErrorKind::AlreadyExists => Err(Error::PreconditionFailed),
+                    _ => Err(error).context("write", path()),
+                };
+            }
         }
-        Ok(outcomes)
-    }
-
-    fn delete_locked(
-        &self,
-        db: &Connection,
-        bucket: &BucketName,
-        key: &str,
-        precondition: &Precondition,
-    ) -> Result<()> {
-        check_key(key)?;
-        let current = self.repair(db, bucket, key)?;
-        precondition.check(key, current.as_ref())?;
-        let Some(current) = current else { return Ok(()) };
-        let deleted = self.hold_if_large(bucket, key, &current);
-        self.unlink(bucket, key, &current).context("delete", format_args!("{bucket}/{key}"))?;
-        self.changed(bucket, key);
-        index::remove(db, bucket, key)?;
-        uploads::forget_parts_of(db, &current, None)?;
-        release_in_background(deleted);
-        Ok(())
+        self.note_change(locked, bucket, key, current.as_ref(), Some(info.clone()));
+        // The rename was the commit, so the write stands whatever becomes of its row. A power loss
+        // that takes the row takes all later writes too, which leaves the pending one.
+        let save = || locked.save();
+        let _ = if self.0.fsync { without_sync(&locked.db, save) } else { save() };
+        release_in_background(replaced);
+        Ok(Attempt::Done(info.clone()))
     }
 
     pub(crate) fn set_tags(
@@ -239,54 +262,19 @@ impl Store {
         tags: BTreeMap<String, String>,
     ) -> Result<()> {
         self.require_bucket(bucket)?;
-        let db = self.0.index.writer();
-        let mut info =
-            self.repair(&db, bucket, key)?.ok_or_else(|| Error::NoSuchKey(key.into()))?;
-        info.attributes.tags = tags;
-        Ok(index::set(&db, bucket, key, &info)?)
-    }
-
-    /// Makes the key's row agree with the disk, and returns it. Never changes a file.
-    pub(super) fn repair(
-        &self,
-        db: &Connection,
-        bucket: &BucketName,
-        key: &str,
-    ) -> Result<Option<ObjectInfo>> {
-        let row = index::get(db, bucket, key)?;
-        let found = self.find_file(bucket, key, row.as_ref());
-        let found = found.context("inspect", format_args!("{bucket}/{key}"))?;
-        if found == row.as_ref().map(ObjectInfo::file) {
-            return Ok(row);
-        }
-        let repaired = match found {
-            Some(found) => {
-                let mut info = describe_file(db, bucket, key, found.fingerprint, row.as_ref())?;
-                info.in_overflow = found.in_overflow;
-                index::set(db, bucket, key, &info)?;
-                Some(info)
-            }
-            None => index::remove(db, bucket, key).map(|()| None)?,
-        };
-        if let Some(old) = row {
-            uploads::forget_parts_of(db, &old, repaired.as_ref())?;
-        }
-        self.changed(bucket, key);
-        Ok(repaired)
-    }
-
-    /// Promotes the last pending row if its rename happened. If not, no file matches it.
-    pub(super) fn recover_pending_commit(&self) -> Result<()> {
-        let db = self.0.index.writer();
-        let Some((bucket, key, _)) = index::pending(&db)? else { return Ok(()) };
-        if let Err(error) = self.repair(&db, &bucket, &key) {
-            tracing::warn!("{error}");
-        }
-        Ok(())
+        self.rebuilding(|| {
+            let locked = self.0.index.lock();
+            let mut info =
+                self.repair(&locked, bucket, key)?.ok_or_else(|| Error::NoSuchKey(key.into()))?;
+            info.attributes.tags.clone_from(&tags);
+            // No file holds tags, so they count only once they are saved.
+            locked.save()?;
+            Ok(locked.write(|db| index::set(db, bucket, key.as_bytes(), &info))?)
+        })
     }
 
     /// An open file keeps its blocks when it loses its name.
-    fn hold_if_large(
+    pub(super) fn hold_if_large(
         &self,
         bucket: &BucketName,
         key: &str,
@@ -297,26 +285,6 @@ impl Store {
         }
         self.open_file(bucket, key, info.in_overflow).ok()?.map(|(file, _)| file)
     }
-}
-
-/// The row for a file that its key's row does not describe: ours, if its commit was interrupted
-/// after the rename, or else someone's edit, which keeps the headers and tags that the key had.
-fn describe_file(
-    db: &Connection,
-    bucket: &BucketName,
-    key: &str,
-    fingerprint: Fingerprint,
-    old: Option<&ObjectInfo>,
-) -> Result<ObjectInfo> {
-    if let Some((pending_bucket, pending_key, pending)) = index::pending(db)?
-        && (&pending_bucket, pending_key.as_str(), pending.fingerprint)
-            == (bucket, key, fingerprint)
-    {
-        return Ok(pending);
-    }
-    let kept = old.map(|old| old.attributes.clone()).unwrap_or_default();
-    let attributes = Attributes { checksum: None, upload_id: None, ..kept };
-    Ok(ObjectInfo { fingerprint, in_overflow: false, etag: fingerprint.etag(), attributes })
 }
 
 /// Drops `resource` on another thread, if there is a runtime to lend one.

@@ -1,9 +1,7 @@
 //! Listings, served from the index in byte order.
 
-use rusqlite::{Connection, params};
-
-use super::error::Context;
-use super::{BucketName, ObjectInfo, Precondition, Result, Store, index};
+use super::unsaved::View;
+use super::{BucketName, ObjectInfo, Result, Store, index};
 
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct ListQuery<'a> {
@@ -20,6 +18,17 @@ impl ListQuery<'_> {
     pub(crate) fn common_prefix<'key>(&self, key: &'key str) -> Option<&'key str> {
         let rest = key.strip_prefix(self.prefix).filter(|_| !self.delimiter.is_empty())?;
         Some(&key[..self.prefix.len() + rest.find(self.delimiter)? + self.delimiter.len()])
+    }
+
+    /// The least key that the listing can begin with.
+    pub(super) fn start(&self) -> Vec<u8> {
+        let resume = match self.common_prefix(self.after) {
+            // That prefix sorts no later than `after`, so it is left out with all its keys.
+            Some(prefix) => index::past(prefix),
+            None if self.after.is_empty() => Vec::new(),
+            None => index::after(self.after),
+        };
+        resume.max(self.prefix.into())
     }
 }
 
@@ -51,97 +60,55 @@ pub(crate) struct Usage {
 
 impl Store {
     pub(crate) fn list(&self, bucket: &BucketName, query: ListQuery<'_>) -> Result<Listing> {
-        self.refresh_for_listing(bucket, query.prefix)?;
-        self.list_index(bucket, query)
+        self.freshly(bucket, query.prefix, |view| scan(view, bucket, query))
     }
 
     pub(super) fn list_index(&self, bucket: &BucketName, query: ListQuery<'_>) -> Result<Listing> {
-        self.0.index.read(|db| {
-            let snapshot = db.unchecked_transaction()?;
-            Ok(scan(&snapshot, bucket, query)?)
-        })
+        Ok(self.0.index.read(|view| scan(view, bucket, query))?)
     }
 
     /// Whether any key starts with `prefix`, with a listing's freshness.
     pub(crate) fn has_objects(&self, bucket: &BucketName, prefix: &str) -> Result<bool> {
-        self.refresh_for_listing(bucket, prefix)?;
-        Ok(self.0.index.read(|db| index::any_under(db, bucket, prefix))?)
-    }
-
-    /// Whether nothing is at or under `path`, not even files that only the disk knows of.
-    pub(crate) fn is_vacant(&self, bucket: &BucketName, path: &str) -> Result<bool> {
-        let (tree, on_disk) = (&self.0.tree, format!("{bucket}/{path}"));
-        if tree.open_dir_or_twin(&on_disk).context("open", &on_disk)?.is_some()
-            && tree.open_dir(&on_disk).context("open", &on_disk)?.is_none()
-        {
-            return Ok(false);
-        }
-        let dir = format!("{path}/");
-        self.reconcile(bucket, &dir)?;
-        Ok(!self.0.index.read(|db| index::any_under(db, bucket, &dir))?
-            && !self.has(bucket, path)?)
+        self.freshly(bucket, prefix, |view| index::any_under(view, bucket, prefix))
     }
 
     /// Adds up the objects under `prefix`, in time proportional to their number.
     pub(crate) fn usage(&self, bucket: &BucketName, prefix: &str) -> Result<Usage> {
-        self.refresh_for_listing(bucket, prefix)?;
-        let (objects, bytes): (i64, i64) = self.0.index.read(|db| {
-            db.prepare_cached(
-                "SELECT count(*), coalesce(sum(size), 0) FROM objects
-                 WHERE bucket = ?1 AND key >= ?2 AND key < ?3",
-            )?
-            .query_row(params![bucket, prefix.as_bytes(), index::past(prefix)], |row| {
-                row.try_into()
-            })
-        })?;
-        Ok(Usage { objects: objects.cast_unsigned(), bytes: bytes.cast_unsigned() })
+        let totals = self.freshly(bucket, prefix, |view| index::totals(view, bucket, prefix));
+        totals.map(|(objects, bytes)| Usage { objects, bytes })
     }
 
-    /// Deletes everything under `dir`, which ends in a slash, whoever put it there.
-    pub(crate) fn delete_under(&self, bucket: &BucketName, dir: &str) -> Result<()> {
-        self.reconcile(bucket, dir)?;
-        let (always, mut after) = (Precondition::default(), String::new());
-        loop {
-            let query = ListQuery { prefix: dir, delimiter: "", after: &after, limit: 1000 };
-            let page = self.list_index(bucket, query)?;
-            let keys: Vec<_> = page.entries.iter().map(|it| (it.key.as_str(), &always)).collect();
-            self.delete_many(bucket, &keys)?.into_iter().collect::<Result<()>>()?;
-            match page.next_after() {
-                Some(next) => after = next.to_owned(),
-                None => return Ok(()),
-            }
-        }
+    fn freshly<T>(
+        &self,
+        bucket: &BucketName,
+        prefix: &str,
+        query: impl Fn(View<'_>) -> rusqlite::Result<T>,
+    ) -> Result<T> {
+        self.rebuilding(|| {
+            self.refresh_for_listing(bucket, prefix)?;
+            Ok(self.0.index.read(&query)?)
+        })
     }
 }
 
-fn scan(db: &Connection, bucket: &BucketName, query: ListQuery<'_>) -> rusqlite::Result<Listing> {
-    let mut listing = Listing::default();
-    let resume = match query.common_prefix(query.after) {
-        // That prefix sorts no later than `after`, so it is left out with all its keys.
-        Some(prefix) => index::past(prefix),
-        None if query.after.is_empty() => Vec::new(),
-        None => index::after(query.after),
-    };
-    let (mut from, until) = (resume.max(query.prefix.into()), index::past(query.prefix));
-    let mut statement = db.prepare_cached(
-        "SELECT size, mtime, in_overflow, etag, attributes, key FROM objects
-         WHERE bucket = ?1 AND key >= ?2 AND key < ?3 ORDER BY key",
-    )?;
-    'seek: loop {
-        let mut rows = statement.query(params![bucket, from, until])?;
-        while let Some(row) = rows.next()? {
+fn scan(view: View<'_>, bucket: &BucketName, query: ListQuery<'_>) -> rusqlite::Result<Listing> {
+    let _snapshot = view.db.unchecked_transaction()?;
+    let (mut listing, until) = (Listing::default(), index::past(query.prefix));
+    let mut seek = Some(query.start());
+    while let Some(from) = seek.take() {
+        index::visit(view, bucket, (&from, &until), |key, info| {
             if listing.entries.len() == query.limit {
                 listing.truncated = query.limit > 0;
-                return Ok(listing);
+                return Ok(false);
             }
-            let key = index::key_in(row, 5)?;
-            if let Some(prefix) = query.common_prefix(key) {
-                from = index::past(prefix);
-                listing.entries.push(Listed { key: prefix.to_owned(), info: None });
-                continue 'seek;
-            }
-            listing.entries.push(Listed { key: key.to_owned(), info: Some(index::info_in(row)?) });
-        }
-        return Ok(listing);
+            let prefix = query.common_prefix(key);
+            seek = prefix.map(index::past);
+            listing.entries.push(match prefix {
+                Some(prefix) => Listed { key: prefix.to_owned(), info: None },
+                None => Listed { key: key.to_owned(), info: Some(info()?) },
+            });
+            Ok(prefix.is_none())
+        })?;
     }
+    Ok(listing)
 }

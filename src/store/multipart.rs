@@ -6,10 +6,12 @@ use std::path::PathBuf;
 
 use fast_md5::Md5;
 
-use super::commit::release_in_background;
+use super::commit::{Attempt, release_in_background};
 use super::error::Context;
+use super::unsaved::Kept;
 use super::{Attributes, BucketName, Checksum, Error, ObjectInfo, PartInfo, Precondition};
-use super::{Result, Staged, Store, Upload, UploadChecksum, assembly, uploads};
+use super::{Result, Staged, Store, Upload, UploadChecksum, assembly, upload_rows};
+use crate::fail;
 
 pub(super) const MIN_PART_BYTES: u64 = 5 << 20;
 
@@ -55,26 +57,34 @@ impl Store {
         completion: &Completion,
     ) -> Result<ObjectInfo> {
         let upload = self.upload(bucket, key, id)?;
-        let (parts, files) = choose(self.parts_with_files(id)?, &completion.parts)?;
+        let (parts, files) = choose(self.parts_with_files(id, 0, usize::MAX)?, &completion.parts)?;
         let checksum = check_totals(&upload, &parts, completion)?;
         // Spare a loser the join. The check that counts comes with the commit.
         let current = self.get(bucket, key).ok().map(|object| object.info);
         completion.precondition.check(key, current.as_ref())?;
 
+        let joined = self.join(&upload, &parts, &files)?;
         let attributes = Attributes { checksum, upload_id: Some(id.into()), ..upload.attributes };
         let etag = multipart_etag(&completion.parts);
-        let version = self.new_version(self.join(id, &parts, &files)?, Some(etag), attributes)?;
+        let version = self.new_version(joined, Some(etag), attributes)?;
 
-        let db = self.0.index.writer();
-        uploads::find(&db, bucket, key, id)?;
-        let info = self.commit_locked(&db, bucket, key, version, &completion.precondition)?;
-        uploads::end(&db, id, &parts)?;
-        drop(db);
+        let info = self.commit_with(bucket, key, version, |locked, version| {
+            locked.read(|view| upload_rows::find(view, bucket, key, id))?;
+            let attempt =
+                self.commit_locked(locked, bucket, key, version, &completion.precondition)?;
+            if matches!(attempt, Attempt::Done(_)) {
+                let chosen = Kept::Only(parts.clone());
+                locked.note(|unsaved| drop(unsaved.ended_uploads.insert(id.to_owned(), chosen)));
+                locked.save_if_possible();
+            }
+            Ok(attempt)
+        })?;
         release_in_background(Some(PartFiles(self.clone(), upload.id)));
         Ok(info)
     }
 
-    fn join(&self, id: &str, parts: &[PartInfo], files: &[PathBuf]) -> Result<Staged> {
+    fn join(&self, upload: &Upload, parts: &[PartInfo], files: &[PathBuf]) -> Result<Staged> {
+        fail::point("complete.join").context("join", "the parts")?;
         let is_shared = |path: &PathBuf| path.ends_with(assembly::FILE_NAME);
         let mut size = 0;
         let mut pieces = Vec::new();
@@ -83,27 +93,25 @@ impl Store {
             pieces.push(Piece { part, path, from, to: size });
             size += part.size;
         }
-        // The shared file can become the object if that overwrites none of the parts stored in it.
-        let in_place: Vec<_> =
-            pieces.iter().filter(|it| is_shared(it.path) && it.from == it.to).collect();
-        let linked = match in_place.first() {
+        // The shared file can become the object if all that was ever written to it is a chosen part
+        // in its place. The rows cannot tell: parts may have been sent again since they were read.
+        let is_in_place = |piece: &Piece<'_>| is_shared(piece.path) && piece.from == piece.to;
+        let in_place = || pieces.iter().filter(|piece| is_in_place(piece));
+        let linked = match in_place().next() {
             Some(first)
-                if self.0.assemblies.close(id)
-                    && self
-                        .parts_with_files(id)?
-                        .iter()
-                        .filter(|(_, path)| is_shared(path))
-                        .count()
-                        == in_place.len() =>
+                if self.mount_for(&upload.bucket, &upload.key).is_none()
+                    && self.0.assemblies.close(&upload.id).is_some_and(|written| {
+                        written.into_iter().eq(in_place().map(|piece| piece.part.number))
+                    }) =>
             {
                 self.stage_link(first.path)?
             }
             _ => None,
         };
         if linked.is_some() {
-            pieces.retain(|piece| !is_shared(piece.path));
+            pieces.retain(|piece| !is_in_place(piece));
         }
-        let mut staged = linked.map_or_else(|| self.stage_in_data_dir(), Ok)?;
+        let mut staged = linked.map_or_else(|| self.stage(&upload.bucket, &upload.key), Ok)?;
         pieces.iter().try_for_each(|piece| piece.copy_into(&mut staged))?;
         staged.file.set_len(size).context("finish", "the joined file")?;
         Ok(staged)

@@ -10,9 +10,12 @@ use rustix::fs::{AtFlags, CWD, FileType, Mode, OFlags, RenameFlags};
 use rustix::io::Errno;
 use sha2::{Digest, Sha256};
 
+use super::error::Context;
 use super::object::Fingerprint;
+use super::spelling::Edit;
 use super::tree::{self, if_present, is_file_name};
-use super::{BucketName, ObjectInfo, Store};
+use super::{BucketName, ObjectInfo, Scan, Store};
+use crate::fail;
 
 const KEY_FILE_EXTENSION: &str = "key";
 
@@ -78,6 +81,19 @@ impl Store {
         Ok(Fingerprint::of_file(&rustix::fs::fstat(&file)?).map(|found| (file.into(), found)))
     }
 
+    /// When the object's file got its name, or was last changed in any other way.
+    pub(super) fn ctime_nanos(
+        &self,
+        bucket: &BucketName,
+        key: &str,
+        info: &ObjectInfo,
+    ) -> io::Result<Option<i64>> {
+        use std::os::unix::fs::MetadataExt;
+        let opened = self.open_file(bucket, key, info.in_overflow)?;
+        let found = opened.map(|(file, _)| file.metadata()).transpose()?;
+        Ok(found.map(|it| it.ctime().saturating_mul(1_000_000_000).saturating_add(it.ctime_nsec())))
+    }
+
     /// The file that holds `key` now. If both places have one, the newer wins.
     pub(super) fn find_file(
         &self,
@@ -127,7 +143,7 @@ impl Store {
                 None => true,
                 Some(stat) if FileType::from_raw_mode(stat.st_mode).is_dir() => {
                     let remove = || rustix::fs::unlinkat(&dir, path.name, AtFlags::REMOVEDIR);
-                    tree.change(dir.as_fd(), &path.dir, remove).is_ok()
+                    tree.change(dir.as_fd(), &path.dir, Edit::Removes(path.name), remove).is_ok()
                 }
                 Some(stat) => {
                     Fingerprint::of_file(&stat).is_some()
@@ -137,35 +153,52 @@ impl Store {
         Ok(if usable { Destination::Plain(dir, path) } else { Destination::Overflow })
     }
 
+    /// Removes the directories that were made for a commit that is not to be.
+    pub(super) fn abandon(&self, destination: &Destination<'_>) {
+        if let Destination::Plain(_, path) = destination {
+            self.0.tree.prune(&path.dir);
+        }
+    }
+
     /// The rename that commits. Without `replace` it fails with `AlreadyExists` if a file is there.
-    /// Returns whether the file went to the overflow.
+    /// Sets `in_overflow` if the filesystem turns the plain name down.
     pub(super) fn install(
         &self,
         staged: &Path,
         bucket: &BucketName,
         key: &str,
-        destination: Destination<'_>,
+        destination: &Destination<'_>,
         replace: bool,
-    ) -> io::Result<bool> {
+        in_overflow: &mut bool,
+    ) -> io::Result<()> {
+        fail::point("commit.rename")?;
         if let Destination::Plain(dir, path) = destination {
-            let commit = || rename(staged, &dir, path.name, replace);
-            match self.0.tree.change(dir.as_fd(), &path.dir, commit) {
-                Ok(()) => return self.0.tree.sync(dir.as_fd()).map(|()| false),
+            let commit = || rename(staged, dir, path.name, replace);
+            match self.0.tree.change(dir.as_fd(), &path.dir, Edit::Adds(path.name), commit) {
+                Ok(()) => {
+                    return fail::point("commit.sync").and_then(|()| self.0.tree.sync(dir.as_fd()));
+                }
                 Err(error) if tree::is_unholdable_name(error) => self.0.tree.prune(&path.dir),
                 Err(error) => return Err(error.into()),
             }
         }
+        *in_overflow = true;
         let (dir, path) = (self.overflow_dir(bucket), self.overflow_path(bucket, key));
         fs::create_dir_all(&dir)?;
-        if !path.exists() {
-            let mut key_file = File::create(path.with_extension(KEY_FILE_EXTENSION))?;
-            key_file.write_all(key.as_bytes())?;
-            self.sync_file(&key_file)?;
-        }
-        fs::rename(staged, path)?;
+        let (is_new, key_path) = (!path.exists(), path.with_extension(KEY_FILE_EXTENSION));
+        let move_in = || {
+            if is_new {
+                let mut key_file = File::create(&key_path)?;
+                fail::point("overflow.key")?;
+                key_file.write_all(key.as_bytes())?;
+                self.sync_file(&key_file)?;
+            }
+            fail::point("overflow.rename")?;
+            fs::rename(staged, &path)
+        };
+        move_in().inspect_err(|_| drop(is_new.then(|| fs::remove_file(&key_path))))?;
         self.sync_dir(&dir)?;
-        self.sync_dir(&self.0.overflow)?;
-        Ok(true)
+        self.sync_dir(&self.0.overflow)
     }
 
     /// Unlinks the key's file in both places, the one in use last.
@@ -179,7 +212,9 @@ impl Store {
             let found = self.find_plain(bucket, key, Some(info.fingerprint))?;
             let Some((dir, path, _)) = found else { return Ok(()) };
             let unlink = || rustix::fs::unlinkat(&dir, path.name, AtFlags::empty());
-            if_present(self.0.tree.change(dir.as_fd(), &path.dir, unlink))?;
+            let edit = Edit::Removes(path.name);
+            if_present(self.0.tree.change(dir.as_fd(), &path.dir, edit, unlink))?;
+            fail::point("delete.sync")?;
             self.0.tree.sync(dir.as_fd())?;
             self.0.tree.prune(&path.dir);
             Ok(())
@@ -187,11 +222,13 @@ impl Store {
         let overflow = || -> io::Result<()> {
             let path = self.overflow_path(bucket, key);
             if if_present(rustix::fs::unlink(&path))?.is_some() {
+                fail::point("overflow.unlink_key")?;
                 if_present(rustix::fs::unlink(path.with_extension(KEY_FILE_EXTENSION)))?;
                 self.sync_dir(&self.overflow_dir(bucket))?;
             }
             Ok(())
         };
+        fail::point("delete.unlink")?;
         if info.in_overflow {
             plain().and_then(|()| overflow())
         } else {
@@ -200,16 +237,21 @@ impl Store {
     }
 
     /// The keys that the bucket's overflow directory names.
-    pub(super) fn overflow_keys(&self, bucket: &BucketName) -> io::Result<Vec<String>> {
+    pub(super) fn overflow_keys(
+        &self,
+        bucket: &BucketName,
+        scan: &Scan,
+    ) -> super::Result<Vec<String>> {
         let entries = match fs::read_dir(self.overflow_dir(bucket)) {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Vec::new()),
-            entries => entries?,
+            entries => entries.context("list the overflow of", bucket)?,
         };
         let key_files = entries
             .flatten()
             .map(|entry| entry.path())
             .filter(|path| path.extension().is_some_and(|it| it == KEY_FILE_EXTENSION));
-        Ok(key_files.filter_map(|path| fs::read_to_string(path).ok()).collect())
+        let keys = key_files.filter_map(|path| fs::read_to_string(path).ok());
+        keys.map(|key| scan.count(1).map(|()| key)).collect()
     }
 
     pub(super) fn remove_overflow_dir(&self, bucket: &BucketName) -> io::Result<()> {

@@ -59,10 +59,10 @@ impl Object {
 
 impl Store {
     pub(crate) fn get(&self, bucket: &BucketName, key: &str) -> Result<Object> {
-        match self.get_if_settled(bucket, key)? {
+        self.rebuilding(|| match self.get_if_settled(bucket, key)? {
             Some(object) => Ok(object),
             None => self.get_repairing(bucket, key),
-        }
+        })
     }
 
     pub(crate) fn has(&self, bucket: &BucketName, key: &str) -> Result<bool> {
@@ -76,11 +76,13 @@ impl Store {
     /// Like [`Store::get`], for async code. The usual case costs less than a change of thread, so
     /// it runs on the caller's.
     pub(crate) async fn fetch(&self, bucket: &BucketName, key: &str) -> Result<Object> {
-        if let Some(object) = self.get_if_settled(bucket, key)? {
-            return Ok(object);
+        match self.get_if_settled(bucket, key) {
+            Ok(Some(object)) => return Ok(object),
+            Err(error) if !error.is_damage() => return Err(error),
+            _ => {}
         }
         let (store, bucket, key) = (self.clone(), bucket.clone(), key.to_owned());
-        blocking(move || store.get_repairing(&bucket, &key)).await
+        blocking(move || store.get(&bucket, &key)).await
     }
 
     /// `None` if the row and the disk disagree, through a commit under way or a direct edit.
@@ -89,7 +91,7 @@ impl Store {
         let open = |in_overflow| {
             self.open_file(bucket, key, in_overflow).context("open", format_args!("{bucket}/{key}"))
         };
-        match self.0.index.read(|db| index::get(db, bucket, key))? {
+        match self.0.index.read(|view| index::get(view, bucket, key))? {
             Some(info) => Ok(open(info.in_overflow)?
                 .filter(|(_, fingerprint)| *fingerprint == info.fingerprint)
                 .map(|(file, _)| Object { info, file })),
@@ -99,8 +101,10 @@ impl Store {
     }
 
     fn get_repairing(&self, bucket: &BucketName, key: &str) -> Result<Object> {
-        let db = self.0.index.writer();
-        let mut info = self.repair(&db, bucket, key)?.ok_or_else(|| self.missing(bucket, key))?;
+        let locked = self.0.index.lock();
+        let repaired = self.repair(&locked, bucket, key)?;
+        locked.save_if_possible();
+        let mut info = repaired.ok_or_else(|| self.missing(bucket, key))?;
         let (file, fingerprint) = self
             .open_file(bucket, key, info.in_overflow)
             .context("open", format_args!("{bucket}/{key}"))?

@@ -7,14 +7,17 @@ use std::collections::HashSet;
 use std::io::ErrorKind;
 use std::os::fd::{AsFd, BorrowedFd};
 
+use std::sync::atomic::Ordering::SeqCst;
+
 use parking_lot::Mutex;
 use rustix::fs::FileType;
 
 use super::error::Context;
 use super::object::Fingerprint;
+use super::scans::{Depth, Scan};
 use super::{BucketName, Error, ListQuery, Listed, MAX_KEY_BYTES, Result, Store, index, tree};
 
-const BATCH: usize = 256;
+const PAGE: usize = 256;
 
 /// Until the start-up walk ends: the directories that requests have already walked for themselves.
 pub(super) struct Unwalked(Mutex<Option<HashSet<String>>>);
@@ -26,6 +29,10 @@ impl Default for Unwalked {
 }
 
 impl Unwalked {
+    pub(super) fn reset(&self) {
+        *self.0.lock() = Some(HashSet::new());
+    }
+
     fn includes(&self, path: &str) -> bool {
         let mut ancestors = path.match_indices('/').map(|(at, _)| &path[..at]).chain([path]);
         self.0.lock().as_ref().is_some_and(|done| !ancestors.any(|it| done.contains(it)))
@@ -38,39 +45,52 @@ impl Unwalked {
     }
 }
 
-#[derive(Clone, Copy, PartialEq)]
-enum Depth {
-    Everything,
-    /// Only into directories that appeared or vanished.
-    NewOrGone,
-}
-
 impl Store {
     /// Finds every edit made while the server was off. Requests need not wait for it.
     pub(crate) fn reconcile_all(&self) -> Result<()> {
-        for bucket in self.buckets()? {
-            if self.0.unwalked.includes(&bucket) {
-                self.reconcile(&bucket, "")?;
+        self.rebuilding(|| {
+            let rebuilds = self.0.rebuilds.load(SeqCst);
+            for bucket in self.buckets()? {
+                let _turn =
+                    self.0.turns.take(&bucket, &Scan::new(&bucket, "", Depth::Everything))?;
+                if self.0.unwalked.includes(&bucket) {
+                    self.reconcile(&bucket, "")?;
+                }
             }
+            self.unless_rebuilt_since(rebuilds, || *self.0.unwalked.0.lock() = None);
+            self.remove_orphans()?;
+            self.check_index()
+        })
+    }
+
+    /// What a walk found no longer holds if the index has lost rows since.
+    fn unless_rebuilt_since(&self, rebuilds: u64, record: impl FnOnce()) {
+        let _commits = self.0.index.lock();
+        if self.0.rebuilds.load(SeqCst) == rebuilds {
+            record();
         }
-        *self.0.unwalked.0.lock() = None;
-        self.remove_orphaned_parts()
     }
 
     /// Walks `dir`, which is empty or ends in a slash, and everything below it.
     pub(crate) fn reconcile(&self, bucket: &BucketName, dir: &str) -> Result<()> {
-        let path = disk_path(bucket, dir);
+        let (scan, path) = (Scan::new(bucket, dir, Depth::Everything), disk_path(bucket, dir));
+        if !self.0.unwalked.includes(&path) {
+            return self.walk(&scan);
+        }
+        let rebuilds = self.0.rebuilds.load(SeqCst);
         // Nobody adds to the overflow while the server runs, so once is enough.
-        let first_walk = self.0.unwalked.includes(&path);
-        if first_walk {
-            let mut keys = self.overflow_keys(bucket).context("list the overflow of", bucket)?;
-            keys.retain(|key| key.starts_with(dir) && (1..=MAX_KEY_BYTES).contains(&key.len()));
-            self.repair_all(bucket, &mut keys)?;
+        let overflow = format!("{bucket}/\0overflow");
+        if self.0.unwalked.includes(&overflow) {
+            let _turn = self.0.turns.take(&overflow, &scan)?;
+            if self.0.unwalked.includes(&overflow) {
+                let mut keys = self.overflow_keys(bucket, &scan)?;
+                keys.retain(|key| (1..=MAX_KEY_BYTES).contains(&key.len()));
+                self.repair_all(bucket, &mut keys)?;
+                self.unless_rebuilt_since(rebuilds, || self.0.unwalked.exclude(overflow));
+            }
         }
-        self.walk(bucket, dir, Depth::Everything)?;
-        if first_walk {
-            self.0.unwalked.exclude(path);
-        }
+        self.walk(&scan)?;
+        self.unless_rebuilt_since(rebuilds, || self.0.unwalked.exclude(path));
         Ok(())
     }
 
@@ -78,35 +98,46 @@ impl Store {
     pub(super) fn refresh_for_listing(&self, bucket: &BucketName, prefix: &str) -> Result<()> {
         let dir = &prefix[..prefix.rfind('/').map_or(0, |at| at + 1)];
         let (tree, path) = (&self.0.tree, disk_path(bucket, dir));
-        let Some(handle) = tree.open_dir(&path).context("open", &path)? else {
+        let handle = tree.open_dir(&path).context("open", &path)?;
+        let handle = handle.as_ref().map(AsFd::as_fd);
+        let has_rows = || self.0.index.read(|view| index::any_under(view, bucket, dir));
+        if handle.is_none() {
             self.require_bucket(bucket)?;
-            return self.reconcile(bucket, dir);
-        };
-        let unchanged = || tree.is_unchanged(handle.as_fd(), &path).context("inspect", &path);
+            if !self.0.unwalked.includes(&path) && !has_rows()? {
+                return Ok(());
+            }
+        }
+        let unchanged = || tree.is_unchanged(handle, &path).context("inspect", &path);
         if unchanged()? {
             return Ok(());
         }
+        let scan = Scan::new(bucket, dir, Depth::NewOrGone);
+        let _turn = self.0.turns.take(&path, &scan)?;
         {
             // The new mtime may be that of a commit under way.
-            let _commits = self.0.index.writer();
+            let _commits = self.0.index.lock();
             if unchanged()? {
                 return Ok(());
             }
-            tree.watch(handle.as_fd(), &path).context("inspect", &path)?;
+            tree.watch(handle, &path).context("inspect", &path)?;
         }
         if self.0.unwalked.includes(&path) {
             self.reconcile(bucket, dir)?;
         } else {
-            self.walk(bucket, dir, Depth::NewOrGone)?;
+            self.walk(&scan)?;
         }
-        tree.mark_scanned(&path);
+        // A missing directory may come and go unseen. That is risked only where there are rows
+        // from the overflow, which each page would otherwise go through.
+        if handle.is_some() || has_rows()? {
+            tree.mark_scanned(&path);
+        }
         Ok(())
     }
 
-    fn walk(&self, bucket: &BucketName, top: &str, depth: Depth) -> Result<()> {
-        let mut to_visit = vec![top.to_owned()];
+    fn walk(&self, scan: &Scan) -> Result<()> {
+        let mut to_visit = vec![scan.dir.clone()];
         while let Some(dir) = to_visit.pop() {
-            match self.scan(bucket, &dir, depth, &mut to_visit) {
+            match self.scan(scan, &dir, &mut to_visit) {
                 Err(Error::Io { source, path, .. })
                     if source.kind() == ErrorKind::PermissionDenied =>
                 {
@@ -119,40 +150,37 @@ impl Store {
     }
 
     /// Reconciles one directory's own files, and adds to `to_visit` the children that need it.
-    fn scan(
-        &self,
-        bucket: &BucketName,
-        dir: &str,
-        depth: Depth,
-        to_visit: &mut Vec<String>,
-    ) -> Result<()> {
+    fn scan(&self, scan: &Scan, dir: &str, to_visit: &mut Vec<String>) -> Result<()> {
+        let Scan { bucket, depth, .. } = scan;
         let path = disk_path(bucket, dir);
         let handle = self.0.tree.open_dir(&path).context("open", &path)?;
         let handle = handle.as_ref().map(AsFd::as_fd);
-        self.check_rows(bucket, dir, handle, to_visit)?;
+        self.check_rows(scan, dir, handle, to_visit)?;
 
         let Some(handle) = handle else { return Ok(()) };
         let mut suspects = Vec::new();
         for entry in tree::entries(handle).context("list", &path)? {
             let (name, kind) = entry.context("list", &path)?;
+            scan.count(1)?;
             let key = format!("{dir}{name}");
-            if key.len() > MAX_KEY_BYTES {
+            if name == tree::WORK_DIR {
+                self.clear_work_dir(&path);
+            } else if key.len() > MAX_KEY_BYTES {
                 continue;
-            }
-            if kind.is_dir() {
+            } else if kind.is_dir() {
                 let child = key + "/";
-                if depth == Depth::Everything
-                    || !self.0.index.read(|db| index::any_under(db, bucket, &child))?
+                if *depth == Depth::Everything
+                    || !self.0.index.read(|view| index::any_under(view, bucket, &child))?
                 {
                     to_visit.push(child);
                 }
             } else if kind.is_file() {
-                let row = self.0.index.read(|db| index::get(db, bucket, &key))?;
+                let row = self.0.index.read(|view| index::get(view, bucket, &key))?;
                 if row.is_none_or(|row| row.in_overflow) {
                     suspects.push(key);
                 }
             }
-            if suspects.len() == BATCH {
+            if suspects.len() == PAGE {
                 self.repair_all(bucket, &mut suspects)?;
             }
         }
@@ -162,19 +190,21 @@ impl Store {
     /// Repairs the directory's rows whose files changed or vanished.
     fn check_rows(
         &self,
-        bucket: &BucketName,
+        scan: &Scan,
         dir: &str,
         handle: Option<BorrowedFd<'_>>,
         to_visit: &mut Vec<String>,
     ) -> Result<()> {
+        let bucket = &scan.bucket;
         let stat = |name: &str| match handle.filter(|_| tree::is_file_name(name)) {
             Some(handle) => tree::stat(handle, name).context("inspect", disk_path(bucket, dir)),
             None => Ok(None),
         };
         let mut after = String::new();
         loop {
-            let query = ListQuery { prefix: dir, delimiter: "/", after: &after, limit: BATCH };
+            let query = ListQuery { prefix: dir, delimiter: "/", after: &after, limit: PAGE };
             let page = self.list_index(bucket, query)?;
+            scan.count(page.entries.len())?;
             let mut suspects = Vec::new();
             for Listed { key, info } in &page.entries {
                 let name = &key[dir.len()..];
@@ -196,19 +226,6 @@ impl Store {
                 None => return Ok(()),
             }
         }
-    }
-
-    fn repair_all(&self, bucket: &BucketName, keys: &mut Vec<String>) -> Result<()> {
-        for batch in keys.chunks(BATCH) {
-            let mut db = self.0.index.writer();
-            let transaction = db.transaction()?;
-            for key in batch {
-                self.repair(&transaction, bucket, key)?;
-            }
-            transaction.commit()?;
-        }
-        keys.clear();
-        Ok(())
     }
 }
 

@@ -222,7 +222,7 @@ fn a_crash_around_the_rename_leaves_the_old_or_the_new_object_with_its_own_row()
         staged.write(b"new").unwrap();
         let mut version =
             it.store.new_version(staged, Some("new-etag".into()), Attributes::default()).unwrap();
-        index::set_pending(&it.store.0.index.writer(), &it.bucket, "k", &version.info).unwrap();
+        index::set_pending(&it.store.0.index.lock().db, &it.bucket, "k", &version.info).unwrap();
         if renamed {
             version.staged.persist(|path| fs::rename(path, it.path("k"))).unwrap();
         }
@@ -280,4 +280,50 @@ fn symlinks_are_never_followed() {
     }
     it.store.delete_under(&it.bucket, "").unwrap();
     assert_eq!(fs::read(outside.join("secret")).unwrap(), b"secret");
+}
+
+proptest! {
+    #![proptest_config(crate::testing::seeded(32))]
+
+    #[test]
+    fn rows_that_cannot_be_saved_are_read_like_the_others(
+        saved in vec(key(), 0..12), deleted in vec(any::<prop::sample::Index>(), 0..8),
+        copied_in in vec("[ab]{1,2}x", 0..5), delimiter in "/?", limit in 1..4_usize,
+    ) {
+        let it = Fixture::new();
+        saved.iter().for_each(|key| it.put(key, b"old"));
+        it.store.0.index.lock().db.pragma_update(None, "query_only", true).unwrap();
+        let mut model: BTreeMap<_, _> = saved.iter().map(|key| (key.clone(), 3)).collect();
+        for index in deleted.iter().filter(|_| !saved.is_empty()) {
+            let key = index.get(&saved);
+            it.store.delete(&it.bucket, key, &Precondition::default()).unwrap();
+            model.remove(key);
+        }
+        for key in copied_in {
+            fs::write(it.path(&key), "newer").unwrap();
+            model.insert(key, 5);
+        }
+        let query = ListQuery { delimiter: &delimiter, ..ListQuery::default() };
+        let expected = BTreeSet::from_iter(model.keys().map(|it| query.common_prefix(it).unwrap_or(it)));
+        for _ in ["unsaved", "saved"] {
+            prop_assert_eq!(it.list("", &delimiter, limit), Vec::from_iter(expected.iter().copied()));
+            let usage = it.store.usage(&it.bucket, "").unwrap();
+            prop_assert_eq!((usage.objects, usage.bytes), (model.len() as u64, model.values().sum()));
+            let locked = it.store.0.index.lock();
+            locked.db.pragma_update(None, "query_only", false).unwrap();
+            locked.save().unwrap();
+        }
+    }
+}
+
+#[test]
+fn a_long_scan_is_put_off_by_whoever_holds_a_lock() {
+    let it = Fixture::new();
+    fs::create_dir(it.path("big")).unwrap();
+    (0..1000).for_each(|n| fs::write(it.path(&format!("big/{n}")), "").unwrap());
+    assert!(!it.store.briefly(|| it.store.is_vacant(&it.bucket, "big")).unwrap());
+    let count = || it.store.briefly(|| it.store.usage(&it.bucket, "big/"));
+    let Err(Error::Unscanned(scan)) = count() else { panic!("it scanned") };
+    it.store.catch_up(&scan).unwrap();
+    assert_eq!(count().unwrap().objects, 1000);
 }

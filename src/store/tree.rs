@@ -3,33 +3,30 @@
 //!
 //! A directory is named by its path from `buckets/`, without a trailing slash.
 
-use std::collections::HashMap;
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use parking_lot::Mutex;
 use rustix::fs::{self, AtFlags, FileType, Mode, OFlags};
 use rustix::io::Errno;
 
 use super::object::Fingerprint;
+use super::spelling::{Edit, Spellings, folds_names};
+use super::watches::{ABSENT, Watch, Watches};
 
 const DIRECTORY: OFlags = OFlags::RDONLY.union(OFlags::DIRECTORY).union(OFlags::CLOEXEC);
-/// Forgetting a directory only costs one more scan of it.
-const MAX_WATCHED: usize = 4096;
+/// Where bodies are staged on a [mount](super::mounts). A key with this name in it goes to the overflow.
+pub(super) const WORK_DIR: &str = ".mini-staging-5b1e7c94";
 
 pub(super) struct Tree {
     root: OwnedFd,
-    /// The filesystem answers for `A` with `a`, or for one Unicode spelling with another.
-    folds_names: bool,
+    /// Some filesystem under the root may answer for one spelling of a name with another.
+    may_fold_names: AtomicBool,
+    spellings: Spellings,
     fsync: bool,
-    /// The directories that listings have scanned, each with the mtime that we can account for.
-    watched: Mutex<HashMap<String, Watch>>,
-}
-
-struct Watch {
-    mtime_nanos: i64,
-    scanned: bool,
+    watched: Mutex<Watches>,
 }
 
 impl Tree {
@@ -37,10 +34,16 @@ impl Tree {
     pub(super) fn open(root: &Path, scratch: &Path, fsync: bool) -> io::Result<Self> {
         Ok(Self {
             root: fs::open(root, DIRECTORY, Mode::empty())?,
-            folds_names: folds_names(scratch),
+            may_fold_names: folds_names(scratch).into(),
+            spellings: Spellings::default(),
             fsync,
             watched: Mutex::default(),
         })
+    }
+
+    /// For a mount, which is not probed because it is the user's own folder.
+    pub(super) fn expect_folded_names(&self) {
+        self.may_fold_names.store(true, Relaxed);
     }
 
     pub(super) fn root(&self) -> BorrowedFd<'_> {
@@ -72,7 +75,7 @@ impl Tree {
 
     /// Opens `path` if it exists under exactly that spelling.
     pub(super) fn open_dir(&self, path: &str) -> io::Result<Option<OwnedFd>> {
-        if !self.folds_names {
+        if !self.may_fold_names.load(Relaxed) {
             return self.open_dir_or_twin(path);
         }
         self.descend(path, |parent, name, _| self.open_exact_child(parent, name))
@@ -88,8 +91,13 @@ impl Tree {
             if existing.is_some() || parent_path.is_empty() {
                 return Ok(existing);
             }
-            match self.change(parent, parent_path, || fs::mkdirat(parent, name, 0o777.into())) {
-                Ok(()) => self.sync(parent)?,
+            crate::fail::point("commit.mkdir")?;
+            let make = || fs::mkdirat(parent, name, 0o777.into());
+            match self.change(parent, parent_path, Edit::Adds(name), make) {
+                Ok(()) => {
+                    self.watched.lock().remove(&path[..parent_path.len() + 1 + name.len()]);
+                    self.sync(parent)?;
+                }
                 Err(error) if error == Errno::EXIST || is_unholdable_name(error) => {}
                 Err(error) => return Err(error.into()),
             }
@@ -127,15 +135,7 @@ impl Tree {
 
     /// Whether the entry that answers to `name` really has that name.
     pub(super) fn is_spelled(&self, dir: BorrowedFd<'_>, name: &str) -> io::Result<bool> {
-        if !self.folds_names {
-            return Ok(true);
-        }
-        for entry in entries(dir)? {
-            if entry?.0 == name {
-                return Ok(true);
-            }
-        }
-        Ok(false)
+        Ok(!self.may_fold_names.load(Relaxed) || self.spellings.is_spelled(dir, name)?)
     }
 
     /// Removes `path` and its parents below the bucket, as far as they are empty.
@@ -143,7 +143,7 @@ impl Tree {
         while let Some((parent_path, name)) = path.rsplit_once('/') {
             let Ok(Some(parent)) = self.open_dir_or_twin(parent_path) else { return };
             let remove = || fs::unlinkat(&parent, name, AtFlags::REMOVEDIR);
-            if self.change(parent.as_fd(), parent_path, remove).is_err() {
+            if self.change(parent.as_fd(), parent_path, Edit::Removes(name), remove).is_err() {
                 return;
             }
             path = parent_path;
@@ -151,56 +151,63 @@ impl Tree {
     }
 
     /// Runs a change to a directory's entries, so that its new mtime is not taken for someone
-    /// else's edit. Needs the commit lock.
-    pub(super) fn change<T>(&self, dir: BorrowedFd<'_>, path: &str, run: impl FnOnce() -> T) -> T {
+    /// else's edit.
+    pub(super) fn change(
+        &self,
+        dir: BorrowedFd<'_>,
+        path: &str,
+        edit: Edit<'_>,
+        run: impl FnOnce() -> Result<(), Errno>,
+    ) -> Result<(), Errno> {
         let expected = self.watched.lock().get(path).map(|watch| watch.mtime_nanos);
         let accounted_for = expected.is_some() && expected == mtime(dir).ok();
-        let result = run();
+        let result = match self.may_fold_names.load(Relaxed) {
+            true => self.spellings.change(dir, edit, run),
+            false => run(),
+        };
         if accounted_for
             && let Ok(now) = mtime(dir)
-            && let Some(watch) = self.watched.lock().get_mut(path)
+            && let Some(watch) = self.watched.lock().get(path)
         {
             watch.mtime_nanos = now;
         }
         result
     }
 
-    /// Whether nobody else has changed the directory's entries since it was scanned.
-    pub(super) fn is_unchanged(&self, dir: BorrowedFd<'_>, path: &str) -> io::Result<bool> {
-        let now = mtime(dir)?;
+    /// Whether nobody else has changed the directory's entries since it was scanned. `dir` is
+    /// `None` if it does not exist.
+    pub(super) fn is_unchanged(&self, dir: Option<BorrowedFd<'_>>, path: &str) -> io::Result<bool> {
+        let now = dir.map_or(Ok(ABSENT), mtime)?;
         Ok(self.watched.lock().get(path).is_some_and(|w| w.scanned && w.mtime_nanos == now))
     }
 
     /// Call before a scan, so that our own changes during it are accounted for.
-    pub(super) fn watch(&self, dir: BorrowedFd<'_>, path: &str) -> io::Result<()> {
-        let watch = Watch { mtime_nanos: mtime(dir)?, scanned: false };
-        let mut watched = self.watched.lock();
-        if watched.len() >= MAX_WATCHED {
-            watched.clear();
-        }
-        watched.insert(path.to_owned(), watch);
+    pub(super) fn watch(&self, dir: Option<BorrowedFd<'_>>, path: &str) -> io::Result<()> {
+        let watch = Watch { mtime_nanos: dir.map_or(Ok(ABSENT), mtime)?, scanned: false };
+        self.watched.lock().insert(path, watch);
         Ok(())
     }
 
     pub(super) fn forget_scans(&self) {
-        self.watched.lock().clear();
+        *self.watched.lock() = Watches::default();
     }
 
     pub(super) fn mark_scanned(&self, path: &str) {
-        if let Some(watch) = self.watched.lock().get_mut(path) {
+        if let Some(watch) = self.watched.lock().get(path) {
             watch.scanned = true;
         }
     }
 
-    /// Makes a directory's entries survive power loss, if `-fsync` is on.
+    /// Makes a directory's entries survive power loss, if `-fsync` is on. On macOS that takes
+    /// `F_FULLFSYNC`, which `sync_all` uses and a plain `fsync` does not.
     pub(super) fn sync(&self, dir: BorrowedFd<'_>) -> io::Result<()> {
-        if self.fsync { Ok(fs::fsync(dir)?) } else { Ok(()) }
+        if self.fsync { std::fs::File::from(dir.try_clone_to_owned()?).sync_all() } else { Ok(()) }
     }
 }
 
 /// Whether one segment of a key can be the name of a file.
 pub(super) fn is_file_name(name: &str) -> bool {
-    !matches!(name, "" | "." | "..") && name.len() <= 255 && !name.contains('\0')
+    !matches!(name, "" | "." | ".." | WORK_DIR) && name.len() <= 255 && !name.contains('\0')
 }
 
 /// The errors with which a filesystem turns down a name that others would hold. exFAT's is `NOENT`.
@@ -228,7 +235,8 @@ pub(super) fn entries(
 ) -> io::Result<impl Iterator<Item = io::Result<(String, FileType)>>> {
     let describe = move |entry: Result<fs::DirEntry, Errno>| {
         let entry = entry?;
-        let Some(name) = entry.file_name().to_str().ok().filter(|name| is_file_name(name)) else {
+        let name = entry.file_name().to_str().ok();
+        let Some(name) = name.filter(|name| is_file_name(name) || *name == WORK_DIR) else {
             return Ok(None);
         };
         let kind = match entry.file_type() {
@@ -246,16 +254,4 @@ fn open_child(parent: BorrowedFd<'_>, name: &str) -> io::Result<Option<OwnedFd>>
 
 fn mtime(dir: BorrowedFd<'_>) -> io::Result<i64> {
     Ok(Fingerprint::of(&fs::fstat(dir)?).mtime_nanos)
-}
-
-/// Assumes the worst if the probe cannot be written, so that a full disk does not stop the start.
-fn folds_names(scratch: &Path) -> bool {
-    let probe = scratch.join("probe-\u{e9}");
-    if std::fs::File::create(&probe).is_err() {
-        return true;
-    }
-    let folds = ["PROBE-\u{e9}", "probe-e\u{301}"].iter().any(|twin| scratch.join(twin).exists());
-    // A probe left behind goes with the other staged files at the next start.
-    let _ = std::fs::remove_file(probe);
-    folds
 }

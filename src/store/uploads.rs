@@ -12,10 +12,12 @@ use super::commit::check_key;
 use super::error::Context;
 use super::place::remove_dir_if_present;
 use super::stage::Place;
-use super::{Algorithm, Attributes, BucketName, Checksum, Error, ObjectInfo, PartInfo};
-use super::{Result, Staged, Store, assembly, index};
-use crate::db::{from_json, to_json};
-use crate::{clock, random};
+use super::unsaved::{Kept, Locked, View};
+use super::upload_rows::{find, is_alive, list};
+use super::{Algorithm, Attributes, BucketName, Checksum, Error, PartInfo};
+use super::{ListQuery, Result, Staged, Store, assembly};
+use crate::db::{self, from_json, to_json};
+use crate::{clock, fail, random};
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct UploadChecksum {
@@ -34,6 +36,12 @@ pub(crate) struct Upload {
     pub(crate) checksum: Option<UploadChecksum>,
 }
 
+/// An entry in a listing of uploads.
+pub(crate) enum ListedUpload {
+    Upload(Box<Upload>),
+    CommonPrefix(String),
+}
+
 impl Store {
     pub(crate) fn create_upload(
         &self,
@@ -43,23 +51,26 @@ impl Store {
         checksum: Option<UploadChecksum>,
     ) -> Result<Upload> {
         check_key(key)?;
-        let db = self.0.index.writer();
-        self.require_bucket(bucket)?;
+        self.require_unfenced(bucket, key)?;
         let started_nanos = clock::now_nanos();
         // The time comes first so that one key's uploads list in the order they began.
         let id = format!("{started_nanos:016x}{}", random::hex(12));
-        let dir = self.parts_dir(&id);
-        fs::create_dir(&dir)
-            .and_then(|()| self.sync_dir(&self.0.parts))
-            .context("create", dir.display())?;
-        db.prepare_cached("INSERT INTO uploads VALUES (?, ?, ?, ?, ?, ?)")?.execute(params![
-            id,
-            bucket,
-            key.as_bytes(),
-            started_nanos,
-            to_json(&attributes)?,
-            to_json(&checksum)?
-        ])?;
+        let (dir, json) = (self.parts_dir(&id), (to_json(&attributes)?, to_json(&checksum)?));
+        let insert = |db: &Connection| {
+            fail::point("upload.record").map_err(db::injected)?;
+            let row = params![id, bucket, key.as_bytes(), started_nanos, json.0, json.1];
+            db.prepare_cached("INSERT INTO uploads VALUES (?, ?, ?, ?, ?, ?)")?.execute(row)
+        };
+        let created = self.rebuilding(|| {
+            let locked = self.0.index.lock();
+            self.require_bucket(bucket)?;
+            fail::point("upload.mkdir")
+                .and_then(|()| fs::create_dir_all(&dir))
+                .and_then(|()| self.sync_dir(&self.0.parts))
+                .context("create", dir.display())?;
+            Ok(locked.write(insert)?)
+        });
+        created.inspect_err(|_| drop(fs::remove_dir(&dir)))?;
         self.0.assemblies.open(&id);
         Ok(Upload {
             id,
@@ -71,23 +82,26 @@ impl Store {
         })
     }
 
-    /// An id is only good for the key that it was created for. Never waits for a lock.
+    /// An id is only good for the key that it was created for.
     pub(crate) fn upload(&self, bucket: &BucketName, key: &str, id: &str) -> Result<Upload> {
         self.require_bucket(bucket)?;
-        self.0.index.read(|db| find(db, bucket, key, id))
+        self.rebuilding(|| self.0.index.read(|view| find(view, bucket, key, id)))
     }
 
-    /// The uploads under `prefix`, in order of key and then id.
-    pub(crate) fn uploads(&self, bucket: &BucketName, prefix: &str) -> Result<Vec<Upload>> {
+    /// A page of uploads in order of key and then id, and whether there are more. With an
+    /// `after_id`, it begins among the uploads of the key `query.after`.
+    pub(crate) fn uploads(
+        &self,
+        bucket: &BucketName,
+        query: ListQuery<'_>,
+        after_id: &str,
+    ) -> Result<(Vec<ListedUpload>, bool)> {
         self.require_bucket(bucket)?;
-        Ok(self.0.index.read(|db| {
-            db.prepare_cached(
-                "SELECT * FROM uploads WHERE bucket = ?1 AND key >= ?2 AND key < ?3
-                 ORDER BY key, id",
-            )?
-            .query_map(params![bucket, prefix.as_bytes(), index::past(prefix)], upload_in)?
-            .collect::<rusqlite::Result<_>>()
-        })?)
+        let mut page = self
+            .rebuilding(|| Ok(self.0.index.read(|view| list(view, bucket, query, after_id))?))?;
+        let is_truncated = page.len() > query.limit;
+        page.truncate(query.limit);
+        Ok((page, is_truncated))
     }
 
     /// Adds a part, replacing any with the same number.
@@ -117,25 +131,33 @@ impl Store {
             Place::Own(_) => format!("{number}-{}", random::hex(8)),
         };
 
-        let db = self.0.index.writer();
-        find(&db, &upload.bucket, &upload.key, &upload.id)?;
-        let replaced: Option<String> = db
-            .prepare_cached("SELECT file FROM parts WHERE upload = ?1 AND number = ?2")?
-            .query_row(params![upload.id, number], |row| row.get(0))
-            .optional()?;
-        if file != assembly::FILE_NAME {
-            staged
-                .persist(|path| fs::rename(path, dir.join(&file)))
-                .context("write to", dir.display())?;
+        let is_own_file = file != assembly::FILE_NAME;
+        if is_own_file {
+            let moved = fail::point("part.rename")
+                .and_then(|()| staged.persist(|path| fs::rename(path, dir.join(&file))));
+            // The directory goes when the upload ends.
+            moved.context("write to", dir.display()).or_else(|error| {
+                self.upload(&upload.bucket, &upload.key, &upload.id).and(Err(error))
+            })?;
         }
-        self.sync_dir(&dir).context("sync", dir.display())?;
-        db.prepare_cached("INSERT OR REPLACE INTO parts VALUES (?, ?, ?, ?)")?.execute(params![
-            upload.id,
-            number,
-            file,
-            to_json(&part)?
-        ])?;
-        drop(db);
+        let record = |db: &Connection| {
+            let replaced: Option<String> = db
+                .prepare_cached("SELECT file FROM parts WHERE upload = ?1 AND number = ?2")?
+                .query_row(params![upload.id, number], |row| row.get(0))
+                .optional()?;
+            fail::point("part.record").map_err(db::injected)?;
+            db.prepare_cached("INSERT OR REPLACE INTO parts VALUES (?, ?, ?, ?)")?
+                .execute(params![upload.id, number, file, to_json(&part)?])?;
+            Ok(replaced)
+        };
+        let replaced = self.rebuilding(|| {
+            let locked = self.0.index.lock();
+            locked.read(|view| find(view, &upload.bucket, &upload.key, &upload.id))?;
+            self.sync_dir(&dir).context("sync", dir.display())?;
+            Ok(locked.write(record)?)
+        });
+        let replaced = replaced
+            .inspect_err(|_| drop(is_own_file.then(|| fs::remove_file(dir.join(&file)))))?;
 
         if let Some(replaced) = replaced.filter(|it| it != assembly::FILE_NAME) {
             // If this fails, the file goes with its directory.
@@ -146,51 +168,91 @@ impl Store {
 
     /// The parts of an upload, or of the object that it became, in order.
     pub(crate) fn parts(&self, upload_id: &str) -> Result<Vec<PartInfo>> {
-        Ok(self.parts_with_files(upload_id)?.into_iter().map(|(part, _)| part).collect())
+        self.parts_after(upload_id, 0, usize::MAX)
     }
 
-    pub(super) fn parts_with_files(&self, upload_id: &str) -> Result<Vec<(PartInfo, PathBuf)>> {
+    /// Up to `limit` of them, numbered above `after`.
+    pub(crate) fn parts_after(
+        &self,
+        upload_id: &str,
+        after: u32,
+        limit: usize,
+    ) -> Result<Vec<PartInfo>> {
+        let parts = self.parts_with_files(upload_id, after, limit)?;
+        Ok(parts.into_iter().map(|(part, _)| part).collect())
+    }
+
+    pub(super) fn parts_with_files(
+        &self,
+        upload_id: &str,
+        after: u32,
+        limit: usize,
+    ) -> Result<Vec<(PartInfo, PathBuf)>> {
         let dir = self.parts_dir(upload_id);
         let read = |row: &Row<'_>| {
             let file = dir.join(row.get::<_, String>(1)?);
             Ok(from_json::<Option<PartInfo>>(row, 0)?.map(|part| (part, file)))
         };
-        Ok(self.0.index.read(|db| {
-            db.prepare_cached("SELECT info, file FROM parts WHERE upload = ?1 ORDER BY number")?
-                .query_map([upload_id], read)?
+        let select = |view: View<'_>| {
+            if let Some(Kept::Only(parts)) = view.unsaved.ended_uploads.get(upload_id) {
+                let later = parts.iter().filter(|part| part.number > after).take(limit);
+                return Ok(later.map(|part| (part.clone(), dir.clone())).collect());
+            }
+            let select =
+                "SELECT info, file FROM parts WHERE upload = ?1 AND number > ?2 ORDER BY number";
+            (view.db.prepare_cached(select)?.query_map(params![upload_id, after], read)?)
                 .filter_map(rusqlite::Result::transpose)
+                .take(limit)
                 .collect::<rusqlite::Result<_>>()
-        })?)
+        };
+        self.rebuilding(|| Ok(self.0.index.read(select)?))
     }
 
+    /// Needs no free space. If a crash takes the unsaved end of an upload, its missing directory
+    /// ends it again.
     pub(crate) fn abort_upload(&self, upload: &Upload) -> Result<()> {
-        let db = self.0.index.writer();
-        find(&db, &upload.bucket, &upload.key, &upload.id)?;
-        end(&db, &upload.id, &[])?;
-        drop(db);
+        self.rebuilding(|| {
+            let locked = self.0.index.lock();
+            locked.read(|view| find(view, &upload.bucket, &upload.key, &upload.id))?;
+            discard(&locked, [upload.id.clone()]);
+            Ok(())
+        })?;
         self.remove_part_files(&upload.id)
     }
 
-    pub(super) fn abort_uploads_in(&self, db: &Connection, bucket: &BucketName) -> Result<()> {
-        let mut statement = db.prepare_cached("SELECT id FROM uploads WHERE bucket = ?1")?;
-        let ids = statement.query_map([bucket], |row| row.get(0))?;
-        for id in ids.collect::<rusqlite::Result<Vec<String>>>()? {
-            end(db, &id, &[])?;
-            self.remove_part_files(&id)?;
-        }
-        Ok(())
+    /// Returns their ids, for [`Store::remove_part_files`] once the lock is free.
+    pub(super) fn end_uploads_in(
+        &self,
+        locked: &Locked<'_>,
+        bucket: &BucketName,
+    ) -> Result<Vec<String>> {
+        let mut select = locked.db.prepare_cached("SELECT id FROM uploads WHERE bucket = ?1")?;
+        let ids = select.query_map([bucket], |row| row.get(0))?;
+        let ids = ids.collect::<rusqlite::Result<Vec<String>>>()?;
+        discard(locked, ids.iter().cloned());
+        Ok(ids)
     }
 
-    /// Removes the parts that a crash left without an upload.
-    pub(super) fn remove_orphaned_parts(&self) -> Result<()> {
+    /// Removes the parts that a crash left without an upload, and the uploads that it left
+    /// without a directory.
+    pub(super) fn remove_orphans(&self) -> Result<()> {
         let entries = fs::read_dir(&self.0.parts).context("list", self.0.parts.display())?;
         for id in entries.flatten().filter_map(|entry| entry.file_name().into_string().ok()) {
-            // The writer, because an upload being created has its directory before its row.
-            let db = self.0.index.writer();
-            let alive = db.prepare_cached("SELECT 1 FROM uploads WHERE id = ?1")?.exists([&id])?;
-            drop(db);
+            // Under the lock, because an upload being created has its directory before its row.
+            let alive = self.0.index.lock().read(|view| is_alive(view, &id))?;
             if !alive && self.parts_dir(&id).is_dir() {
                 self.remove_part_files(&id)?;
+            }
+        }
+        let ids: Vec<String> = self.0.index.read(|view| {
+            view.db.prepare("SELECT id FROM uploads")?.query_map([], |row| row.get(0))?.collect()
+        })?;
+        for id in ids {
+            if matches!(self.parts_dir(&id).try_exists(), Ok(false)) {
+                let locked = self.0.index.lock();
+                if locked.read(|view| is_alive(view, &id))? {
+                    discard(&locked, [id]);
+                }
             }
         }
         Ok(())
@@ -199,7 +261,11 @@ impl Store {
     pub(super) fn remove_part_files(&self, upload_id: &str) -> Result<()> {
         self.0.assemblies.close(upload_id);
         let dir = self.parts_dir(upload_id);
-        remove_dir_if_present(&dir).context("remove", dir.display())
+        let removed = fail::point("upload.remove_parts").and_then(|()| {
+            // A part that was on its way may arrive in mid-removal.
+            remove_dir_if_present(&dir).or_else(|_| remove_dir_if_present(&dir))
+        });
+        removed.context("remove", dir.display())
     }
 
     pub(super) fn parts_dir(&self, upload_id: &str) -> PathBuf {
@@ -207,49 +273,8 @@ impl Store {
     }
 }
 
-pub(super) fn find(db: &Connection, bucket: &BucketName, key: &str, id: &str) -> Result<Upload> {
-    db.prepare_cached("SELECT * FROM uploads WHERE id = ?1 AND bucket = ?2 AND key = ?3")?
-        .query_row(params![id, bucket, key.as_bytes()], upload_in)
-        .optional()?
-        .ok_or(Error::NoSuchUpload)
-}
-
-/// Removes an upload's row, and leaves it exactly the parts in `kept`.
-pub(super) fn end(db: &Connection, id: &str, kept: &[PartInfo]) -> rusqlite::Result<()> {
-    let transaction = db.unchecked_transaction()?;
-    db.prepare_cached("DELETE FROM uploads WHERE id = ?1")?.execute([id])?;
-    db.prepare_cached("DELETE FROM parts WHERE upload = ?1")?.execute([id])?;
-    for part in kept {
-        db.prepare_cached("INSERT INTO parts VALUES (?, ?, '', ?)")?.execute(params![
-            id,
-            part.number,
-            to_json(part)?
-        ])?;
-    }
-    transaction.commit()
-}
-
-/// Drops the part rows of an object that `new` has replaced, or that is gone.
-pub(super) fn forget_parts_of(
-    db: &Connection,
-    old: &ObjectInfo,
-    new: Option<&ObjectInfo>,
-) -> rusqlite::Result<()> {
-    if let Some(id) = &old.attributes.upload_id
-        && new.is_none_or(|new| new.attributes.upload_id.as_ref() != Some(id))
-    {
-        db.prepare_cached("DELETE FROM parts WHERE upload = ?1")?.execute([id])?;
-    }
-    Ok(())
-}
-
-fn upload_in(row: &Row<'_>) -> rusqlite::Result<Upload> {
-    Ok(Upload {
-        id: row.get(0)?,
-        bucket: row.get(1)?,
-        key: index::key_in(row, 2)?.to_owned(),
-        started_nanos: row.get(3)?,
-        attributes: from_json(row, 4)?,
-        checksum: from_json(row, 5)?,
-    })
+fn discard(locked: &Locked<'_>, ids: impl IntoIterator<Item = String>) {
+    let ended = ids.into_iter().map(|id| (id, Kept::Only(Vec::new())));
+    locked.note(|unsaved| unsaved.ended_uploads.extend(ended));
+    locked.save_if_possible();
 }

@@ -2,15 +2,17 @@
 
 use maud::{Markup, html};
 
-use super::Page;
+use super::{Page, shown};
+use crate::admin::error::Result;
 use crate::admin::html::{self, Tab, url_of};
 use crate::admin::lookup;
 use crate::admin::visit::{ById, Input, Visit, namespace_id, table_id};
 use crate::catalog::Table;
+use crate::clock;
 
 pub(in crate::admin) async fn drop_table(visit: Visit, Input(ById { id }): Input<ById>) -> Page {
     let render = move |visit: &Visit| {
-        let table = lookup::table(&visit.services.catalog, &table_id(&id)?)?;
+        let (table, shown) = subject(visit, &id)?;
         let usage = visit.services.store.usage(table.id.bucket(), &table.location.dir())?;
         let effect = html! {
             p.problem { strong { "The data is deleted," } " with all its versions. This cannot be undone." }
@@ -22,8 +24,7 @@ pub(in crate::admin) async fn drop_table(visit: Visit, Input(ById { id }): Input
                 "To remove only the name, " a href=(url_of("/table/deregister", &id)) { "deregister it" } " instead."
             }
         };
-        let button =
-            html! { (shown_location(&table)) button.danger { "Drop and delete the data" } };
+        let button = html! { (shown) button.danger { "Drop and delete the data" } };
         Ok(ask(visit, "/table", "Drop", &id, effect, button))
     };
     visit.run(render).await
@@ -31,14 +32,13 @@ pub(in crate::admin) async fn drop_table(visit: Visit, Input(ById { id }): Input
 
 pub(in crate::admin) async fn deregister(visit: Visit, Input(ById { id }): Input<ById>) -> Page {
     let render = move |visit: &Visit| {
-        let table = lookup::table(&visit.services.catalog, &table_id(&id)?)?;
+        let (table, shown) = subject(visit, &id)?;
         let effect = html! {
             p.notice { strong { "The data stays." } " Only the name leaves the catalog." }
             p { "To bring the table back, register this location:" }
             code { (table.metadata_location.clone().unwrap_or_else(|| table.location.to_string())) }
         };
-        let button =
-            html! { (shown_location(&table)) button.primary { "Deregister and keep the data" } };
+        let button = html! { (shown) button.primary { "Deregister and keep the data" } };
         Ok(ask(visit, "/table", "Deregister", &id, effect, button))
     };
     visit.run(render).await
@@ -61,9 +61,12 @@ pub(in crate::admin) async fn drop_namespace(
     visit.run(render).await
 }
 
-/// Ties the answer to the files that the question was about.
-fn shown_location(table: &Table) -> Markup {
-    html! { input type="hidden" name="location" value=(table.location.to_string()); }
+/// The table, and the fields that tie the answer to it as it is now.
+fn subject(visit: &Visit, id: &str) -> Result<(Table, Markup)> {
+    let at_nanos = clock::now_nanos();
+    let table = lookup::table(&visit.services.catalog, &table_id(id)?)?;
+    let fields = shown::fields(&visit.services.store, &table, at_nanos);
+    Ok((table, fields))
 }
 
 /// The form posts to the page's own path, which is the verb below `subject`.

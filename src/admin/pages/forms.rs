@@ -1,16 +1,18 @@
 //! Where the forms post. Each answers with the page to go to next.
 
 use axum::response::Redirect;
-use http::StatusCode;
 use serde::Deserialize;
 
+use super::shown;
 use crate::admin::error::{Error, Result};
 use crate::admin::html::url_of;
 use crate::admin::iceberg_metadata::Metadata;
 use crate::admin::visit::{Input, Visit, namespace_id, table_id};
 use crate::admin::{changes, lookup};
 use crate::auth::Grant;
-use crate::catalog::{Catalog, Kind, Location, NamespaceId, Properties, Table, TableId};
+use crate::catalog::{
+    self, Catalog, Kind, Location, NamespaceId, Properties, Seen, Table, TableId,
+};
 use crate::store::Store;
 
 /// Each form has some of these.
@@ -21,6 +23,7 @@ pub(in crate::admin) struct Fields {
     name: String,
     format: String,
     location: String,
+    shown: String,
 }
 
 type Next = Result<Redirect>;
@@ -60,41 +63,34 @@ pub(in crate::admin) async fn drop_namespace(visit: Visit, Input(form): Input<Fi
 }
 
 pub(in crate::admin) async fn drop_table(visit: Visit, Input(form): Input<Fields>) -> Next {
-    change(visit, move |catalog| {
-        let table = confirmed(catalog, &form)?;
-        changes::drop_table(catalog, &table.id)?;
-        Ok(url_of("/namespace", table.id.namespace))
-    })
-    .await
+    remove_table(visit, form, Catalog::drop_as_seen).await
 }
 
 pub(in crate::admin) async fn deregister(visit: Visit, Input(form): Input<Fields>) -> Next {
-    change(visit, move |catalog| {
-        let table = confirmed(catalog, &form)?;
-        catalog.deregister(&Grant::unrestricted(), table.kind, &table.id)?;
-        Ok(url_of("/namespace", table.id.namespace))
-    })
-    .await
+    remove_table(visit, form, Catalog::deregister_as_seen).await
 }
 
-/// A confirmation may lie open while another table is renamed to the name in it.
-fn confirmed(catalog: &Catalog, form: &Fields) -> Result<Table> {
-    let table = lookup::table(catalog, &table_id(&form.id)?)?;
-    if table.location.to_string() == form.location {
-        return Ok(table);
-    }
-    let message = format!(
-        "the name {} now stands for the files at {}, so nothing was done; look at the table again",
-        table.id, table.location
-    );
-    Err(Error::new(StatusCode::CONFLICT, message))
+async fn remove_table(
+    visit: Visit,
+    form: Fields,
+    remove: fn(&Catalog, &Grant, &Seen) -> catalog::Result<Table>,
+) -> Next {
+    let store = visit.services.store.clone();
+    change(visit, move |catalog| {
+        let table = lookup::table(catalog, &table_id(&form.id)?)?;
+        let seen = shown::confirm(&store, table, &form.location, &form.shown)?;
+        Ok(url_of("/namespace", remove(catalog, &Grant::unrestricted(), &seen)?.id.namespace))
+    })
+    .await
 }
 
 pub(in crate::admin) async fn register(visit: Visit, Input(form): Input<Fields>) -> Next {
     let store = visit.services.store.clone();
     change(visit, move |catalog| {
         let id = namespace_id(&form.id)?.table(form.name.trim())?;
-        let table = table_at(&store, id, form.location.trim())?;
+        let given = form.location.trim();
+        let left_off = catalog.deregistered_metadata(&Location::parse(given, id.bucket())?)?;
+        let table = table_at(&store, id, left_off.as_deref().unwrap_or(given))?;
         Ok(url_of("/table", catalog.register(&Grant::unrestricted(), table, false)?.id))
     })
     .await

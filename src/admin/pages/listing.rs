@@ -79,8 +79,9 @@ fn below(top: Option<&NamespaceId>, parts: &[&str]) -> String {
 
 fn namespaces(visit: &Visit, top: &NamespaceId, query: &Query) -> Result<Markup> {
     let after = namespace_id(&query.after_namespace).ok();
-    let mut all = lookup::namespaces(&visit.services.catalog, top)?;
-    all.retain(|it| Some(it) > after.as_ref() && query.matches(&below(Some(top), &it.parts())));
+    let matches = |it: &NamespaceId| query.matches(&below(Some(top), &it.parts()));
+    let range = (after.as_ref(), PAGE_SIZE + 1);
+    let all = lookup::namespaces(&visit.services.catalog, top, range, matches)?;
     let next = (all.len() > PAGE_SIZE).then(|| all[PAGE_SIZE - 1].to_string());
     let rows = html! {
         @for id in all.iter().take(PAGE_SIZE) {

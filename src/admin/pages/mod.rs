@@ -8,6 +8,7 @@ mod lance_table;
 pub(super) mod listing;
 pub(super) mod objects;
 pub(super) mod requests;
+mod shown;
 pub(super) mod table;
 
 type Page = super::error::Result<axum::response::Html<String>>;

@@ -7,7 +7,7 @@ use bytes::Bytes;
 use tempfile::TempDir;
 
 use super::{Catalog, Error, Format, IfExists, Kind, Location, NamespaceId, NewTable};
-use super::{Properties, Result, Table, TableId, rows};
+use super::{Properties, Result, Table, TableId};
 use crate::auth::{Action, Grant};
 use crate::store::{BucketName, Precondition, Store};
 
@@ -90,13 +90,15 @@ fn an_interrupted_drop_keeps_its_location_and_is_finished_at_the_next_start() {
     let (fixture, id) = (Fixture::new(false), namespace("").table("t").unwrap());
     let old = fixture.declare(&id, None).unwrap().location;
     fixture.write(&old, "old");
-    fixture.catalog.write(|db| Ok(rows::unname(db, &old, "dropping")?)).unwrap();
+    let table = fixture.catalog.table(&admin(), Action::Write, KIND, &id).unwrap();
+    drop(fixture.catalog.write(|db| fixture.catalog.decide_drop(db, table.clone())).unwrap());
 
     let fixture = fixture.restart();
     assert_eq!(fixture.find(&id), None);
     let new = fixture.declare(&id, None).unwrap().location;
     fixture.write(&new, "new");
-    assert!(!fixture.catalog.dropped_since(&bucket(), &old.dir(), 0).unwrap());
+    let (store, always) = (&fixture.catalog.store, Precondition::default());
+    assert!(store.put(&bucket(), &old.key("late"), &Bytes::new(), &always).is_err());
 
     fixture.catalog.finish_drops().unwrap();
     assert_eq!((fixture.read(&old), fixture.read(&new)), (None, Some("new".into())));

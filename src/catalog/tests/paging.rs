@@ -1,12 +1,13 @@
 //! Pages of any size list each table once and in order, whether it is an entry or derived.
 
 use std::collections::BTreeSet;
+use std::iter::successors;
 
 use proptest::prelude::*;
 use proptest::sample::select;
 
 use super::{Fixture, KIND, admin, direct_location, namespace};
-use crate::catalog::{Format, IfExists, Page, Paging, TableId};
+use crate::catalog::{Format, IfExists, NamespaceId, Page, Paging, TableId};
 use crate::testing::seeded;
 
 const NAMESPACES: [&str; 5] = ["", "m", "m.a", "m-b", "n"];
@@ -76,5 +77,42 @@ proptest! {
             catalog.child_namespaces(&admin, Format::Lance, &namespace(""), paging).unwrap()
         });
         prop_assert_eq!(children, ["m", "m-b", "n"]);
+    }
+}
+
+proptest! {
+    #![proptest_config(seeded(6))]
+
+    /// With more than are read at a time, so that the stretches of rows and of directories interleave.
+    #[test]
+    fn pages_list_every_namespace_whether_recorded_or_implied(
+        paths in prop::collection::vec(("[ab]([-. 0_]?[az]){0,3}", any::<bool>()), 300),
+        limit in 1..40_usize,
+    ) {
+        let (fixture, admin, mut expected) = (Fixture::new(false), admin(), BTreeSet::new());
+        let mut tables = BTreeSet::new();
+        for (path, is_recorded) in paths {
+            let levels: Vec<_> = successors(Some(namespace(&path)), NamespaceId::parent).collect();
+            if is_recorded {
+                levels.iter().rev().for_each(|it| drop(fixture.create_namespace(it, IfExists::Keep)));
+            } else {
+                let id = levels[0].table("t").unwrap();
+                fixture.write(&direct_location(&id), "rows");
+                prop_assert!(fixture.catalog.lance_table_at(&direct_location(&id)).unwrap().is_some());
+                tables.insert(id);
+            }
+            expected.extend(levels);
+        }
+        for top in ["", "a", "b"].map(namespace) {
+            let list = |paging: Paging<'_>| fixture.catalog.child_namespaces(&admin, Format::Lance, &top, paging);
+            let children = expected.iter().filter(|it| it.parent().as_ref() == Some(&top));
+            let names: Vec<_> = children.filter_map(|it| it.levels().next_back()).collect();
+            prop_assert_eq!(read_all(limit, |paging| list(paging).unwrap()), names);
+
+            let list = |paging: Paging<'_>| fixture.catalog.all_tables(&admin, KIND, Some(&top), false, paging);
+            let listed = read_all(limit, |paging| list(paging).unwrap());
+            let inside = tables.iter().filter(|it| top.contains(&it.namespace));
+            prop_assert_eq!(Vec::from_iter(listed.iter().map(|it| &it.id)), Vec::from_iter(inside));
+        }
     }
 }

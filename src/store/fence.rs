@@ -1,0 +1,48 @@
+//! Keeps writes out of a directory that is being emptied. One that got in could be deleted after
+//! it was acknowledged, or could build on files that are about to go.
+
+use std::collections::HashMap;
+
+use parking_lot::Mutex;
+
+use super::{BucketName, Error, Result, Store};
+
+/// How many fences stand around each `bucket/dir/`.
+#[derive(Default)]
+pub(super) struct Fences(Mutex<HashMap<String, usize>>);
+
+/// Stands until it is dropped.
+pub(crate) struct Fence {
+    store: Store,
+    path: String,
+}
+
+impl Store {
+    /// Refuses new objects under `dir`, which ends in a slash. A commit under way ends first.
+    pub(crate) fn fence(&self, bucket: &BucketName, dir: &str) -> Fence {
+        let (path, _commits) = (format!("{bucket}/{dir}"), self.0.index.lock());
+        *self.0.fences.0.lock().entry(path.clone()).or_default() += 1;
+        Fence { store: self.clone(), path }
+    }
+
+    pub(super) fn require_unfenced(&self, bucket: &BucketName, key: &str) -> Result<()> {
+        let fences = self.0.fences.0.lock();
+        if fences.is_empty() {
+            return Ok(());
+        }
+        let path = format!("{bucket}/{key}");
+        let mut dirs = path.match_indices('/').map(|(at, _)| &path[..=at]);
+        dirs.find(|dir| fences.contains_key(*dir))
+            .map_or(Ok(()), |dir| Err(Error::BeingDropped(dir.to_owned())))
+    }
+}
+
+impl Drop for Fence {
+    fn drop(&mut self) {
+        let mut fences = self.store.0.fences.0.lock();
+        match fences.get_mut(&self.path) {
+            Some(count @ 2..) => *count -= 1,
+            _ => drop(fences.remove(&self.path)),
+        }
+    }
+}

@@ -1,0 +1,101 @@
+//! Makes a key's row agree with the disk. It never changes a file.
+
+use super::error::Context;
+use super::object::Fingerprint;
+use super::unsaved::{Kept, Locked};
+use super::{Attributes, BucketName, ObjectInfo, Result, Store, index};
+
+impl Store {
+    /// Returns the row. A change to it is only noted: the caller saves it.
+    pub(super) fn repair(
+        &self,
+        locked: &Locked<'_>,
+        bucket: &BucketName,
+        key: &str,
+    ) -> Result<Option<ObjectInfo>> {
+        let row = locked.read(|view| index::get(view, bucket, key))?;
+        let found = self.find_file(bucket, key, row.as_ref());
+        let found = found.context("inspect", format_args!("{bucket}/{key}"))?;
+        if found == row.as_ref().map(ObjectInfo::file) {
+            return Ok(row);
+        }
+        let repaired = match found {
+            Some(found) => Some(ObjectInfo {
+                in_overflow: found.in_overflow,
+                ..describe_file(locked, bucket, key, found.fingerprint, row.as_ref())?
+            }),
+            None => None,
+        };
+        self.note_change(locked, bucket, key, row.as_ref(), repaired.clone());
+        Ok(repaired)
+    }
+
+    /// Notes that the key's file, once `old`, is now `new`. That ends the upload which made `new`,
+    /// and the rows of `old`'s parts.
+    pub(super) fn note_change(
+        &self,
+        locked: &Locked<'_>,
+        bucket: &BucketName,
+        key: &str,
+        old: Option<&ObjectInfo>,
+        new: Option<ObjectInfo>,
+    ) {
+        let upload_of = |info: Option<&ObjectInfo>| info?.attributes.upload_id.clone();
+        let (old_upload, new_upload) = (upload_of(old), upload_of(new.as_ref()));
+        locked.note(|unsaved| {
+            if let Some(id) = old_upload.filter(|id| Some(id) != new_upload.as_ref()) {
+                unsaved.ended_uploads.insert(id, Kept::Only(Vec::new()));
+            }
+            if let Some(id) = new_upload {
+                unsaved.ended_uploads.entry(id).or_insert(Kept::All);
+            }
+            unsaved.set(bucket, key, new);
+        });
+        if let Some(observer) = self.0.observer.get() {
+            observer(bucket, key);
+        }
+    }
+
+    /// Repairs `keys` and empties it.
+    pub(super) fn repair_all(&self, bucket: &BucketName, keys: &mut Vec<String>) -> Result<()> {
+        for batch in keys.chunks(super::BATCH) {
+            self.in_bulk(|locked| {
+                batch.iter().try_for_each(|key| self.repair(locked, bucket, key).map(drop))
+            })?;
+        }
+        keys.clear();
+        Ok(())
+    }
+
+    /// Promotes the last pending row if its rename happened. If not, no file matches it.
+    pub(super) fn recover_pending_commit(&self) -> Result<()> {
+        let locked = self.0.index.lock();
+        let Some((bucket, key, _)) = index::pending(&locked.db)? else { return Ok(()) };
+        match self.repair(&locked, &bucket, &key) {
+            Err(error @ super::Error::Io { .. }) => tracing::warn!("{error}"),
+            repaired => drop(repaired?),
+        }
+        locked.save_if_possible();
+        Ok(())
+    }
+}
+
+/// The row for a file that its key's row does not describe: ours, if its commit was interrupted
+/// after the rename, or else someone's edit, which keeps the headers and tags that the key had.
+fn describe_file(
+    locked: &Locked<'_>,
+    bucket: &BucketName,
+    key: &str,
+    fingerprint: Fingerprint,
+    old: Option<&ObjectInfo>,
+) -> Result<ObjectInfo> {
+    if let Some((pending_bucket, pending_key, pending)) = index::pending(&locked.db)?
+        && (&pending_bucket, pending_key.as_str(), pending.fingerprint)
+            == (bucket, key, fingerprint)
+    {
+        return Ok(pending);
+    }
+    let kept = old.map(|old| old.attributes.clone()).unwrap_or_default();
+    let attributes = Attributes { checksum: None, upload_id: None, ..kept };
+    Ok(ObjectInfo { fingerprint, in_overflow: false, etag: fingerprint.etag(), attributes })
+}

@@ -1,0 +1,97 @@
+//! Whether a place is free for a table. The first file found settles it, however many there are.
+
+use std::io;
+use std::os::fd::AsFd;
+
+use rustix::fs::FileType;
+
+use super::error::Context;
+use super::{BucketName, Error, MAX_KEY_BYTES, Result, Store, index, tree};
+
+/// Gives the directory of the table that a key belongs to, if any.
+pub(super) type TableFinder = Box<dyn Fn(&BucketName, &str) -> Option<String> + Send + Sync>;
+
+impl Store {
+    /// Whether nothing is at or under `path`, not even files that only the disk knows of.
+    pub(crate) fn is_vacant(&self, bucket: &BucketName, path: &str) -> Result<bool> {
+        let (tree, on_disk) = (&self.0.tree, format!("{bucket}/{path}"));
+        if tree.open_dir_or_twin(&on_disk).context("open", &on_disk)?.is_some()
+            && tree.open_dir(&on_disk).context("open", &on_disk)?.is_none()
+        {
+            return Ok(false);
+        }
+        Ok(!self.holds_anything(bucket, &format!("{path}/"))? && !self.has(bucket, path)?)
+    }
+
+    /// Whether any object is under `dir`, which is empty or ends in a slash.
+    pub(crate) fn holds_anything(&self, bucket: &BucketName, dir: &str) -> Result<bool> {
+        self.rebuilding(|| {
+            let first = || self.0.index.read(|view| index::first_under(view, bucket, dir));
+            if first()?.map_or(Ok(false), |key| self.has(bucket, &key))?
+                || self
+                    .has_plain_file(bucket, dir)
+                    .context("list", format_args!("{bucket}/{dir}"))?
+            {
+                return Ok(true);
+            }
+            self.reconcile(bucket, dir)?;
+            Ok(first()?.is_some())
+        })
+    }
+
+    fn has_plain_file(&self, bucket: &BucketName, top: &str) -> io::Result<bool> {
+        let mut to_visit = vec![top.to_owned()];
+        while let Some(dir) = to_visit.pop() {
+            let path = format!("{bucket}/{dir}");
+            let Some(handle) = self.0.tree.open_dir(&path[..path.len() - 1])? else { continue };
+            for entry in tree::entries(handle.as_fd())? {
+                let (name, kind) = entry?;
+                if dir.len() + name.len() > MAX_KEY_BYTES {
+                    continue;
+                } else if kind.is_file() {
+                    return Ok(true);
+                }
+                to_visit.extend(kind.is_dir().then(|| format!("{dir}{name}/")));
+            }
+        }
+        Ok(false)
+    }
+
+    /// Fails if a file has the name of one of the directories in `dir`, which ends in a slash.
+    /// Whatever was written under it would go to the overflow, where no copy of a bucket looks.
+    pub(crate) fn require_room_for_dir(&self, bucket: &BucketName, dir: &str) -> Result<()> {
+        let (path, mut parent) = (format!("{bucket}/{dir}"), &**bucket);
+        for (end, _) in path.match_indices('/').skip(1) {
+            let opened = self.0.tree.open_dir_or_twin(parent).context("open", parent)?;
+            let Some(opened) = opened else { break };
+            let found = tree::stat(opened.as_fd(), &path[parent.len() + 1..end]);
+            parent = &path[..end];
+            match found.context("inspect", parent)? {
+                None => break,
+                Some(stat) if FileType::from_raw_mode(stat.st_mode).is_dir() => {}
+                Some(_) => return Err(Error::FileInTheWay(parent.to_owned())),
+            }
+        }
+        Ok(())
+    }
+
+    /// Has `finder` asked about each new key that is bound for the overflow. It runs under the
+    /// commit lock, so it must be quick and must not call the store.
+    pub(crate) fn find_tables_with(
+        &self,
+        finder: impl Fn(&BucketName, &str) -> Option<String> + Send + Sync + 'static,
+    ) {
+        let first = self.0.table_finder.set(Box::new(finder)).is_ok();
+        debug_assert!(first, "the store takes one finder");
+    }
+
+    /// Keeps a table's first file out of the overflow. A table that is there already goes on.
+    pub(super) fn require_room_for_table(&self, bucket: &BucketName, key: &str) -> Result<()> {
+        match self.0.table_finder.get().and_then(|find| find(bucket, key)) {
+            Some(dir) if !self.0.index.read(|view| index::any_under(view, bucket, &dir))? => {
+                self.require_room_for_dir(bucket, &dir)
+            }
+            _ => Ok(()),
+        }
+    }
+}
