@@ -130,8 +130,8 @@ def test_every_way_of_freeing_space_works(small_disk, stop):
 def test_a_delete_has_made_room_by_the_time_that_it_answers(small_disk):
     mini = small_disk(*BUCKETS)
     s3 = aws(mini)
-    for _ in range(5):
-        s3.put_object(Bucket="files", Key="k", Body=bytes(6 * MIB))
+    for quarters in range(24, 19, -1):
+        s3.put_object(Bucket="files", Key="k", Body=bytes(quarters * MIB // 4))
         fill(mini.data)
         s3.delete_object(Bucket="files", Key="k")
     assert contents(s3) == {}
