@@ -130,7 +130,8 @@ def test_no_failed_step_loses_or_tears_anything(start, control, name):
         for bucket, model in models.items():
             assert outside(change.unnames, bucket.facts()) == model, bucket.name
     assert not any((mini.data / "staging").iterdir())
-    eventually(lambda: len(list((mini.data / "uploads").iterdir())) <= 1)
+    uploads = [it for it in new_bucket("rehearsal").facts() if it[0] == "upload"]
+    eventually(lambda: len(list((mini.data / "uploads").iterdir())) == len(uploads))
 
 
 def start_through_failure(mini, control, point, action, skip=0):

@@ -98,8 +98,10 @@ impl Store {
             removed => removed.context("remove", bucket)?,
         }
         self.0.tree.sync(self.0.tree.root()).context("sync", "buckets/")?;
-        let ended_uploads = self.forget_bucket(&locked, bucket)?;
-        Ok(RemovedBucket { store: self.clone(), ended_uploads })
+        // The bucket is gone whatever this does. The next start or the next bucket clears the rest.
+        let ended_uploads = self.forget_bucket(&locked, bucket);
+        let ended_uploads = ended_uploads.inspect_err(|error| tracing::warn!("{error}"));
+        Ok(RemovedBucket { store: self.clone(), ended_uploads: ended_uploads.unwrap_or_default() })
     }
 
     /// Returns the ids of the uploads that it ended.

@@ -234,7 +234,7 @@ impl Store {
     }
 
     /// Removes the parts that a crash left without an upload, and the uploads that it left
-    /// without a directory.
+    /// without a directory or a bucket.
     pub(super) fn remove_orphans(&self) -> Result<()> {
         let entries = fs::read_dir(&self.0.parts).context("list", self.0.parts.display())?;
         for id in entries.flatten().filter_map(|entry| entry.file_name().into_string().ok()) {
@@ -244,14 +244,19 @@ impl Store {
                 self.remove_part_files(&id)?;
             }
         }
-        let ids: Vec<String> = self.0.index.read(|view| {
-            view.db.prepare("SELECT id FROM uploads")?.query_map([], |row| row.get(0))?.collect()
+        let uploads: Vec<(String, BucketName)> = self.0.index.read(|view| {
+            let mut select = view.db.prepare("SELECT id, bucket FROM uploads")?;
+            select.query_map([], |row| row.try_into())?.collect()
         })?;
-        for id in ids {
-            if matches!(self.parts_dir(&id).try_exists(), Ok(false)) {
+        for (id, bucket) in uploads {
+            let has_dir = self.parts_dir(&id).try_exists().unwrap_or(true);
+            if !has_dir || !self.has_bucket(&bucket)? {
                 let locked = self.0.index.lock();
+                // If it has just been completed, the rows of its parts must stay.
                 if locked.read(|view| is_alive(view, &id))? {
-                    discard(&locked, [id]);
+                    discard(&locked, [id.clone()]);
+                    drop(locked);
+                    self.remove_part_files(&id)?;
                 }
             }
         }
