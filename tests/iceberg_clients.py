@@ -77,6 +77,27 @@ def setting(**properties):
     return {"action": "set-properties", "updates": properties}
 
 
+def commit(mini, name, *updates, requirements=()):
+    body = {"requirements": requirements, "updates": updates}
+    return rest(mini, "POST", f"namespaces/ns/tables/{name}", body)
+
+
+def transaction(mini, **changes):
+    changes = [{"identifier": named(name), **change} for name, change in changes.items()]
+    return rest(mini, "POST", "transactions/commit", {"table-changes": changes})
+
+
+def adding_snapshot(snapshot_id, sequence_number, **fields):
+    snapshot = {
+        "snapshot-id": snapshot_id,
+        "sequence-number": sequence_number,
+        "timestamp-ms": int(time.time() * 1000),
+        "manifest-list": "s3://warehouse/ns/t/metadata/list.avro",
+        "summary": {"operation": "append"},
+    }
+    return {"action": "add-snapshot", "snapshot": snapshot | fields}
+
+
 def view_version(sql="select 1 as id"):
     return {
         "version-id": 1,

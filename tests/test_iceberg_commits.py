@@ -12,6 +12,8 @@ import requests
 from clients import aws, eventually
 from iceberg_clients import (
     SCHEMA,
+    adding_snapshot,
+    commit,
     error_of,
     files_in,
     iceberg,
@@ -21,8 +23,10 @@ from iceberg_clients import (
     rows,
     setting,
     table_with,
+    transaction,
 )
 from pyiceberg import exceptions as errors
+from wire import begin
 
 
 @pytest.fixture
@@ -32,29 +36,8 @@ def catalog(mini):
     return catalog
 
 
-def commit(mini, name, *updates, requirements=()):
-    body = {"requirements": requirements, "updates": updates}
-    return rest(mini, "POST", f"namespaces/ns/tables/{name}", body)
-
-
-def transaction(mini, **changes):
-    changes = [{"identifier": named(name), **change} for name, change in changes.items()]
-    return rest(mini, "POST", "transactions/commit", {"table-changes": changes})
-
-
 def metadata_files(mini, table):
     return [name for name in files_in(mini, table.location()) if name.endswith(".metadata.json")]
-
-
-def adding_snapshot(snapshot_id, sequence_number, **fields):
-    snapshot = {
-        "snapshot-id": snapshot_id,
-        "sequence-number": sequence_number,
-        "timestamp-ms": int(time.time() * 1000),
-        "manifest-list": "s3://warehouse/ns/t/metadata/list.avro",
-        "summary": {"operation": "append"},
-    }
-    return {"action": "add-snapshot", "snapshot": snapshot | fields}
 
 
 def test_a_staged_create_with_nested_columns_and_partitions(mini, catalog):
@@ -133,6 +116,37 @@ def test_racing_commits_that_do_not_conflict_all_apply(mini, catalog):
         replies = pool.map(lambda n: commit(mini, "t", setting(**{f"p{n}": ""})), range(40))
         assert {reply.status_code for reply in replies} == {200}
     assert set(table.refresh().properties) == {f"p{n}" for n in range(40)}
+
+
+def test_transactions_that_name_tables_in_opposite_orders_all_end(mini, catalog):
+    tables = [table_with(catalog, f"ns.{name}") for name in "abc"]
+
+    def write(number):
+        change = {"updates": [setting(**{f"p{number}": ""})]}
+        return transaction(mini, **dict.fromkeys(["abc", "cba", "bca"][number % 3], change))
+
+    with ThreadPoolExecutor(12) as pool:
+        assert {reply.status_code for reply in pool.map(write, range(24))} == {204}
+    assert [len(table.refresh().properties) for table in tables] == [24] * 3
+
+
+def test_waiting_commits_hold_no_thread_and_outlive_their_clients(start, control):
+    mini = start("-tableBucket=warehouse", env=control.env)
+    table = table_with(iceberg(mini), "ns.t")
+
+    def send(number):
+        body = json.dumps({"updates": [setting(**{f"p{number}": ""})]}).encode()
+        path = "/v1/warehouse/namespaces/ns/tables/t"
+        return begin(mini, "POST", path, {"Content-Length": len(body)}, body, door="iceberg")
+
+    with control.paused_at("stage.create", lambda: send(0)) as first:
+        # More than there are blocking threads.
+        clients = [first, *map(send, range(1, 80))]
+        for _ in range(5):
+            assert table.refresh().properties == {}
+        for client in clients:
+            client.close()
+    eventually(lambda: len(table.refresh().properties) == 80)
 
 
 def test_commits_racing_a_rename_and_a_purge_leave_nothing_behind(mini, catalog):

@@ -14,9 +14,9 @@ def send(mini, method, path, body=None, headers=None, door="s3"):
         return reply
 
 
-def begin(mini, method, path, headers, body=b""):
+def begin(mini, method, path, headers, body=b"", door="s3"):
     """Sends the start of a request, and returns the open socket."""
-    connection = socket.create_connection(("127.0.0.1", mini.ports["s3"]), timeout=60)
+    connection = socket.create_connection(("127.0.0.1", mini.ports[door]), timeout=60)
     lines = [f"{method} {path} HTTP/1.1", "Host: localhost"]
     lines += [f"{name}: {value}" for name, value in headers.items()]
     connection.sendall("\r\n".join([*lines, "", ""]).encode() + body)

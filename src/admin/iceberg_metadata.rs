@@ -4,13 +4,17 @@
 
 use serde::Deserialize;
 use serde_json::Value;
+use serde_json::value::RawValue;
 
 use super::error::{Error, Result};
 use super::html;
 use crate::catalog::{Properties, Table};
+use crate::front::budget::Lease;
 use crate::store::{BucketName, Store};
 
 const MAX_FILE_BYTES: u64 = 64 << 20;
+/// A nested type is parsed into a tree, many times its size.
+const MAX_TYPE_BYTES: usize = 256 << 10;
 const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
 
 #[derive(Deserialize)]
@@ -38,6 +42,8 @@ pub(super) struct Metadata {
     current_version_id: Option<i64>,
     #[serde(default)]
     versions: Vec<ViewVersion>,
+    #[serde(skip)]
+    _lease: Lease,
 }
 
 #[derive(Deserialize)]
@@ -47,7 +53,33 @@ pub(super) struct Snapshot {
     pub(super) parent_snapshot_id: Option<i64>,
     pub(super) timestamp_ms: i64,
     #[serde(default)]
-    pub(super) summary: Properties,
+    pub(super) summary: Summary,
+}
+
+/// A table may have a hundred thousand of these, so only what the pages show is kept.
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(super) struct Summary {
+    operation: Option<String>,
+    total_records: Option<String>,
+    total_data_files: Option<String>,
+    total_delete_files: Option<String>,
+    total_position_deletes: Option<String>,
+    total_equality_deletes: Option<String>,
+}
+
+impl Summary {
+    pub(super) fn get(&self, name: &str) -> Option<&String> {
+        match name {
+            "operation" => self.operation.as_ref(),
+            "total-records" => self.total_records.as_ref(),
+            "total-data-files" => self.total_data_files.as_ref(),
+            "total-delete-files" => self.total_delete_files.as_ref(),
+            "total-position-deletes" => self.total_position_deletes.as_ref(),
+            "total-equality-deletes" => self.total_equality_deletes.as_ref(),
+            _ => None,
+        }
+    }
 }
 
 #[derive(Deserialize)]
@@ -67,7 +99,7 @@ struct Schema {
 pub(super) struct Field {
     pub(super) name: String,
     pub(super) required: bool,
-    r#type: Value,
+    r#type: Box<RawValue>,
 }
 
 #[derive(Deserialize)]
@@ -112,6 +144,8 @@ impl Metadata {
         if object.info.size() > MAX_FILE_BYTES {
             return Err(unreadable("the admin reads metadata files of up to 64 MiB"));
         }
+        // The text, and what is kept of it.
+        let _lease = Lease::block_for(4 * object.info.size() as usize)?;
         let json = object.read(0..object.info.size())?;
         if json.starts_with(&GZIP_MAGIC) {
             return Err(unreadable("it is compressed with gzip, which the admin does not read"));
@@ -119,7 +153,7 @@ impl Metadata {
         let metadata: Self = serde_json::from_slice(&json)
             .map_err(|error| unreadable(&format!("it is not Iceberg metadata ({error})")))?;
         match metadata.format_version {
-            1..=3 => Ok(metadata),
+            1..=3 => Ok(Self { _lease, ..metadata }),
             other => Err(unreadable(&format!("this server doesn't know format version {other}"))),
         }
     }
@@ -175,7 +209,10 @@ impl Snapshot {
 
 impl Field {
     pub(super) fn type_name(&self) -> String {
-        type_name(&self.r#type)
+        match self.r#type.get() {
+            text if text.len() > MAX_TYPE_BYTES => "a nested type, too long to show".to_owned(),
+            text => type_name(&serde_json::from_str(text).unwrap_or_default()),
+        }
     }
 }
 

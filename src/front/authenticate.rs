@@ -1,23 +1,13 @@
 //! From a request's headers to its grant.
 
-use std::time::Duration;
-
 use axum::body::Body;
-use bytes::Bytes;
-use http::StatusCode;
 use http::request::Parts;
-use http_body::Body as _;
-use http_body_util::BodyExt;
-use sha2::{Digest, Sha256};
 
 use super::sigv4::{ChunkSigner, Signature, UNSIGNED_PAYLOAD};
-use super::{Rejection, header};
+use super::{Rejection, Spool, header};
 use crate::auth::Grant;
 use crate::clock;
 use crate::services::Services;
-
-/// A client that sends nothing for this long in mid-body is dropped.
-pub(crate) const BODY_IDLE_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// What a catalog adds to a refusal for want of keys.
 pub(crate) const HOW_TO_AUTHENTICATE: &str = "Send ACCESS_KEY:SECRET_KEY as the x-api-key header \
@@ -70,9 +60,9 @@ pub(super) async fn caller(
         _ if for_s3 && signature.is_presigned() => UNSIGNED_PAYLOAD,
         Some(declared) if for_s3 || declared == UNSIGNED_PAYLOAD => declared,
         _ => {
-            let bytes = read_body(std::mem::take(body), MAX_SIGNED_BODY_BYTES).await?;
-            computed = hex::encode(Sha256::digest(&bytes));
-            *body = bytes.into();
+            let mut spool = Spool::read(std::mem::take(body), MAX_SIGNED_BODY_BYTES).await?;
+            (spool, computed) = spool.with_sha256().await?;
+            *body = spool.into_body();
             &computed
         }
     };
@@ -111,39 +101,4 @@ fn unsigned_s3(services: &Services, parts: &Parts) -> Result<Grant, Rejection> {
         return Err(Rejection::forbidden("this link has expired; presign a new one"));
     }
     Ok(services.auth.anonymous()?)
-}
-
-/// Reads a whole body of at most `limit` bytes.
-pub(crate) async fn read_body(mut body: Body, limit: usize) -> Result<Bytes, Rejection> {
-    let too_large = || Rejection {
-        status: StatusCode::PAYLOAD_TOO_LARGE,
-        code: "MaxMessageLengthExceeded",
-        message: format!(
-            "this request's body must fit in {} KiB; send less at a time",
-            limit >> 10
-        ),
-    };
-    let mut bytes = Vec::new();
-    while !body.is_end_stream() {
-        if (bytes.len() as u64).saturating_add(body.size_hint().lower()) > limit as u64 {
-            return Err(too_large());
-        }
-        let Ok(frame) = tokio::time::timeout(BODY_IDLE_TIMEOUT, body.frame()).await else {
-            return Err(Rejection::bad_request(
-                "RequestTimeout",
-                "the body stopped arriving; send it again",
-            ));
-        };
-        match frame {
-            Some(Ok(frame)) => bytes.extend_from_slice(frame.data_ref().map_or(&[], |data| data)),
-            Some(Err(_)) => {
-                return Err(Rejection::bad_request(
-                    "IncompleteBody",
-                    "the body was cut off; send it again",
-                ));
-            }
-            None => break,
-        }
-    }
-    if bytes.len() > limit { Err(too_large()) } else { Ok(bytes.into()) }
 }

@@ -2,13 +2,18 @@
 //! `Origin`, authentication and the request log.
 
 mod authenticate;
+pub(crate) mod budget;
 mod connection;
 mod cross_origin;
 mod endpoints;
+mod heap;
 mod hosts;
 mod rejection;
 mod routing;
 pub(crate) mod sigv4;
+mod socket;
+mod spool;
+pub(crate) mod streaming;
 mod unserved;
 mod virtual_hosts;
 
@@ -25,10 +30,11 @@ use http::request::Parts;
 use http::{HeaderValue, Method, Request, StatusCode};
 use tower::ServiceExt;
 
-pub(crate) use authenticate::{BODY_IDLE_TIMEOUT, HOW_TO_AUTHENTICATE, read_body};
+pub(crate) use authenticate::HOW_TO_AUTHENTICATE;
 pub(crate) use connection::serve;
 pub(crate) use endpoints::Endpoints;
 pub(crate) use rejection::{Reason, Rejection};
+pub(crate) use spool::{BODY_IDLE_TIMEOUT, Spool, read_body};
 
 use crate::request_log::Entry;
 use crate::services::Services;

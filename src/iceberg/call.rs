@@ -13,12 +13,15 @@ use super::error::{Error, NO_SUCH_NAMESPACE, NO_SUCH_TABLE, Result};
 use super::{config, json};
 use crate::auth::Grant;
 use crate::catalog::{Catalog, Kind, Location, NamespaceId, NewTable, Paging, Properties, TableId};
-use crate::front::{Endpoints, Rejection, read_body};
+use crate::front::budget::{self, Lease};
+use crate::front::{Endpoints, Rejection, Spool};
 use crate::services::Services;
 use crate::store::BucketName;
 use crate::task::blocking;
 
 const MAX_BODY_BYTES: usize = 16 << 20;
+/// An error may quote what the request held.
+const MAX_MESSAGE_BYTES: usize = 8 << 10;
 
 /// Joins a namespace's levels in a URL.
 pub(super) const LEVEL_SEPARATOR: &str = "\u{1f}";
@@ -34,6 +37,8 @@ pub(super) struct Target {
     /// The route's parameters, decoded.
     path: HashMap<String, String>,
     query: HashMap<String, String>,
+    /// For what the body of a [`Call`] became.
+    _lease: Lease,
 }
 
 impl FromRequestParts<Arc<Services>> for Target {
@@ -63,6 +68,7 @@ impl FromRequestParts<Arc<Services>> for Target {
                 .any(|it| it.to_str().is_ok_and(|it| it.contains("vended"))),
             path: parameters.collect(),
             query: query.into_owned().filter(|(_, value)| !value.is_empty()).collect(),
+            _lease: Lease::default(),
         })
     }
 }
@@ -82,7 +88,20 @@ impl Target {
         self,
         work: impl FnOnce(&Self) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        blocking(move || work(&self).map_err(|it| it.for_request(self.kind, &self.endpoints))).await
+        blocking(move || work(&self).map_err(|error| self.as_told(error))).await
+    }
+
+    /// Like [`Target::run`], for work that takes memory. See [`budget::run`].
+    pub(super) async fn run_in_budget<T: Send + 'static>(
+        self: Arc<Self>,
+        mut work: impl FnMut(&Self, &mut Lease) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let work = move |lease: &mut Lease| work(&self, lease).map_err(|it| self.as_told(it));
+        Ok(budget::run(0, work).await?.0)
+    }
+
+    fn as_told(&self, error: Error) -> Error {
+        shortened(error).for_request(self.kind, &self.endpoints)
     }
 
     /// A query parameter that is not empty.
@@ -150,16 +169,53 @@ impl Identifier {
     }
 }
 
-/// A target with the request's body.
+fn shortened(mut error: Error) -> Error {
+    let text = &error.message;
+    if text.len() > MAX_MESSAGE_BYTES {
+        let start = &text[..text.floor_char_boundary(MAX_MESSAGE_BYTES / 2)];
+        let end = &text[text.ceil_char_boundary(text.len() - MAX_MESSAGE_BYTES / 2)..];
+        error.message = format!("{start}…{end}");
+    }
+    error
+}
+
+/// A request's body, which is parsed only once there is room for all of the work on it.
+pub(super) struct Unparsed(Spool);
+
+impl Unparsed {
+    pub(super) fn parse<T: DeserializeOwned>(&self, lease: &mut Lease) -> Result<T> {
+        json::parse(&self.0.load(lease)?, "the request", lease)
+    }
+}
+
+/// A target with a body that is about metadata.
+pub(super) struct Posted(pub(super) Arc<Target>, pub(super) Unparsed);
+
+impl FromRequest<Arc<Services>> for Posted {
+    type Rejection = Error;
+
+    async fn from_request(request: Request, services: &Arc<Services>) -> Result<Self> {
+        let (target, body) = receive(request, services).await?;
+        Ok(Self(Arc::new(target), body))
+    }
+}
+
+/// A target with the request's body, for work that needs no more memory than that.
 pub(super) struct Call<T>(pub(super) Target, pub(super) T);
 
 impl<T: DeserializeOwned + Send + 'static> FromRequest<Arc<Services>> for Call<T> {
     type Rejection = Error;
 
     async fn from_request(request: Request, services: &Arc<Services>) -> Result<Self> {
-        let (mut parts, body) = request.into_parts();
-        let body = read_body(body, MAX_BODY_BYTES).await?;
-        let target = Target::from_request_parts(&mut parts, services).await?;
-        Ok(Self(target, blocking(move || json::parse(&body, "the request")).await?))
+        let (target, body) = receive(request, services).await?;
+        let (body, _lease) =
+            budget::run(0, move |lease| body.parse(lease).map_err(shortened)).await?;
+        Ok(Self(Target { _lease, ..target }, body))
     }
+}
+
+async fn receive(request: Request, services: &Arc<Services>) -> Result<(Target, Unparsed)> {
+    let (mut parts, body) = request.into_parts();
+    let body = Unparsed(Spool::read(body, MAX_BODY_BYTES).await?);
+    Ok((Target::from_request_parts(&mut parts, services).await?, body))
 }

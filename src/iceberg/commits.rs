@@ -1,29 +1,102 @@
 //! What commits to tables and to views have in common.
 
-use bytes::Bytes;
+use std::sync::Arc;
+
+use axum::response::Response;
+use serde_json::Value;
 use uuid::Uuid;
 
 use super::call::{Identifier, Target};
 use super::error::{Error, Result};
+use super::reply::Served;
+use super::{turns, weight};
 use crate::catalog::metadata::Change;
 use crate::catalog::{Location, Table, TableId};
+use crate::front::budget::Lease;
+use crate::task::detached;
 
-/// Each failed attempt means that another commit went through.
+/// Commits take turns, so only a rename, a drop or a register can make one start over.
 const MAX_ATTEMPTS: usize = 64;
+/// The crate compares each update with those before it.
+const MAX_UPDATES: usize = 10_000;
+/// A transaction keeps its tables' names while it waits, outside the budget.
+const MAX_TABLES: usize = 1000;
+/// Metadata that took the whole budget to parse would leave no room for the next commit.
+const MAX_PARSED_BYTES: usize = 128 << 20;
 
-/// Commits what `prepare` makes of the current metadata. If another commit comes in between, it
-/// starts over: only a requirement that no longer holds is a conflict. Blocks.
-pub(super) fn commit(
+/// Runs `work` once the earlier commits to `ids` have ended, whether or not the client stays.
+pub(super) async fn in_turn<T: Send + 'static>(
+    target: Arc<Target>,
+    ids: Vec<TableId>,
+    work: impl FnMut(&Target, &mut Lease) -> Result<T> + Send + 'static,
+) -> Result<T> {
+    detached(async move {
+        let _turns = turns::take(ids).await;
+        target.run_in_budget(work).await
+    })
+    .await
+}
+
+/// Commits the changes that `prepare` makes of the current metadata, and returns the entries with
+/// its second result. Only a requirement that no longer holds is a conflict. Blocks.
+pub(super) fn commit<T>(
     target: &Target,
-    prepare: impl Fn() -> Result<Vec<Change>>,
-) -> Result<Vec<(Table, Bytes)>> {
+    lease: &mut Lease,
+    prepare: impl Fn(&mut Lease) -> Result<(Vec<Change>, T)>,
+) -> Result<(Vec<Table>, T)> {
     for _ in 0..MAX_ATTEMPTS {
-        let changes = prepare()?;
+        let (changes, rest) = lease.briefly(&prepare)?;
         if let Some(tables) = target.catalog().commit_metadata(&target.grant, &changes)? {
-            return Ok(tables.into_iter().zip(changes.into_iter().map(|it| it.contents)).collect());
+            return Ok((tables, rest));
         }
     }
-    Err(Error::conflict("other commits kept coming first"))
+    Err(Error::conflict("other changes kept coming first"))
+}
+
+/// Commits to the table or view in the route, and replies with its metadata and `fields`.
+pub(super) async fn commit_one(
+    target: Arc<Target>,
+    fields: Value,
+    prepare: impl Fn(&Target, &mut Lease) -> Result<Change> + Send + 'static,
+) -> Result<Response> {
+    let ids = target.id().into_iter().collect();
+    let work = move |target: &Target, lease: &mut Lease| {
+        let (tables, served) = commit(target, lease, |lease| {
+            let change = lease.briefly(|lease| prepare(target, lease))?;
+            lease.need(change.contents.len())?;
+            let served = Served::of(change.contents.clone(), "the new metadata", lease)?;
+            Ok((vec![change], served))
+        })?;
+        Ok(served.reply(target, &tables[0], fields.clone()))
+    };
+    in_turn(target, ids, work).await
+}
+
+pub(super) fn check_update_count(count: usize) -> Result<()> {
+    if count <= MAX_UPDATES {
+        return Ok(());
+    }
+    Err(Error::invalid(format!("a commit can have at most {MAX_UPDATES} updates; split it")))
+}
+
+pub(super) fn check_table_count(count: usize) -> Result<()> {
+    if count <= MAX_TABLES {
+        return Ok(());
+    }
+    Err(Error::invalid(format!("a transaction can change at most {MAX_TABLES} tables; split it")))
+}
+
+/// The weight of the part of new metadata that later commits will parse, if they can.
+pub(super) fn check_weight(text: &[u8]) -> Result<usize> {
+    match weight::of(text)? {
+        bytes @ ..=MAX_PARSED_BYTES => Ok(bytes),
+        bytes => Err(Error::invalid(format!(
+            "the metadata would take {} MiB of memory to parse, and the limit is {} MiB; use \
+             fewer columns, tags or versions",
+            bytes.div_ceil(1 << 20),
+            MAX_PARSED_BYTES >> 20
+        ))),
+    }
 }
 
 /// The table or view in the route. The body may repeat it.
@@ -54,18 +127,5 @@ pub(super) fn keep_location(current: &Location, given: &str) -> Result<()> {
     Err(Error::invalid(format!(
         "the location is {current} and cannot change to {given:?}; create a table there and copy \
          the rows"
-    )))
-}
-
-/// The format refuses a time that is over a minute before the one before it, so a time far ahead
-/// would block every later commit.
-pub(super) fn check_timestamp(millis: i64) -> Result<()> {
-    const MAX_AHEAD_MILLIS: i64 = 3_600_000;
-    if (0..=crate::clock::now_millis() + MAX_AHEAD_MILLIS).contains(&millis) {
-        return Ok(());
-    }
-    Err(Error::invalid(format!(
-        "timestamp-ms {millis} is before 1970 or over an hour ahead of the server; check the \
-         client's clock"
     )))
 }

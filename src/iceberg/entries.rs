@@ -1,5 +1,7 @@
 //! The operations that are the same for tables and views.
 
+use std::sync::Arc;
+
 use axum::Json;
 use axum::response::Response;
 use bytes::Bytes;
@@ -9,10 +11,15 @@ use serde_json::{Value, json};
 
 use super::call::{Call, Identifier, Target};
 use super::error::{Error, Result};
+use super::reply::{Served, stored_file};
 use super::{json, vending};
 use crate::auth::Action;
-use crate::catalog::{self, Kind, Location, NewTable, Table};
+use crate::catalog::{self, Kind, Location, NewTable, Table, TableId};
 use crate::clock;
+use crate::front::budget::Lease;
+
+/// The catalog refuses a longer one without reading it.
+const MAX_FILE_BYTES: u64 = 64 << 20;
 
 pub(super) async fn list(target: Target) -> Result<Json<Value>> {
     let list = |target: &Target| {
@@ -35,24 +42,45 @@ pub(super) async fn exists(target: Target) -> Result<StatusCode> {
     target.run(readable).await.map(|_| StatusCode::NO_CONTENT)
 }
 
+/// Accounts for the metadata file at `url` before the catalog reads it. Blocks.
+pub(super) fn make_room(target: &Target, id: &TableId, url: &str, lease: &mut Lease) -> Result<()> {
+    let size = stored_file(target, id, url).map(|file| file.info.size());
+    Ok(lease.need(size.filter(|size| *size <= MAX_FILE_BYTES).unwrap_or(0) as usize)?)
+}
+
+/// An entry and its metadata file, or the catalog's refusal. Blocks.
+pub(super) fn current(
+    target: &Target,
+    action: Action,
+    id: &TableId,
+    lease: &mut Lease,
+) -> Result<catalog::Result<(Table, Bytes)>> {
+    let (catalog, grant) = (target.catalog(), &target.grant);
+    if let Ok(Table { metadata_location: Some(url), .. }) =
+        catalog.table(grant, action, target.kind, id)
+    {
+        make_room(target, id, &url, lease)?;
+    }
+    Ok(catalog.current_metadata(grant, action, target.kind, id))
+}
+
 pub(super) async fn load(target: Target) -> Result<Response> {
-    let load = |target: &Target| {
+    let load = |target: &Target, lease: &mut Lease| {
         let (id, seen_at) = (target.id()?, clock::now_nanos());
-        let (table, contents) =
-            target.catalog().current_metadata(&target.grant, Action::Read, target.kind, &id)?;
-        json::check_stored(&table, &contents)?;
-        Ok(loaded(target, &table, &contents, seen_at))
+        let (table, contents) = current(target, Action::Read, &id, lease)??;
+        let served = Served::of(contents, &json::describe_file(&table), lease)?;
+        Ok(loaded(target, &table, served, seen_at))
     };
-    target.run(load).await
+    Arc::new(target).run_in_budget(load).await
 }
 
 /// The reply to load, create and register. A view has no files for a client to reach.
-pub(super) fn loaded(target: &Target, table: &Table, contents: &Bytes, seen_at: i64) -> Response {
+pub(super) fn loaded(target: &Target, table: &Table, served: Served, seen_at: i64) -> Response {
     let access = match table.kind {
         Kind::IcebergView => json!({ "config": {} }),
         _ => vending::access(target, table, seen_at),
     };
-    json::with_metadata(table, contents, access)
+    served.reply(target, table, access)
 }
 
 /// Creates an entry with the metadata that `build` gives for its location. Blocks.
@@ -66,7 +94,7 @@ pub(super) fn create(
     let build = |at: &Location| build(at).map_err(|error| catalog::Error::Invalid(error.message));
     let (table, contents) =
         target.catalog().create_with_metadata(&target.grant, new, staged, build)?;
-    Ok(loaded(target, &table, &contents, seen_at))
+    Ok(loaded(target, &table, Served::AsStored(contents), seen_at))
 }
 
 #[derive(Deserialize)]

@@ -6,14 +6,20 @@ mod config;
 mod entries;
 mod error;
 mod json;
+mod listed;
 mod namespaces;
 mod oauth;
+mod reply;
+mod stored;
 mod table_metadata;
 mod tables;
 #[cfg(test)]
 mod tests;
+mod times;
+mod turns;
 mod vending;
 mod views;
+mod weight;
 
 use std::sync::Arc;
 

@@ -12,6 +12,27 @@ use super::error::{Error, Result};
 use crate::catalog::{Format, IfExists, NamespaceId, Properties};
 
 const FORMAT: Format = Format::Iceberg;
+/// A namespace's properties are read whole, by many requests.
+const MAX_PROPERTY_BYTES: usize = 1 << 20;
+/// What a name or a value counts beyond its length.
+const TEXT_OVERHEAD_BYTES: usize = 32;
+
+fn size_of<'a>(texts: impl IntoIterator<Item = &'a String>) -> usize {
+    texts.into_iter().map(|text| text.len() + TEXT_OVERHEAD_BYTES).sum()
+}
+
+fn size_of_all(properties: &Properties) -> usize {
+    size_of(properties.keys().chain(properties.values()))
+}
+
+fn check_size(bytes: usize) -> Result<()> {
+    if bytes <= MAX_PROPERTY_BYTES {
+        return Ok(());
+    }
+    Err(Error::invalid(
+        "a namespace's properties must fit in 1 MiB; keep large values in an object",
+    ))
+}
 
 pub(super) async fn list(target: Target) -> Result<Json<Value>> {
     let list = |target: &Target| {
@@ -47,6 +68,7 @@ pub(super) async fn create(Call(target, request): Call<CreateRequest>) -> Result
             return Err(Error::invalid("a namespace needs at least one level; name one"));
         }
         let (catalog, given) = (target.catalog(), request.properties.unwrap_or_default());
+        check_size(size_of_all(&given))?;
         let properties =
             catalog.create_namespace(&target.grant, FORMAT, &id, IfExists::Fail, given)?;
         Ok(describe(&id, &properties))
@@ -88,6 +110,7 @@ pub(super) async fn update_properties(
 ) -> Result<Json<Value>> {
     let (removals, updates) =
         (request.removals.unwrap_or_default(), request.updates.unwrap_or_default());
+    check_size(size_of_all(&updates).max(size_of(&removals)))?;
     if let Some(key) = removals.iter().find(|key| updates.contains_key(*key)) {
         return Err(Error::new(
             StatusCode::UNPROCESSABLE_ENTITY,
@@ -96,11 +119,18 @@ pub(super) async fn update_properties(
         ));
     }
     let edit = move |properties: &mut Properties| {
+        if !updates.is_empty() {
+            let stays = |key: &String| !removals.contains(key) && !updates.contains_key(key);
+            let kept = properties.iter().filter(|(key, _)| stays(key));
+            check_size(
+                size_of(kept.flat_map(|(key, value)| [key, value])) + size_of_all(&updates),
+            )?;
+        }
         let (removed, missing): (Vec<_>, Vec<_>) =
             removals.into_iter().partition(|key| properties.remove(key).is_some());
         let updated: Vec<_> = updates.keys().cloned().collect();
         properties.extend(updates);
-        Json(json!({ "updated": updated, "removed": removed, "missing": missing }))
+        Ok(Json(json!({ "updated": updated, "removed": removed, "missing": missing })))
     };
-    target.run(|it| Ok(it.catalog().edit_properties(&it.grant, &it.namespace()?, edit)?)).await
+    target.run(|it| it.catalog().edit_properties(&it.grant, &it.namespace()?, edit)?).await
 }

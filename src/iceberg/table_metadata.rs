@@ -1,22 +1,24 @@
-//! From a table's metadata to its next, with no I/O. The `iceberg` crate does the work; this adds
-//! the checks that it leaves to a catalog.
+//! From a table's metadata to its next, with no I/O. The `iceberg` crate works on the part that a
+//! commit [concerns](super::stored); this adds the checks that it leaves to a catalog.
 
 use std::collections::HashMap;
 
 use bytes::Bytes;
 use iceberg::spec::{
     FormatVersion, MAIN_BRANCH, Schema, Snapshot, SnapshotReference, SortOrder, TableMetadata,
-    TableMetadataBuilder, UnboundPartitionSpec,
+    TableMetadataBuilder, TableProperties, UnboundPartitionSpec,
 };
 use iceberg::{TableRequirement, TableUpdate};
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::json;
 use uuid::Uuid;
 
 use super::error::{Error, Result};
-use super::{commits, json};
+use super::stored::Stored;
+use super::{commits, json, times};
 use crate::catalog::metadata::{Change, key_inside};
 use crate::catalog::{Location, Table};
+use crate::front::budget::Lease;
 
 const DEFAULT_VERSION: FormatVersion = FormatVersion::V2;
 
@@ -29,17 +31,19 @@ const PATH_PROPERTIES: [&str; 4] = [
 ];
 
 /// What a create request says about the table.
-#[derive(Deserialize)]
-#[serde(rename_all = "kebab-case")]
 pub(super) struct Definition {
-    schema: Schema,
-    partition_spec: Option<UnboundPartitionSpec>,
-    write_order: Option<SortOrder>,
-    properties: Option<HashMap<String, String>>,
+    pub(super) schema: Schema,
+    pub(super) partition_spec: Option<UnboundPartitionSpec>,
+    pub(super) write_order: Option<SortOrder>,
+    pub(super) properties: Option<HashMap<String, String>>,
 }
 
 /// A new table's metadata. Columns are numbered afresh, as the protocol expects.
-pub(super) fn create(definition: Definition, location: &Location) -> Result<Bytes> {
+pub(super) fn create(
+    definition: Definition,
+    location: &Location,
+    lease: &mut Lease,
+) -> Result<Bytes> {
     let mut properties = definition.properties.unwrap_or_default();
     let version = match properties.remove("format-version") {
         None => DEFAULT_VERSION,
@@ -54,14 +58,20 @@ pub(super) fn create(definition: Definition, location: &Location) -> Result<Byte
         definition.write_order.unwrap_or_else(SortOrder::unsorted_order),
         location.to_string(),
         version,
-        properties,
+        reserved_in(&properties),
     )?;
-    encode(&builder.build()?.metadata)
+    let mut stored = Stored::default();
+    stored.set_properties(properties);
+    Ok(encode(stored, builder, version, None, lease)?.0)
 }
 
 /// The commit that ends a staged create. The client has written files by now, so its ids must be
 /// kept, which the crate's own way of starting a table would not do.
-pub(super) fn create_by_updates(base: Table, updates: &[TableUpdate]) -> Result<Change> {
+pub(super) fn create_by_updates(
+    base: Table,
+    updates: Vec<TableUpdate>,
+    lease: &mut Lease,
+) -> Result<Change> {
     let (mut uuid, mut version, mut schema, mut spec, mut order) = (None, None, None, None, None);
     // In reverse, so that the first of each kind counts.
     for update in updates.iter().rev() {
@@ -96,7 +106,7 @@ pub(super) fn create_by_updates(base: Table, updates: &[TableUpdate]) -> Result<
         "sort-orders": [order],
     });
     let empty: TableMetadata = serde_json::from_value(empty)?;
-    apply(base, &empty, empty.clone().into_builder(None), updates)
+    apply(base, Stored::default(), empty, updates, lease)
 }
 
 /// A commit to the table `base`, whose metadata file holds `contents`.
@@ -104,49 +114,98 @@ pub(super) fn update(
     base: Table,
     contents: &[u8],
     requirements: &[TableRequirement],
-    updates: &[TableUpdate],
+    updates: Vec<TableUpdate>,
+    lease: &mut Lease,
 ) -> Result<Change> {
-    let mut current: TableMetadata = json::parse(contents, &json::describe_file(&base))?;
-    let mut builder = current.clone().into_builder(base.metadata_location.clone());
-    if current.format_version() == FormatVersion::V1 {
-        builder = restore_refs(builder, contents)?;
-        current = builder.clone().build()?.metadata;
-    }
+    let what = json::describe_file(&base);
+    let mut stored = Stored::parse(contents, &what, lease)?;
+    stored.bring_out_for(&updates, &what, lease)?;
+    let current = parse_core(&stored, &what, lease)?;
     requirements.iter().try_for_each(|requirement| requirement.check(Some(&current)))?;
-    apply(base, &current, builder, updates)
+    // For the copy in the new file.
+    lease.need(contents.len())?;
+    apply(base, stored, current, updates, lease)
+}
+
+/// The location that a file to be registered names, if clients and commits can read the file.
+pub(super) fn checked_location(contents: &[u8], what: &str, lease: &mut Lease) -> Result<String> {
+    let stored = Stored::parse(contents, what, lease)?;
+    let location = lease.briefly(|it| parse_core(&stored, what, it))?.location().to_owned();
+    stored.check_the_rest(what, lease).map(|()| location)
+}
+
+fn parse_core(stored: &Stored<'_>, what: &str, lease: &mut Lease) -> Result<TableMetadata> {
+    let core = stored.core(lease)?;
+    let metadata: TableMetadata = json::parse(&core, what, lease)?;
+    match metadata.format_version() {
+        FormatVersion::V1 => {
+            Ok(restore_refs(metadata.into_builder(None), &core)?.build()?.metadata)
+        }
+        _ => Ok(metadata),
+    }
 }
 
 fn apply(
     base: Table,
-    current: &TableMetadata,
-    mut builder: TableMetadataBuilder,
-    updates: &[TableUpdate],
+    mut stored: Stored<'_>,
+    current: TableMetadata,
+    updates: Vec<TableUpdate>,
+    lease: &mut Lease,
 ) -> Result<Change> {
-    for update in updates {
-        match update {
+    // Some clients send one of these for each expired snapshot, and the crate keeps no note of most.
+    let counts = |update: &&TableUpdate| !matches!(update, TableUpdate::RemoveSnapshots { .. });
+    commits::check_update_count(updates.iter().filter(counts).count())?;
+    let (mut builder, mut version) = (current.clone().into_builder(None), current.format_version());
+    for mut update in updates {
+        match &mut update {
             TableUpdate::AssignUuid { uuid } => commits::keep_uuid(current.uuid(), *uuid)?,
             TableUpdate::SetLocation { location } => {
                 commits::keep_location(&base.location, location)?;
                 continue;
             }
-            TableUpdate::SetProperties { updates } => check_paths(updates, &base.location)?,
-            TableUpdate::AddSnapshot { snapshot } => check_snapshot(current, snapshot)?,
+            TableUpdate::SetProperties { updates } => {
+                check_paths(updates, &base.location)?;
+                let reserved = reserved_in(updates);
+                stored.set_properties(std::mem::replace(updates, reserved));
+            }
+            TableUpdate::UpgradeFormatVersion { format_version } => version = *format_version,
+            TableUpdate::RemoveProperties { removals } => stored.remove_properties(removals),
+            TableUpdate::AddSnapshot { snapshot } => {
+                check_snapshot(&current, snapshot)?;
+                stored.note_time_of(snapshot);
+                update = stamped_last(&update)?;
+            }
             _ => {}
         }
-        builder = update.clone().apply(builder)?;
+        builder = update.apply(builder)?;
     }
-    let built = builder.build()?;
-    let deletes = built.metadata.properties().get("write.metadata.delete-after-commit.enabled");
-    let deletes = deletes.is_some_and(|value| value.eq_ignore_ascii_case("true"));
-    let expired = built.expired_metadata_logs.into_iter().map(|entry| entry.metadata_file);
-    let expired = expired.filter(|url| deletes && url.ends_with(".metadata.json")).collect();
-    Ok(Change { base, contents: encode(&built.metadata)?, expired })
+    drop(current);
+    let (contents, expired) =
+        encode(stored, builder, version, base.metadata_location.clone(), lease)?;
+    Ok(Change { base, contents, expired })
+}
+
+/// The properties that the crate must see, to refuse them.
+fn reserved_in(properties: &HashMap<String, String>) -> HashMap<String, String> {
+    let names = TableProperties::RESERVED_PROPERTIES.into_iter();
+    names
+        .filter(|name| properties.contains_key(*name))
+        .map(|it| (it.into(), String::new()))
+        .collect()
+}
+
+/// The crate holds a snapshot's time against its own clock and against other snapshots'. The latest
+/// time of all passes, and the new file gets the true one back.
+fn stamped_last(add_snapshot: &TableUpdate) -> Result<TableUpdate> {
+    let mut update = serde_json::to_value(add_snapshot)?;
+    update["snapshot"]["timestamp-ms"] = times::LATEST.into();
+    Ok(serde_json::from_value(update)?)
 }
 
 /// A commit to another branch uses up a sequence number and row ids without breaking any
 /// requirement. That is a lost race, which the client can retry, and not a bad request.
 fn check_snapshot(current: &TableMetadata, snapshot: &Snapshot) -> Result<()> {
-    commits::check_timestamp(snapshot.timestamp_ms())?;
+    times::check(snapshot.timestamp_ms())?;
     let (number, last) = (snapshot.sequence_number(), current.last_sequence_number());
     if last > 0 && number <= last {
         return Err(Error::conflict(format!(
@@ -183,29 +242,31 @@ fn restore_refs(builder: TableMetadataBuilder, contents: &[u8]) -> Result<TableM
     Ok(others.try_fold(builder, |builder, (name, reference)| builder.set_ref(&name, reference))?)
 }
 
-fn encode(metadata: &TableMetadata) -> Result<Bytes> {
-    let mut value = serde_json::to_value(metadata)?;
-    if metadata.format_version() == FormatVersion::V1 {
-        let upgraded =
-            metadata.clone().into_builder(None).upgrade_format_version(FormatVersion::V2)?;
-        value["refs"] = serde_json::to_value(upgraded.build()?.metadata)?["refs"].take();
+/// The new file, and the earlier ones that are to be deleted.
+fn encode(
+    stored: Stored<'_>,
+    builder: TableMetadataBuilder,
+    version: FormatVersion,
+    previous_url: Option<String>,
+    lease: &mut Lease,
+) -> Result<(Bytes, Vec<String>)> {
+    const WHAT: &str = "the new metadata";
+    let text_of = |builder: TableMetadataBuilder| -> Result<_> {
+        let metadata = builder.build()?.metadata;
+        Ok(serde_json::to_vec(&metadata)?)
+    };
+    let with_refs = (version == FormatVersion::V1)
+        .then(|| text_of(builder.clone().upgrade_format_version(FormatVersion::V2)?))
+        .transpose()?;
+    let core = text_of(builder)?;
+    let weight = commits::check_weight(&core)?;
+    let mut members = json::members(&core, WHAT, lease)?;
+    if let Some(with_refs) = &with_refs {
+        members.extend(json::members(with_refs, WHAT, lease)?.remove_entry("refs"));
+        // Such a file has the current schema twice.
+        lease.need_up_to(weight / 2)?;
     }
-    // The crate keeps these in hash maps, and clients show them in the file's order.
-    sort(&mut value["snapshots"], &["sequence-number", "timestamp-ms"]);
-    sort(&mut value["schemas"], &["schema-id"]);
-    sort(&mut value["partition-specs"], &["spec-id"]);
-    sort(&mut value["sort-orders"], &["order-id"]);
     // The crate checks more on reading than on building. What it cannot read would end all commits.
-    TableMetadata::deserialize(&value)?;
-    Ok(serde_json::to_vec(&value)?.into())
-}
-
-/// Sorts a list of objects by their numeric `fields`. A missing list becomes an empty one.
-pub(super) fn sort(list: &mut Value, fields: &[&str]) {
-    match list {
-        Value::Array(items) => items.sort_by_cached_key(|item| {
-            fields.iter().map(|field| item[field].as_i64()).collect::<Vec<_>>()
-        }),
-        _ => *list = json!([]),
-    }
+    serde_json::from_slice::<TableMetadata>(&core)?;
+    stored.into_next(members, version, previous_url, lease)
 }

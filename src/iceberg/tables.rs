@@ -1,23 +1,26 @@
 //! The operations that only tables have.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
 
 use axum::Json;
 use axum::response::Response;
 use http::StatusCode;
-use iceberg::spec::TableMetadata;
+use iceberg::spec::{Schema, SortOrder, UnboundPartitionSpec};
 use iceberg::{TableRequirement, TableUpdate};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::call::{Call, Identifier, Target};
+use super::call::{Call, Identifier, Posted, Target};
 use super::error::{Error, Result};
+use super::reply::Served;
 use super::table_metadata::{self, Definition};
-use super::{commits, entries, json, vending};
+use super::{commits, entries, vending};
 use crate::auth::Action;
 use crate::catalog::metadata::{Change, key_inside};
 use crate::catalog::{self, Kind, Location, Properties, Table, TableId};
 use crate::clock;
+use crate::front::budget::Lease;
 
 const KIND: Kind = Kind::IcebergTable;
 
@@ -27,17 +30,22 @@ pub(super) struct CreateRequest {
     name: String,
     location: Option<String>,
     stage_create: Option<bool>,
-    #[serde(flatten)]
-    definition: Definition,
+    schema: Schema,
+    partition_spec: Option<UnboundPartitionSpec>,
+    write_order: Option<SortOrder>,
+    properties: Option<HashMap<String, String>>,
 }
 
-pub(super) async fn create(Call(target, request): Call<CreateRequest>) -> Result<Response> {
-    let create = move |target: &Target| {
+pub(super) async fn create(Posted(target, body): Posted) -> Result<Response> {
+    let create = move |target: &Target, lease: &mut Lease| {
+        let request: CreateRequest = body.parse(lease)?;
         let new = target.new_entry(&request.name, request.location.as_deref())?;
-        let build = |location: &Location| table_metadata::create(request.definition, location);
+        let CreateRequest { schema, partition_spec, write_order, properties, .. } = request;
+        let definition = Definition { schema, partition_spec, write_order, properties };
+        let build = |location: &Location| table_metadata::create(definition, location, lease);
         entries::create(target, new, request.stage_create == Some(true), build)
     };
-    target.run(create).await
+    target.run_in_budget(create).await
 }
 
 #[derive(Deserialize)]
@@ -48,13 +56,17 @@ pub(super) struct RegisterRequest {
     overwrite: Option<bool>,
 }
 
-pub(super) async fn register(Call(target, request): Call<RegisterRequest>) -> Result<Response> {
-    let register = move |target: &Target| {
+pub(super) async fn register(Posted(target, body): Posted) -> Result<Response> {
+    let register = move |target: &Target, lease: &mut Lease| {
+        let request: RegisterRequest = body.parse(lease)?;
         let (id, url) = (target.namespace()?.table(&request.name)?, request.metadata_location);
         let (catalog, seen_at) = (target.catalog(), clock::now_nanos());
+        entries::make_room(target, &id, &url, lease)?;
         let contents = catalog.metadata_at(&target.grant, id.bucket(), &url)?;
-        let metadata: TableMetadata = json::parse(&contents, &format!("the metadata file {url}"))?;
-        let location = Location::parse(metadata.location(), id.bucket())?;
+        let what = format!("the metadata file {url}");
+        let location =
+            lease.briefly(|it| table_metadata::checked_location(&contents, &what, it))?;
+        let location = Location::parse(&location, id.bucket())?;
         // Otherwise a load would show the file to people who may only read the location.
         if key_inside(&location, &url).is_none() {
             return Err(Error::invalid(format!(
@@ -62,11 +74,12 @@ pub(super) async fn register(Call(target, request): Call<RegisterRequest>) -> Re
                  are absolute, so put the table's files back there"
             )));
         }
+        let served = Served::of(contents, &what, lease)?;
         let table = Table { metadata_location: Some(url), ..entry(id, location) };
         let table = catalog.register(&target.grant, table, request.overwrite == Some(true))?;
-        Ok(entries::loaded(target, &table, &contents, seen_at))
+        Ok(entries::loaded(target, &table, served, seen_at))
     };
-    target.run(register).await
+    target.run_in_budget(register).await
 }
 
 fn entry(id: TableId, location: Location) -> Table {
@@ -105,29 +118,33 @@ pub(super) struct CommitRequest {
     updates: Vec<TableUpdate>,
 }
 
-pub(super) async fn commit(Call(target, request): Call<CommitRequest>) -> Result<Response> {
-    let commit = move |target: &Target| {
-        let id = commits::subject(target, request.identifier.as_ref())?;
-        let committed = commits::commit(target, || Ok(vec![prepare(target, &id, &request)?]))?;
-        let (table, contents) = &committed[0];
-        Ok(json::with_metadata(table, contents, json!({})))
+pub(super) async fn commit(Posted(target, body): Posted) -> Result<Response> {
+    let prepare = move |target: &Target, lease: &mut Lease| {
+        let request: CommitRequest = body.parse(lease)?;
+        prepare(target, &commits::subject(target, request.identifier.as_ref())?, request, lease)
     };
-    target.run(commit).await
+    commits::commit_one(target, json!({}), prepare).await
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub(super) struct TransactionRequest {
-    table_changes: Vec<CommitRequest>,
+struct TransactionRequest<T> {
+    table_changes: Vec<T>,
 }
 
-pub(super) async fn commit_many(
-    Call(target, request): Call<TransactionRequest>,
-) -> Result<StatusCode> {
-    let commit = move |target: &Target| {
-        let (mut seen, mut changes) = (HashSet::new(), Vec::new());
-        for change in &request.table_changes {
-            let identifier = change.identifier.as_ref();
+/// As much of a [`CommitRequest`] as it takes to wait for the table's turn.
+#[derive(Deserialize)]
+struct Subject {
+    identifier: Option<Identifier>,
+}
+
+pub(super) async fn commit_many(Posted(target, body): Posted) -> Result<StatusCode> {
+    let body = Arc::new(body);
+    let for_names = Arc::clone(&body);
+    let name_all = move |target: &Target, lease: &mut Lease| {
+        let request: TransactionRequest<Subject> = for_names.parse(lease)?;
+        let mut seen = HashSet::new();
+        let name = |Subject { identifier }| {
             let id = identifier.ok_or_else(|| Error::invalid("each change needs an identifier"))?;
             let id = id.resolve(target)?;
             if !seen.insert(id.clone()) {
@@ -135,17 +152,39 @@ pub(super) async fn commit_many(
                     "table {id} has two changes; join them into one"
                 )));
             }
-            changes.push((id, change));
-        }
-        commits::commit(target, || changes.iter().map(|(id, it)| prepare(target, id, it)).collect())
+            Ok(id)
+        };
+        commits::check_table_count(request.table_changes.len())?;
+        request.table_changes.into_iter().map(name).collect::<Result<Vec<_>>>()
     };
-    target.run(commit).await.map(|_| StatusCode::NO_CONTENT)
+    let ids = Arc::clone(&target).run_in_budget(name_all).await?;
+    let turns = ids.clone();
+    let commit = move |target: &Target, lease: &mut Lease| {
+        commits::commit(target, lease, |lease| {
+            let request: TransactionRequest<CommitRequest> = body.parse(lease)?;
+            let mut changes = Vec::new();
+            for (id, request) in ids.iter().zip(request.table_changes) {
+                let change = lease.briefly(|lease| prepare(target, id, request, lease))?;
+                lease.need(change.contents.len())?;
+                changes.push(change);
+            }
+            Ok((changes, ()))
+        })
+    };
+    commits::in_turn(target, turns, commit).await.map(|_| StatusCode::NO_CONTENT)
 }
 
-fn prepare(target: &Target, id: &TableId, request: &CommitRequest) -> Result<Change> {
+fn prepare(
+    target: &Target,
+    id: &TableId,
+    request: CommitRequest,
+    lease: &mut Lease,
+) -> Result<Change> {
     let CommitRequest { requirements, updates, .. } = request;
-    match target.catalog().current_metadata(&target.grant, Action::Write, KIND, id) {
-        Ok((base, contents)) => table_metadata::update(base, &contents, requirements, updates),
+    match entries::current(target, Action::Write, id, lease)? {
+        Ok((base, contents)) => {
+            table_metadata::update(base, &contents, &requirements, updates, lease)
+        }
         Err(catalog::Error::NoSuchTable(_))
             if requirements.contains(&TableRequirement::NotExist) =>
         {
@@ -158,7 +197,7 @@ fn prepare(target: &Target, id: &TableId, request: &CommitRequest) -> Result<Cha
             });
             let usual = || target.catalog().usual_location(id, KIND);
             let location = given.transpose()?.unwrap_or_else(usual);
-            table_metadata::create_by_updates(entry(id.clone(), location), updates)
+            table_metadata::create_by_updates(entry(id.clone(), location), updates, lease)
         }
         Err(error) => Err(error.into()),
     }

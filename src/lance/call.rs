@@ -13,11 +13,14 @@ use super::error::{Code, Error, Result};
 use super::scope::Scope;
 use crate::auth::{Action, Grant};
 use crate::catalog::{self, Catalog, Kind, NamespaceId, Paging, Table, TableId};
-use crate::front::{Endpoints, read_body};
+use crate::front::budget::{self, Lease};
+use crate::front::{Endpoints, Spool};
 use crate::services::Services;
 use crate::task::blocking;
 
 const MAX_BODY_BYTES: usize = 1 << 20;
+/// Parsing this much costs less than a change of thread.
+const INLINE_BYTES: usize = 4 << 10;
 
 /// Who is calling, and about what.
 pub(super) struct Target {
@@ -29,6 +32,8 @@ pub(super) struct Target {
     pub(super) scope: Vec<String>,
     /// The id in the route, after the scope.
     pub(super) id: Vec<String>,
+    /// For what the body became.
+    _lease: Lease,
 }
 
 impl FromRequestParts<Arc<Services>> for Target {
@@ -49,7 +54,8 @@ impl FromRequestParts<Arc<Services>> for Target {
             .map_err(|_| Error::invalid("an id must be UTF-8"))?;
         let Scope(scope) = parts.extensions.remove().unwrap_or_default();
         let id = split(&[joined], &delimiter);
-        Ok(Self { services: Arc::clone(services), grant, endpoints, delimiter, scope, id })
+        let (services, _lease) = (Arc::clone(services), Lease::default());
+        Ok(Self { services, grant, endpoints, delimiter, scope, id, _lease })
     }
 }
 
@@ -154,29 +160,54 @@ impl Target {
 /// A target with the operation's fields, which clients send in the body, in the query, or in both.
 pub(super) struct Call<T>(pub(super) Target, pub(super) T);
 
-impl<T: DeserializeOwned> FromRequest<Arc<Services>> for Call<T> {
+impl<T: DeserializeOwned + Send + 'static> FromRequest<Arc<Services>> for Call<T> {
     type Rejection = Error;
 
     async fn from_request(request: Request, services: &Arc<Services>) -> Result<Self> {
         let (mut parts, body) = request.into_parts();
-        let body = read_body(body, MAX_BODY_BYTES).await?;
+        let body = Spool::read(body, MAX_BODY_BYTES).await?;
         let target = Target::from_request_parts(&mut parts, services).await?;
-        let mut fields: Map<String, Value> = parse_object(&body)?;
-        // The body's `identity` repeats the caller's keys, which must not end up in an error.
-        fields.retain(|name, value| !value.is_null() && name != "identity");
-        check_body_id(&target, fields.remove("id"))?;
-        for (name, text) in query_of(&parts) {
-            let value = typed(&name, &text);
-            if value == true || !fields.contains_key(&*name) {
-                fields.insert(name.into_owned(), value);
+        let (delimiter, id) = (target.delimiter.clone(), target.id.clone());
+        let parse = move |body: &[u8]| {
+            let mut fields: Map<String, Value> = parse_object(body)?;
+            // The body's `identity` repeats the caller's keys, which must not end up in an error.
+            fields.retain(|name, value| !value.is_null() && name != "identity");
+            check_id(&id, &delimiter, fields.remove("id"))?;
+            for (name, text) in query_of(&parts) {
+                let value = typed(&name, &text);
+                if value == true || !fields.contains_key(&*name) {
+                    fields.insert(name.into_owned(), value);
+                }
             }
-        }
-        let fields = T::deserialize(Value::Object(fields));
-        Ok(Self(
-            target,
-            fields.map_err(|error| Error::invalid(format!("the request is not valid: {error}")))?,
-        ))
+            T::deserialize(Value::Object(fields))
+                .map_err(|error| Error::invalid(format!("the request is not valid: {error}")))
+        };
+        let (fields, _lease) = parse_in_budget(body, parse).await?;
+        Ok(Self(Target { _lease, ..target }, fields))
     }
+}
+
+/// Has `parse` read a JSON body, off the async workers unless it is small.
+pub(super) async fn parse_in_budget<T: Send + 'static>(
+    body: Spool,
+    parse: impl Fn(&[u8]) -> Result<T> + Send + 'static,
+) -> Result<(T, Lease)> {
+    if let Some(body) = body.if_within(INLINE_BYTES) {
+        return Ok((parse(body)?, Lease::default()));
+    }
+    let expected = body.len();
+    let work = move |lease: &mut Lease| {
+        let body = body.load(lease)?;
+        // What a tree of values takes: a node of a map for an object, and a slot for each item.
+        let weight = |byte: &u8| match byte {
+            b'{' => 700,
+            b'[' | b',' => 160,
+            _ => 8,
+        };
+        lease.need_up_to(body.iter().map(weight).sum())?;
+        parse(&body)
+    };
+    budget::run(expected, work).await
 }
 
 /// The error leaves out serde's own message, which could quote the keys in a body's `identity`.
@@ -212,17 +243,21 @@ pub(super) fn split(elements: &[impl AsRef<str>], delimiter: &str) -> Vec<String
     parts.filter(|part| !part.is_empty()).map(str::to_owned).collect()
 }
 
+#[cfg(feature = "engine")]
 pub(super) fn check_body_id(target: &Target, id: Option<Value>) -> Result<()> {
+    check_id(&target.id, &target.delimiter, id)
+}
+
+fn check_id(in_route: &[String], delimiter: &str, id: Option<Value>) -> Result<()> {
     let id: Vec<String> = id
         .map_or(Ok(Vec::new()), serde_json::from_value)
         .map_err(|_| Error::invalid("id must be a list of strings"))?;
-    let id = split(&id, &target.delimiter);
-    if id.is_empty() || id == target.id {
+    let id = split(&id, delimiter);
+    if id.is_empty() || id == in_route {
         return Ok(());
     }
     Err(Error::invalid(format!(
-        "the body's id {id:?} differs from the route's {:?}; send one id",
-        target.id
+        "the body's id {id:?} differs from the route's {in_route:?}; send one id"
     )))
 }
 

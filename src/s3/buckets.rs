@@ -12,6 +12,8 @@ use crate::clock;
 use crate::settings::{ACCOUNT, REGION};
 
 const MAX_CORS_RULES: usize = 100;
+/// As in S3. The rules are read with their bucket, by many requests.
+const MAX_CORS_BYTES: usize = 64 << 10;
 
 pub(super) fn owner() -> dto::Owner {
     dto::Owner { id: Some(ACCOUNT.to_owned()), display_name: Some("mini".to_owned()) }
@@ -146,7 +148,14 @@ pub(super) async fn put_bucket_cors(
         exposed_headers: rule.expose_headers.unwrap_or_default(),
         max_age_seconds: rule.max_age_seconds,
     };
-    let rules = rules.into_iter().map(stored).collect();
+    let rules: Vec<_> = rules.into_iter().map(stored).collect();
+    let texts = rules.iter().flat_map(|rule| {
+        let lists = [&rule.origins, &rule.methods, &rule.headers, &rule.exposed_headers];
+        lists.into_iter().flatten().chain(&rule.id)
+    });
+    if texts.map(|text| text.len() + 1).sum::<usize>() > MAX_CORS_BYTES {
+        return Err(s3_error!(MalformedXML, "CORS rules must fit in 64 KiB; use wildcards"));
+    }
     call.run(move |call| call.services.catalog.set_cors(&call.grant, &bucket, rules)).await?;
     Ok(dto::PutBucketCorsOutput::default())
 }

@@ -8,6 +8,7 @@ use tokio::sync::{Mutex, MutexGuard};
 
 use super::payload::Payload;
 use crate::auth::{Action, Grant};
+use crate::front::budget::Lease;
 use crate::services::Services;
 use crate::store::{BucketName, Store};
 use crate::task::blocking;
@@ -33,11 +34,14 @@ pub(super) struct Call {
     /// The content, metadata, range and condition headers, which s3s does not see.
     pub(super) headers: HeaderMap,
     pub(super) payload: Option<Arc<Mutex<Payload>>>,
+    /// For its document, which work on other threads may hold after the client has left.
+    pub(super) lease: Lease,
 }
 
 impl Call {
     pub(super) fn new(services: &Arc<Services>, grant: Grant) -> Self {
-        Self { services: Arc::clone(services), grant, headers: HeaderMap::new(), payload: None }
+        let (headers, payload, lease) = Default::default();
+        Self { services: Arc::clone(services), grant, headers, payload, lease }
     }
 
     pub(super) fn of<T>(request: &mut S3Request<T>) -> S3Result<Arc<Self>> {

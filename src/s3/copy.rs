@@ -17,6 +17,7 @@ use super::conditions::{self, Outcome};
 use super::intake::{Destination, Intake, Received};
 use super::{multipart, put, screen};
 use crate::clock;
+use crate::front::streaming;
 use crate::store::{self, Algorithm, Object};
 
 pub(super) async fn copy_object(
@@ -135,7 +136,7 @@ async fn read(
     expected.algorithm = algorithm;
     let mut intake =
         Intake::new(call.store(), destination, Some(range.end - range.start), &expected)?;
-    let mut chunks = pin!(source.into_stream(range));
+    let mut chunks = pin!(streaming::chunks(range, move |range| source.read(range)));
     while let Some(chunk) = chunks.try_next().await? {
         intake.push(&chunk).await?;
     }

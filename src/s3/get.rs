@@ -9,7 +9,7 @@ use futures::TryStreamExt;
 use http::request::Parts;
 use http::{HeaderMap, HeaderValue, Method};
 use http_body::Frame;
-use http_body_util::StreamBody;
+use http_body_util::{Full, StreamBody};
 use s3s::dto::{self, ETag, GetObjectInput, GetObjectOutput, HeadObjectInput, HeadObjectOutput};
 use s3s::dto::{GetObjectAttributesInput, GetObjectAttributesOutput, Timestamp, TimestampFormat};
 use s3s::{S3Error, S3ErrorCode, S3Request, S3Response, S3Result, s3_error};
@@ -19,6 +19,7 @@ use super::checksums::{self, with_checksum};
 use super::conditions::{self, Outcome};
 use super::set_header;
 use crate::front::header;
+use crate::front::streaming::{self, NARROW_BYTES};
 use crate::store::{self, Checksum, Object, ObjectInfo, PartInfo};
 
 /// Reading this much from the page cache costs less than handing the read to another thread.
@@ -81,10 +82,17 @@ pub(super) async fn plain(
 }
 
 fn body(object: Object, range: Range<u64>) -> S3Result<s3s::Body> {
-    if range.end - range.start <= INLINE_READ_BYTES {
+    let length = range.end - range.start;
+    if length <= NARROW_BYTES as u64 {
         return Ok(object.read(range)?.into());
     }
-    Ok(s3s::Body::http_body_unsync(StreamBody::new(object.into_stream(range).map_ok(Frame::data))))
+    if length <= INLINE_READ_BYTES
+        && let Some(room) = streaming::room_for(length as usize)
+    {
+        return Ok(s3s::Body::http_body(Full::new(streaming::holding(object.read(range)?, room))));
+    }
+    let chunks = streaming::paced(streaming::chunks(range, move |range| object.read(range)));
+    Ok(s3s::Body::http_body_unsync(StreamBody::new(chunks.map_ok(Frame::data))))
 }
 
 pub(super) async fn head_object(

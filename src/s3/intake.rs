@@ -2,23 +2,19 @@
 
 use std::sync::Arc;
 
-use bytes::Bytes;
 use fast_md5::Md5;
 use futures::future::{BoxFuture, FutureExt, join};
-use http::Method;
-use http::request::Parts;
 use s3s::{S3Error, S3Result, s3_error};
 
 use super::checksums::Expected;
 use super::payload::Payload;
+use crate::front::streaming::{self, NARROW_BYTES, Room};
 use crate::store::{self, BucketName, Checksum, Hasher, Staged, Store, Upload};
 use crate::task::blocking;
 
 /// S3's limit on one PUT, part or copy.
 const MAX_BODY_BYTES: u64 = 5 << 30;
-/// Enough for 10,000 parts, or 1,000 keys of the greatest length with every byte escaped.
-const MAX_DOCUMENT_BYTES: usize = 8 << 20;
-/// How much is hashed and written at a time.
+/// How much is hashed and written at a time, if there is room.
 const BATCH_BYTES: usize = 1 << 20;
 const SMALL_BYTES: usize = 64 << 10;
 
@@ -59,6 +55,8 @@ pub(super) struct Intake {
     /// Its bytes. The two buffers take turns, because fresh memory costs more than a copy.
     previous_batch: Arc<Vec<u8>>,
     batch: Vec<u8>,
+    /// For both buffers. Without it they are narrow.
+    room: Option<Room>,
     total_bytes: u64,
 }
 
@@ -67,6 +65,7 @@ pub(super) struct Received {
     md5: Md5,
     writer: Writer,
     rest: Vec<u8>,
+    _room: Option<Room>,
     expected: Expected,
 }
 
@@ -95,7 +94,8 @@ impl Intake {
             checksum: expected.algorithm.map(Hasher::new),
         };
         let previous = std::future::ready((Md5::new(), Ok(writer))).boxed();
-        Ok(Self { previous, previous_batch: Arc::default(), batch: Vec::new(), total_bytes: 0 })
+        let (previous_batch, batch) = Default::default();
+        Ok(Self { previous, previous_batch, batch, room: None, total_bytes: 0 })
     }
 
     pub(super) async fn push(&mut self, mut bytes: &[u8]) -> S3Result<()> {
@@ -103,7 +103,12 @@ impl Intake {
         if self.total_bytes > MAX_BODY_BYTES {
             return Err(too_large());
         }
-        while let Some((filling, rest)) = bytes.split_at_checked(BATCH_BYTES - self.batch.len()) {
+        if self.room.is_none() && self.total_bytes > NARROW_BYTES as u64 {
+            self.room = streaming::room_for(2 * BATCH_BYTES);
+        }
+        let batch_bytes = if self.room.is_some() { BATCH_BYTES } else { NARROW_BYTES };
+        while self.batch.len() + bytes.len() > batch_bytes {
+            let (filling, rest) = bytes.split_at(batch_bytes - self.batch.len());
             self.batch.extend_from_slice(filling);
             self.hand_over_batch().await?;
             bytes = rest;
@@ -134,7 +139,7 @@ impl Intake {
 
     pub(super) async fn end(self, expected: Expected) -> S3Result<Received> {
         let (md5, writer) = self.previous.await;
-        Ok(Received { md5, writer: writer?, rest: self.batch, expected })
+        Ok(Received { md5, writer: writer?, rest: self.batch, _room: self.room, expected })
     }
 }
 
@@ -166,32 +171,6 @@ impl Received {
         self.expected.verify(&md5, checksum.as_ref())?;
         Ok(Verified { staged, etag: hex::encode(md5), checksum })
     }
-}
-
-/// Reads and verifies an XML body.
-pub(super) async fn read_document(payload: &mut Payload, parts: &Parts) -> S3Result<Bytes> {
-    let too_long = || s3_error!(MaxMessageLengthExceeded, "this request's body must fit in 8 MiB");
-    if payload.declared_length().is_some_and(|length| length > MAX_DOCUMENT_BYTES as u64) {
-        return Err(too_long());
-    }
-    let mut document = Vec::new();
-    while let Some(bytes) = payload.next().await? {
-        document.extend_from_slice(&bytes);
-        if document.len() > MAX_DOCUMENT_BYTES {
-            return Err(too_long());
-        }
-    }
-    // The checksum headers of a completion are about the object, not about this body.
-    let completes = parts.method == Method::POST
-        && parts.uri.query().is_some_and(|it| it.contains("uploadId="));
-    if !document.is_empty() && !completes {
-        let mut expected = Expected::from_headers(&parts.headers)?;
-        expected.add_trailers(payload.trailers())?;
-        let mut hasher = expected.algorithm.map(Hasher::new);
-        hasher.iter_mut().for_each(|hasher| hasher.update(&document));
-        expected.verify(&fast_md5::digest(&document), hasher.map(Hasher::finish).as_ref())?;
-    }
-    Ok(document.into())
 }
 
 fn too_large() -> S3Error {

@@ -8,6 +8,7 @@ mod chunked;
 mod conditions;
 mod copy;
 mod delete;
+mod document;
 mod error;
 mod get;
 mod intake;
@@ -32,10 +33,12 @@ use tokio::sync::Mutex;
 pub(crate) use error::{add_request_id, reject};
 
 use crate::auth::Grant;
-use crate::front::Rejection;
 use crate::front::sigv4::ChunkSigner;
+use crate::front::{Rejection, Spool, streaming};
 use crate::services::Services;
+use crate::task::{blocking, off_workers};
 use call::Call;
+use document::Document;
 use payload::Payload;
 use screen::Shape;
 
@@ -94,24 +97,47 @@ impl Door {
         response
     }
 
-    async fn dispatch(&self, mut parts: Parts, call: Call, shape: Shape) -> S3Result<Response> {
-        let mut body = s3s::Body::empty();
+    async fn dispatch(&self, mut parts: Parts, mut call: Call, shape: Shape) -> S3Result<Response> {
+        let mut document = Document::default();
         if shape != Shape::Upload {
-            let document = intake::read_document(&mut *call.payload().await?, &parts).await?;
+            let read = Document::read(&mut *call.payload().await?, &parts).await?;
+            (document, call.lease) = read;
             parts.headers.insert(header::CONTENT_LENGTH, HeaderValue::from(document.len()));
-            body = document.into();
         }
-        parts.extensions.insert(Arc::new(call));
-        let response = self.service.call(Request::from_parts(parts, body)).await;
-        let mut response =
-            response.map_err(|_| s3_error!(InternalError, "the reply could not be written"))?;
-        if let Some(mended) =
-            response.body().bytes().and_then(|document| mend_xml(&document, &shape))
-        {
-            *response.body_mut() = mended.into();
-        }
-        Ok(error::with_reason(response))
+        let (is_small, service, call) = (document.is_small(), self.service.clone(), Arc::new(call));
+        parts.extensions.insert(Arc::clone(&call));
+        let answer = async move {
+            let response = service.call(Request::from_parts(parts, document.verified()?)).await;
+            let mut response =
+                response.map_err(|_| s3_error!(InternalError, "the reply could not be written"))?;
+            if let Some(mended) =
+                response.body().bytes().and_then(|document| mend_xml(&document, &shape))
+            {
+                *response.body_mut() = mended.into();
+            }
+            let response = accounted(response).await;
+            // Its lease has covered the reply until now.
+            drop(call);
+            Ok(response)
+        };
+        if is_small { answer.await } else { off_workers(answer).await }
     }
+}
+
+/// Has a long reply wait for its client within the memory budget.
+async fn accounted(response: s3s::HttpResponse) -> Response {
+    let is_long = |it: &bytes::Bytes| it.len() > streaming::NARROW_BYTES;
+    let document = response.body().bytes().filter(is_long);
+    let Some(document) = document.filter(|_| response.status().is_success()) else {
+        return error::with_reason(response);
+    };
+    let (parts, _) = response.into_parts();
+    if let Some(room) = streaming::room_for(document.len()) {
+        return Response::from_parts(parts, streaming::holding(document, room).into());
+    }
+    let mut reply = blocking(move || Spool::of(document.into()).into_reply()).await;
+    reply.headers_mut().extend(parts.headers);
+    reply
 }
 
 /// Corrects what s3s's types cannot express. An object's bytes never come this way.

@@ -15,6 +15,7 @@ use super::chunked::Decoder;
 use super::error::custom;
 use crate::front::sigv4::{ChunkSigner, UNSIGNED_PAYLOAD};
 use crate::front::{BODY_IDLE_TIMEOUT, header};
+use crate::task::within;
 
 /// How long the rest of a refused body is read, so that the client gets the reply and not a reset.
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(2);
@@ -125,9 +126,9 @@ impl Payload {
         if self.ended {
             return Ok(None);
         }
-        let frame = tokio::time::timeout(BODY_IDLE_TIMEOUT, self.body.frame()).await;
+        let frame = within(BODY_IDLE_TIMEOUT, self.body.frame()).await;
         let frame = frame
-            .map_err(|_| s3_error!(RequestTimeout, "the body stopped arriving; send it again"))?;
+            .ok_or_else(|| s3_error!(RequestTimeout, "the body stopped arriving; send it again"))?;
         self.ended = frame.is_none() || self.body.is_end_stream();
         let frame = frame
             .transpose()
@@ -164,7 +165,7 @@ impl Payload {
     pub(super) async fn finish_with(&mut self, mut response: Response) -> Response {
         if !self.ended && !self.awaits_continue {
             let drain = async { while let Ok(Some(_)) = self.read().await {} };
-            let _ = tokio::time::timeout(DRAIN_TIMEOUT, drain).await;
+            within(DRAIN_TIMEOUT, drain).await;
         }
         if !self.ended {
             response.headers_mut().insert("connection", HeaderValue::from_static("close"));

@@ -14,8 +14,8 @@ use crate::auth::Action;
 use crate::catalog::Table;
 use crate::engine::data::history::Revision;
 use crate::engine::data::{self, DataTable};
-use crate::front::read_body;
-use crate::lance::call::{Target, check_body_id, parse_object, query_of};
+use crate::front::Spool;
+use crate::lance::call::{Target, check_body_id, parse_in_budget, parse_object, query_of};
 use crate::lance::error::{Error, Result};
 use crate::services::Services;
 
@@ -120,7 +120,8 @@ impl FromRequest<Arc<Services>> for ArrowCall {
 }
 
 pub(super) async fn json_object(body: Body) -> Result<Fields> {
-    parse_object(&read_body(body, MAX_JSON_BYTES).await?)
+    let body = Spool::read(body, MAX_JSON_BYTES).await?;
+    Ok(parse_in_budget(body, parse_object::<Fields>).await?.0)
 }
 
 pub(super) fn revision(fields: &mut Fields) -> Result<Revision> {

@@ -1,0 +1,154 @@
+//! A connection's socket, with what hyper lacks: a bound on its buffer that depends on the load, a
+//! write timeout, and one `100 Continue`.
+
+use std::io::{self, IoSlice};
+use std::pin::Pin;
+use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+use std::task::{Context, Poll, ready};
+use std::time::Duration;
+
+use futures::FutureExt;
+use futures::future::BoxFuture;
+use rustix::io::Errno;
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, ReadBuf};
+use tokio::net::TcpStream;
+use tokio::sync::{Semaphore, SemaphorePermit};
+use tokio::time::Instant;
+
+use super::streaming::NARROW_BYTES;
+use crate::clock;
+
+/// A client that takes nothing of its reply for this long is dropped.
+const WRITE_IDLE_TIMEOUT: Duration = Duration::from_secs(60);
+/// The kernel calls a socket writable only when much of its buffer is free, which a slow reader may
+/// take minutes to bring about. So a write that waits is tried anyway, this often.
+const RETRY_INTERVAL: Duration = Duration::from_secs(5);
+const CONTINUE: &[u8] = b"HTTP/1.1 100 Continue\r\n\r\n";
+
+/// hyper doubles its buffer whenever a read fills it, up to 400 KiB, and keeps it for the life of
+/// the connection. Only this many may get that far.
+static WIDE_READERS: Semaphore = Semaphore::const_new(8);
+const NARROW_READ_BYTES: usize = NARROW_BYTES - 1;
+
+/// How many bytes of a `100 Continue` have yet to go out. hyper leaves it out when the body is
+/// empty, and boto3 then takes the reply for that of its next request too.
+#[derive(Clone, Default)]
+pub(super) struct OwedContinue(Arc<AtomicUsize>);
+
+impl OwedContinue {
+    pub(super) fn set(&self) {
+        self.0.store(CONTINUE.len(), Relaxed);
+    }
+}
+
+pub(super) struct Socket {
+    stream: TcpStream,
+    owed: OwedContinue,
+    wide: Option<SemaphorePermit<'static>>,
+    stall: Option<Stall>,
+}
+
+/// A write that is waiting for the client.
+struct Stall {
+    deadline: Instant,
+    retry: BoxFuture<'static, ()>,
+}
+
+impl Socket {
+    pub(super) fn new(stream: TcpStream, owed: OwedContinue) -> Self {
+        // This fails only on a connection that is gone already.
+        let _ = stream.set_nodelay(true);
+        Self { stream, owed, wide: None, stall: None }
+    }
+
+    fn poll_send(
+        &mut self,
+        cx: &mut Context<'_>,
+        slices: &[IoSlice<'_>],
+    ) -> Poll<io::Result<usize>> {
+        let sent = match Pin::new(&mut self.stream).poll_write_vectored(cx, slices) {
+            Poll::Ready(sent) => sent,
+            Poll::Pending => ready!(self.poll_stalled(cx, slices)),
+        };
+        self.stall = None;
+        Poll::Ready(sent)
+    }
+
+    fn poll_stalled(
+        &mut self,
+        cx: &mut Context<'_>,
+        slices: &[IoSlice<'_>],
+    ) -> Poll<io::Result<usize>> {
+        let stall = self.stall.get_or_insert_with(|| Stall {
+            deadline: clock::instant() + WRITE_IDLE_TIMEOUT,
+            retry: clock::sleep(RETRY_INTERVAL).boxed(),
+        });
+        loop {
+            ready!(stall.retry.poll_unpin(cx));
+            match rustix::io::writev(&self.stream, slices) {
+                Err(Errno::AGAIN | Errno::INTR) => {}
+                sent => return Poll::Ready(sent.map_err(Into::into)),
+            }
+            if clock::instant() >= stall.deadline {
+                // A reset also frees what the kernel holds for the client.
+                let _ = rustix::net::sockopt::set_socket_linger(&self.stream, Some(Duration::ZERO));
+                return Poll::Ready(Err(io::ErrorKind::TimedOut.into()));
+            }
+            stall.retry = clock::sleep(RETRY_INTERVAL).boxed();
+        }
+    }
+}
+
+impl AsyncRead for Socket {
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        buffer: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
+        if self.wide.is_none() && buffer.remaining() > NARROW_READ_BYTES {
+            self.wide = WIDE_READERS.try_acquire().ok();
+            if self.wide.is_none() {
+                let mut narrow = (&mut self.stream).take(NARROW_READ_BYTES as u64);
+                return Pin::new(&mut narrow).poll_read(cx, buffer);
+            }
+        }
+        Pin::new(&mut self.stream).poll_read(cx, buffer)
+    }
+}
+
+impl AsyncWrite for Socket {
+    fn poll_write(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        bytes: &[u8],
+    ) -> Poll<io::Result<usize>> {
+        self.poll_write_vectored(cx, &[IoSlice::new(bytes)])
+    }
+
+    fn poll_write_vectored(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        slices: &[IoSlice<'_>],
+    ) -> Poll<io::Result<usize>> {
+        while let owed @ 1.. = self.owed.0.load(Relaxed) {
+            let rest = IoSlice::new(&CONTINUE[CONTINUE.len() - owed..]);
+            let sent = ready!(self.poll_send(cx, &[rest]))?;
+            self.owed.0.store(owed - sent, Relaxed);
+        }
+        self.poll_send(cx, slices)
+    }
+
+    fn is_write_vectored(&self) -> bool {
+        true
+    }
+
+    fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.stream).poll_flush(cx)
+    }
+
+    fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.stream).poll_shutdown(cx)
+    }
+}
