@@ -41,7 +41,7 @@ impl Catalog {
     /// [`Catalog::finish`] once the transaction has committed.
     pub(super) fn decide_drop(&self, db: &Connection, table: Table) -> Result<Dropping> {
         let location = table.location.clone();
-        // The fence comes before the time, so that every write that got in is older.
+        // The fence comes before the time, so that the writes that got in are older.
         let fence = self.store.fence(&location.bucket, &location.dir());
         fail::point("drop.decide").map_err(db::injected)?;
         rows::unname(db, &location, "dropping")?;

@@ -81,6 +81,8 @@ impl Store {
         dir: &str,
         mut is_doomed: impl FnMut(&str, &ObjectInfo) -> Result<bool>,
     ) -> Result<()> {
+        // Waits out a commit that has passed the caller's fence.
+        drop(self.0.index.lock());
         self.rebuilding(|| {
             self.reconcile(bucket, dir)?;
             let mut after = String::new();

@@ -18,9 +18,9 @@ pub(crate) struct Fence {
 }
 
 impl Store {
-    /// Refuses new objects under `dir`, which ends in a slash. A commit under way ends first.
+    /// Refuses new objects under `dir`, which ends in a slash. A commit under way may still land.
     pub(crate) fn fence(&self, bucket: &BucketName, dir: &str) -> Fence {
-        let (path, _commits) = (format!("{bucket}/{dir}"), self.0.index.lock());
+        let path = format!("{bucket}/{dir}");
         *self.0.fences.0.lock().entry(path.clone()).or_default() += 1;
         Fence { store: self.clone(), path }
     }
