@@ -16,7 +16,9 @@ use crate::store::{BucketName, Fence};
 use crate::task::blocking;
 use crate::{clock, db, fail};
 
-const RETRY_AFTER: Duration = Duration::from_secs(2);
+/// The pause doubles with each attempt that fails, up to the longest.
+const FIRST_PAUSE: Duration = Duration::from_secs(1);
+const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 
 /// A drop that has been decided. Whoever holds this is the only one to work on it.
 pub(super) struct Dropping {
@@ -32,6 +34,7 @@ pub(super) struct Dropping {
 pub(super) struct Stalled {
     drops: Vec<Dropping>,
     is_retry_due: bool,
+    last_pause: Duration,
 }
 
 pub(super) type StalledDrops = Mutex<Stalled>;
@@ -119,7 +122,8 @@ impl Catalog {
         if let (false, Ok(runtime)) = (stalled.is_retry_due, tokio::runtime::Handle::try_current())
         {
             stalled.is_retry_due = true;
-            let (catalog, pause) = (self.clone(), clock::sleep(RETRY_AFTER));
+            stalled.last_pause = (2 * stalled.last_pause).clamp(FIRST_PAUSE, LONGEST_PAUSE);
+            let (catalog, pause) = (self.clone(), clock::sleep(stalled.last_pause));
             runtime.spawn(async move {
                 pause.await;
                 catalog.stalled.lock().is_retry_due = false;
@@ -134,6 +138,9 @@ impl Catalog {
         let drops = std::mem::take(&mut self.stalled.lock().drops);
         let failures: Vec<Error> =
             drops.into_iter().filter_map(|it| self.resume(it).err()).collect();
+        if failures.is_empty() {
+            self.stalled.lock().last_pause = Duration::ZERO;
+        }
         failures.into_iter().next().map_or(Ok(()), Err)
     }
 
