@@ -12,14 +12,15 @@ from lance_helpers import declare, fails, tables_in
 PAGE = 4096
 
 
-def damage(path, is_chosen):
-    """Overwrites the pages whose bytes `is_chosen` takes. Returns what they held."""
+def damage(path, is_chosen, last_bytes=PAGE):
+    """Overwrites the ends of the pages whose bytes `is_chosen` takes. Returns what those held."""
     with closing(sqlite3.connect(path)) as database:
         database.execute("PRAGMA wal_checkpoint(TRUNCATE)")
     content, lost = bytearray(path.read_bytes()), b""
     for start in range(PAGE, len(content), PAGE):
         if is_chosen(page := bytes(content[start : start + PAGE])):
-            content[start : start + PAGE] = random.Random(start).randbytes(PAGE)
+            end = start + PAGE
+            content[end - last_bytes : end] = random.Random(start).randbytes(last_bytes)
             lost += page
     path.write_bytes(content)
     assert lost
@@ -64,6 +65,20 @@ def test_the_index_is_rebuilt_with_the_rows_that_can_be_read(mini, first):
     with closing(sqlite3.connect(mini.data / "index.db")) as database:
         assert database.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
         assert database.execute("PRAGMA journal_mode").fetchall() == [("wal",)]
+
+
+@pytest.mark.parametrize("key", [b"key0030", b"key0090", b"key0150"])
+def test_garbled_rows_cost_no_others_theirs(mini, key):
+    s3, keys = aws(mini), [f"key{n:04}" for n in range(200)]
+    for name in keys:
+        s3.put_object(Bucket="files", Key=name, Body=b"", Metadata={"name": name})
+    mini.stop()
+    lost = damage(mini.data / "index.db", is_leaf_with(key), last_bytes=512)
+    mini.start()
+    eventually(lambda: "set aside" in mini.log.read_text())
+    assert [it["Key"] for it in s3.list_objects_v2(Bucket="files")["Contents"]] == keys
+    for name in (it for it in keys if it.encode() not in lost):
+        assert s3.head_object(Bucket="files", Key=name)["Metadata"] == {"name": name}
 
 
 def test_an_index_with_only_its_first_page_left_is_rebuilt_too(mini):

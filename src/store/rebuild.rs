@@ -27,7 +27,8 @@ impl Store {
 
     /// Reads the whole index, so that damage does not wait for the request that would meet it.
     pub(super) fn check_index(&self) -> Result<()> {
-        let check = |db: &Connection| db.query_row("PRAGMA quick_check(1)", [], |row| row.get(0));
+        let check =
+            |db: &Connection| db.query_row("PRAGMA integrity_check(1)", [], |row| row.get(0));
         match self.0.index.read(|view| check(view.db))? {
             verdict if verdict == "ok" => Ok(()),
             verdict => Err(Error::DamagedIndex(verdict)),
@@ -77,6 +78,10 @@ impl Store {
             condition: condition.to_owned(),
             is_sound,
         };
+        // A search stops at a garbled row that seems to sort after its range. These two pass it.
+        for order in ["ORDER BY bucket, key", "ORDER BY bucket DESC, key DESC"] {
+            salvage("objects", "true", index::is_sound).run(order, None)?;
+        }
         for bucket in self.buckets()? {
             // A bucket's name needs no escaping.
             let in_bucket = format!("bucket = '{bucket}'");
