@@ -166,7 +166,7 @@ mod tests {
                 let edit = if path.exists() { Edit::Removes(&changed) } else { Edit::Adds(&changed) };
                 let toggle = || {
                     fs::remove_file(&path).or_else(|_| fs::write(&path, "")).unwrap();
-                    dir.set_modified(clock::from_nanos(tick * TICK_NANOS)).unwrap();
+                    dir.set_modified(clock::from_nanos((500_000_000 + tick) * TICK_NANOS)).unwrap();
                     Ok(())
                 };
                 if is_ours { spellings.change(dir.as_fd(), edit, toggle) } else { toggle() }.unwrap();
