@@ -85,6 +85,23 @@ def iceberg_long_properties(binary: str) -> Metrics:
         return at_once(mini, 20, lambda n: mini.send("iceberg", "POST", f"{TABLES}/t{n}", body))
 
 
+def iceberg_long_views(binary: str) -> Metrics:
+    """Eight views, each created with 15 MiB of properties."""
+    sql = {"type": "sql", "sql": "select 1", "dialect": "spark"}
+    version = {"version-id": 1, "schema-id": 0, "timestamp-ms": 0, "summary": {}}
+    view = {
+        "schema": struct(1),
+        "view-version": version | {"default-namespace": ["ns"], "representations": [sql]},
+        "properties": {"p": "v" * 15 * MIB},
+    }
+
+    # Beforehand, as encoding would hold up the bystanders' threads.
+    bodies = [encoded({"name": f"v{number}", **view}) for number in range(8)]
+    path = "/v1/warehouse/namespaces/ns/views"
+    with serving(binary) as mini:
+        return at_once(mini, 8, lambda number: mini.send("iceberg", "POST", path, bodies[number]))
+
+
 def table_with_history(mini: Subject, snapshots: int) -> None:
     """Makes the table `t`, with about 680 bytes of metadata for each snapshot."""
     created = mini.send("iceberg", "POST", TABLES, encoded({"name": "t", "schema": struct(10)}))
@@ -193,7 +210,7 @@ def many_transfers(binary: str) -> Metrics:
 
 
 def stalled_readers(binary: str) -> Metrics:
-    """100 GETs that are never read. It takes as long as the write timeout, and at most 80 s."""
+    """100 GETs that are never read. It takes as long as the write timeout, or 80 s."""
     with serving(binary) as mini, ExitStack() as stack:
         mini.send("s3", "PUT", "/files/big", bytes(32 * MIB))
         watch, left, began = select.poll(), 100, time.monotonic()
@@ -212,6 +229,7 @@ CASES = [
     iceberg_wide_schemas,
     iceberg_deep_schemas,
     iceberg_long_properties,
+    iceberg_long_views,
     iceberg_big_metadata,
     iceberg_racing_commits,
     lance_junk,

@@ -48,6 +48,8 @@ pub(super) struct Socket {
     owed: OwedContinue,
     wide: Option<SemaphorePermit<'static>>,
     stall: Option<Stall>,
+    /// A retry has found room. All of it is used at once, so that the next to do so means progress.
+    has_found_room: bool,
 }
 
 /// A write that is waiting for the client.
@@ -60,7 +62,7 @@ impl Socket {
     pub(super) fn new(stream: TcpStream, owed: OwedContinue) -> Self {
         // This fails only on a connection that is gone already.
         let _ = stream.set_nodelay(true);
-        Self { stream, owed, wide: None, stall: None }
+        Self { stream, owed, wide: None, stall: None, has_found_room: false }
     }
 
     fn poll_send(
@@ -86,10 +88,13 @@ impl Socket {
             retry: clock::sleep(RETRY_INTERVAL).boxed(),
         });
         loop {
-            ready!(stall.retry.poll_unpin(cx));
-            match rustix::io::writev(&self.stream, slices) {
-                Err(Errno::AGAIN | Errno::INTR) => {}
-                sent => return Poll::Ready(sent.map_err(Into::into)),
+            if !self.has_found_room {
+                ready!(stall.retry.poll_unpin(cx));
+            }
+            let sent = rustix::io::writev(&self.stream, slices);
+            self.has_found_room = sent.is_ok();
+            if !matches!(sent, Err(Errno::AGAIN | Errno::INTR)) {
+                return Poll::Ready(sent.map_err(Into::into));
             }
             if clock::instant() >= stall.deadline {
                 // A reset also frees what the kernel holds for the client.

@@ -183,6 +183,10 @@ fn shortened(mut error: Error) -> Error {
 pub(super) struct Unparsed(Spool);
 
 impl Unparsed {
+    pub(super) fn len(&self) -> usize {
+        self.0.len()
+    }
+
     pub(super) fn parse<T: DeserializeOwned>(&self, lease: &mut Lease) -> Result<T> {
         json::parse(&self.0.load(lease)?, "the request", lease)
     }

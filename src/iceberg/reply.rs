@@ -13,7 +13,7 @@ use serde_json::Value;
 
 use super::call::Target;
 use super::error::Result;
-use super::{json, stored, times};
+use super::{json, logs, times};
 use crate::catalog::{Table, TableId};
 use crate::clock;
 use crate::front::budget::Lease;
@@ -46,7 +46,7 @@ impl Served {
             return Ok(Self::AsStored(contents));
         }
         let mut reply = OPENING.to_vec();
-        stored::write_as_of(now, &contents, &mut reply, what, lease)?;
+        logs::write_as_of(now, &contents, &mut reply, what, lease)?;
         Ok(Self::Mended(reply))
     }
 

@@ -3,120 +3,29 @@
 //! The `iceberg` crate needs some thirty times a file's size to work on it, and nearly all of a big
 //! file is history that no one commit touches. So the crate gets the current schema, the snapshots
 //! that references and updates name, and the small fields. Other snapshots, schemas and statistics,
-//! and the properties, go to the next file as text. The logs are kept here, for their [`times`].
+//! and the properties, go to the next file as text. Nor does it get the [logs](super::logs).
 
-use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use bytes::Bytes;
 use iceberg::TableUpdate;
-use iceberg::spec::{
-    FormatVersion, MetadataLog, PartitionSpec, Schema, Snapshot, SnapshotLog, TableProperties,
-};
-use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
+use iceberg::spec::{FormatVersion, PartitionSpec, Schema, Snapshot, SnapshotLog, TableProperties};
+use serde::Deserialize;
 use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Value, json};
 
 use super::error::{Error, Result};
 use super::json::{self, Members};
 use super::listed::{
-    Item, Listed, PARTITION_STATISTICS, SCHEMAS, SNAPSHOTS, SORT_ORDERS, SPECS, STATISTICS,
+    Listed, PARTITION_STATISTICS, SCHEMAS, SNAPSHOTS, SORT_ORDERS, SPECS, STATISTICS,
 };
-use super::times::{self, Timeline};
+use super::logs::Logs;
+use super::parts::{Part, Parts, parts_of};
+use super::times;
 use crate::front::budget::Lease;
 
 const LISTS: [&str; 6] = [SNAPSHOTS, SCHEMAS, STATISTICS, PARTITION_STATISTICS, SPECS, SORT_ORDERS];
-const SNAPSHOT_LOG: &str = "snapshot-log";
-const METADATA_LOG: &str = "metadata-log";
-const LAST_UPDATED: &str = "last-updated-ms";
 const PROPERTIES: &str = "properties";
-
-/// A member of a file that is being written.
-#[derive(Serialize)]
-#[serde(untagged)]
-enum Part<'a> {
-    Text(&'a RawValue),
-    Texts(Vec<&'a RawValue>),
-    Value(Value),
-    Items(Vec<Item<'a>>),
-    Properties(BTreeMap<Cow<'a, str>, Part<'a>>),
-    SnapshotLog(Vec<SnapshotLog>),
-    MetadataLog(Vec<MetadataLog>),
-}
-
-type Parts<'a> = BTreeMap<Cow<'a, str>, Part<'a>>;
-
-fn parts_of(members: Members<'_>) -> Parts<'_> {
-    members.into_iter().map(|(name, text)| (name, Part::Text(text))).collect()
-}
-
-#[derive(Default)]
-struct Logs {
-    snapshots: Vec<SnapshotLog>,
-    files: Vec<MetadataLog>,
-    last_updated: Option<i64>,
-}
-
-impl Logs {
-    fn take_from(members: &mut Members<'_>, what: &str, lease: &mut Lease) -> Result<Self> {
-        fn log<T: DeserializeOwned>(
-            list: Option<&RawValue>,
-            what: &str,
-            mut charge: impl FnMut(&RawValue) -> Result<()>,
-        ) -> Result<Vec<T>> {
-            let mut entries = Vec::new();
-            json::for_each(list.unwrap_or(RawValue::NULL).get().as_bytes(), what, |_, entry| {
-                charge(entry)?;
-                entries.push(json::parse_flat(entry.get().as_bytes(), what)?);
-                Ok(())
-            })?;
-            Ok(entries)
-        }
-        let last_updated = members.remove(LAST_UPDATED).unwrap_or(RawValue::NULL);
-        Ok(Self {
-            snapshots: log(members.remove(SNAPSHOT_LOG), what, |_| {
-                Ok(lease.need(size_of::<SnapshotLog>())?)
-            })?,
-            files: log(members.remove(METADATA_LOG), what, |it| {
-                Ok(lease.need(2 * it.get().len())?)
-            })?,
-            last_updated: json::parse_flat(last_updated.get().as_bytes(), what)?,
-        })
-    }
-
-    fn times(&mut self) -> [Box<dyn Iterator<Item = &mut i64> + '_>; 2] {
-        [
-            Box::new(self.snapshots.iter_mut().map(|entry| &mut entry.timestamp_ms)),
-            Box::new(self.files.iter_mut().map(|entry| &mut entry.timestamp_ms)),
-        ]
-    }
-
-    fn add_to(self, parts: &mut Parts<'_>) {
-        parts.insert(LAST_UPDATED.into(), Part::Value(self.last_updated.into()));
-        parts.insert(SNAPSHOT_LOG.into(), Part::SnapshotLog(self.snapshots));
-        parts.insert(METADATA_LOG.into(), Part::MetadataLog(self.files));
-    }
-}
-
-/// Writes the file `contents` with no time in its logs that is ahead of `now`.
-pub(super) fn write_as_of(
-    now: i64,
-    contents: &[u8],
-    output: &mut Vec<u8>,
-    what: &str,
-    lease: &mut Lease,
-) -> Result<()> {
-    lease.need(contents.len())?;
-    let mut members = json::members(contents, what, lease)?;
-    let mut logs = Logs::take_from(&mut members, what, lease)?;
-    logs.times().into_iter().flatten().for_each(|time| times::bring_back(time, now));
-    logs.last_updated = Some(now);
-    let mut parts = parts_of(members);
-    logs.add_to(&mut parts);
-    output.reserve(contents.len());
-    Ok(serde_json::to_writer(output, &parts)?)
-}
 
 /// By default, that of a table which does not exist yet.
 #[derive(Default)]
@@ -357,7 +266,7 @@ impl<'a> Stored<'a> {
         if version != FormatVersion::V1 {
             next.lists.entry(SNAPSHOTS).or_default().give_sequence_numbers();
         }
-        next.log_commit(&logged, previous_url);
+        next.logs.add_commit(&logged, &next.added, previous_url);
         let expired = next.trim_logs();
 
         let mut parts = parts_of(core);
@@ -387,22 +296,6 @@ impl<'a> Stored<'a> {
         )?;
         all.sort_by_key(|(place, _)| *place);
         Ok(to_raw_value(&all.into_iter().map(|(_, text)| text).collect::<Vec<_>>())?)
-    }
-
-    /// `logged` is the crate's snapshot log, in which this commit's entries are those with a time.
-    fn log_commit(&mut self, logged: &[SnapshotLog], previous_url: Option<String>) {
-        let previous = previous_url.zip(self.logs.last_updated);
-        let entry = |(metadata_file, timestamp_ms)| MetadataLog { metadata_file, timestamp_ms };
-        self.logs.files.extend(previous.map(entry));
-        let stated = self.added.last().map(|(_, time)| *time);
-        let mut timeline = Timeline::after(self.logs.times(), stated);
-        for &SnapshotLog { snapshot_id, .. } in logged.iter().filter(|it| it.timestamp_ms != 0) {
-            let own = self.added.iter().rfind(|(id, _)| *id == snapshot_id).map(|(_, time)| *time);
-            self.logs
-                .snapshots
-                .push(SnapshotLog { snapshot_id, timestamp_ms: timeline.place(own) });
-        }
-        self.logs.last_updated = Some(timeline.place(stated));
     }
 
     /// Returns the files that have left the metadata log, if the table wants them deleted.

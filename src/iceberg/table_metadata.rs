@@ -264,7 +264,7 @@ fn encode(
     if let Some(with_refs) = &with_refs {
         members.extend(json::members(with_refs, WHAT, lease)?.remove_entry("refs"));
         // Such a file has the current schema twice.
-        lease.need_up_to(weight / 2)?;
+        lease.briefly(|it| it.need_up_to(weight / 2))?;
     }
     // The crate checks more on reading than on building. What it cannot read would end all commits.
     serde_json::from_slice::<TableMetadata>(&core)?;

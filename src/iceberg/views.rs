@@ -20,6 +20,9 @@ use crate::catalog::Location;
 use crate::catalog::metadata::Change;
 use crate::front::budget::Lease;
 
+/// Unlike a table's, a view's properties pass through the crate, which makes this many more copies.
+const PROPERTY_COPIES: usize = 4;
+
 #[derive(Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub(super) struct CreateRequest {
@@ -33,6 +36,7 @@ pub(super) struct CreateRequest {
 pub(super) async fn create(Posted(target, body): Posted) -> Result<Response> {
     let create = move |target: &Target, lease: &mut Lease| {
         let request: CreateRequest = body.parse(lease)?;
+        lease.need_up_to(PROPERTY_COPIES * body.len())?;
         let new = target.new_entry(&request.name, request.location.as_deref())?;
         times::check(request.view_version.timestamp_ms())?;
         entries::create(target, new, false, |location| {
@@ -69,6 +73,7 @@ pub(super) async fn commit(Posted(target, body): Posted) -> Result<Response> {
         let id = commits::subject(target, request.identifier.as_ref())?;
         let (base, contents) = entries::current(target, Action::Write, &id, lease)??;
         let mut current: Value = json::parse(&contents, &json::describe_file(&base), lease)?;
+        lease.need_up_to(PROPERTY_COPIES * (body.len() + contents.len()))?;
         // The crate would refuse a version that is stamped earlier than the log's last entry.
         let log = current.get_mut("version-log").map(|log| std::mem::replace(log, json!([])));
         let log = serde_json::from_value(log.unwrap_or_default())?;

@@ -9,8 +9,10 @@ use super::checksums::Expected;
 use super::error::custom;
 use super::payload::Payload;
 use crate::front::budget::Lease;
+use crate::front::streaming::NARROW_BYTES;
 use crate::front::{Rejection, Spool};
 use crate::store::Hasher;
+use crate::task::blocking;
 
 /// Enough for 10,000 parts, or 1,000 keys of the greatest length with every byte escaped.
 const MAX_BYTES: usize = 8 << 20;
@@ -38,7 +40,7 @@ impl Document {
             if spool.len() + bytes.len() > MAX_BYTES {
                 return Err(too_long());
             }
-            tags += bytes.iter().filter(|byte| **byte == b'<').count();
+            tags += tags_in(bytes.clone()).await;
             if tags > MAX_TAGS {
                 return Err(s3_error!(
                     MalformedXML,
@@ -82,6 +84,12 @@ impl Document {
         }
         Ok(self.bytes.into())
     }
+}
+
+async fn tags_in(bytes: Bytes) -> usize {
+    let is_small = bytes.len() <= NARROW_BYTES;
+    let count = move || bytes.iter().filter(|byte| **byte == b'<').count();
+    if is_small { count() } else { blocking(count).await }
 }
 
 fn refusal(Rejection { status, code, message }: Rejection) -> S3Error {
