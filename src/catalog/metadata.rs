@@ -268,17 +268,14 @@ impl Catalog {
         &self,
         grant: &Grant,
         id: &NamespaceId,
-        edit: impl FnOnce(&mut Properties) -> T,
+        edit: impl Fn(&mut Properties) -> T,
     ) -> Result<T> {
         grant.require_all(Action::Write, &id.bucket, &id.dir())?;
-        let mut edit = Some(edit);
-        let edited = self.write(|db| {
+        self.write(|db| {
             let mut properties = self.properties_of(db, Format::Iceberg, id)?;
-            // Nothing after this makes the transaction start over.
-            let outcome = edit.take().map(|edit| edit(&mut properties));
+            let outcome = edit(&mut properties);
             self.save_properties(db, id, &properties).map(|()| outcome)
-        });
-        edited?.ok_or_else(|| Error::Invalid("the edit was interrupted; send it again".to_owned()))
+        })
     }
 }
 

@@ -127,9 +127,9 @@ pub(super) async fn update_properties(
             )?;
         }
         let (removed, missing): (Vec<_>, Vec<_>) =
-            removals.into_iter().partition(|key| properties.remove(key).is_some());
+            removals.iter().partition(|key| properties.remove(*key).is_some());
         let updated: Vec<_> = updates.keys().cloned().collect();
-        properties.extend(updates);
+        properties.extend(updates.clone());
         Ok(Json(json!({ "updated": updated, "removed": removed, "missing": missing })))
     };
     target.run(|it| it.catalog().edit_properties(&it.grant, &it.namespace()?, edit)?).await

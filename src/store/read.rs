@@ -3,18 +3,14 @@
 use std::fs::File;
 use std::io;
 use std::ops::Range;
-use std::sync::Arc;
 
 use bytes::Bytes;
-use futures::{Stream, stream};
 use rustix::buffer::spare_capacity;
 
 use super::commit::check_key;
 use super::error::Context;
 use super::{BucketName, Error, ObjectInfo, Result, Store, index};
 use crate::task::blocking;
-
-const STREAM_CHUNK_BYTES: u64 = 512 << 10;
 
 /// One version of an object. It stays readable, and the same, if the key is written or deleted.
 pub(crate) struct Object {
@@ -38,22 +34,6 @@ impl Object {
         }
         buffer.truncate(length);
         Ok(buffer.into())
-    }
-
-    /// Streams `range` in bounded memory.
-    pub(crate) fn into_stream(self, range: Range<u64>) -> impl Stream<Item = Result<Bytes>> + Send {
-        let object = Arc::new(self);
-        stream::try_unfold(range, move |range| {
-            let object = Arc::clone(&object);
-            async move {
-                if range.is_empty() {
-                    return Ok(None);
-                }
-                let end = range.end.min(range.start + STREAM_CHUNK_BYTES);
-                let chunk = blocking(move || object.read(range.start..end)).await?;
-                Ok(Some((chunk, end..range.end)))
-            }
-        })
     }
 }
 

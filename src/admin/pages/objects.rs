@@ -14,6 +14,7 @@ use crate::admin::html::{self, Tab, files_url};
 use crate::admin::visit::{Input, Visit};
 use crate::catalog::NamespaceId;
 use crate::front::sigv4::COMPONENT;
+use crate::front::streaming;
 use crate::store::{BucketName, ListQuery};
 
 #[derive(Default, Deserialize)]
@@ -99,5 +100,6 @@ pub(in crate::admin) async fn download(
         ("content-security-policy", "sandbox; default-src 'none'".to_owned()),
         ("content-length", size.to_string()),
     ];
-    Ok((headers, Body::from_stream(object.into_stream(0..size))))
+    let chunks = streaming::chunks(0..size, move |range| object.read(range));
+    Ok((headers, Body::from_stream(streaming::paced(chunks))))
 }
