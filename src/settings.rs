@@ -36,6 +36,8 @@ pub(crate) struct Settings {
     pub(crate) admin_user: String,
     pub(crate) admin_password: Option<Secret>,
     pub(crate) maintenance: maintenance::Policy,
+    /// In bytes. The default build has no use for it.
+    pub(crate) engine_memory: u64,
 }
 
 impl Settings {

@@ -21,6 +21,12 @@ def test_turning_maintenance_off_works_in_either_build(start):
     assert "is ready." in start("-maintenance=false", "-maintenance.retain=168h").banner
 
 
+def test_the_engines_memory_is_accepted_and_checked(start, tmp_path):
+    assert "is ready." in start("-engine.memory=512MB").banner
+    refused = run_mini(f"-dir={tmp_path}", "-s3.port=auto", env={"MINI_ENGINE_MEMORY": "512"})
+    assert (refused.returncode, "such as 2GiB" in refused.stderr) == (2, True)
+
+
 def test_mini_maintain(mini):
     refused = run_mini("maintain", f"-dir={mini.data}", "-dry-run")
     assert refused.returncode == 1

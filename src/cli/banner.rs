@@ -30,6 +30,9 @@ pub(super) fn text(services: &Services, identity_sources: &[String]) -> String {
         })
         .collect();
     rows.extend((!buckets.is_empty()).then(|| ("Buckets", buckets.join(", "))));
+    if cfg!(feature = "engine") {
+        rows.push(("Engine memory", format!("{} MiB", settings.engine_memory >> 20)));
+    }
     let mode = if services.auth.is_open() {
         "open: there are no identities, so any key or none works"
     } else {

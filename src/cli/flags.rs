@@ -7,7 +7,7 @@ use std::time::Duration;
 use clap::builder::BoolishValueParser;
 use clap::{ArgAction, Args};
 
-use super::{Failure, bucket_list, maintain};
+use super::{Failure, bucket_list, engine_memory, maintain};
 use crate::auth::{MAX_LIFETIME, Vending};
 use crate::settings::{Origin, Port, PortChoice, Settings};
 
@@ -112,6 +112,9 @@ pub(super) struct ServerFlags {
     admin_password: Option<String>,
     #[command(flatten)]
     maintenance: maintain::ServerFlags,
+    /// The memory that queries, writes and maintenance share, such as 512MiB [default: 2GiB, or half of a container's limit]
+    #[arg(long = "engine.memory", env = "MINI_ENGINE_MEMORY", value_name = "SIZE", value_parser = engine_memory::parse)]
+    engine_memory: Option<u64>,
     /// Log every request, not only the refused ones
     #[arg(long = "v", alias = "verbose", env = "MINI_VERBOSE", value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true", value_parser = verbosity)]
     pub(super) verbose: Option<bool>,
@@ -188,6 +191,7 @@ impl ServerFlags {
                 .filter(|it| !it.is_empty())
                 .map(Into::into),
             maintenance: self.maintenance.policy()?,
+            engine_memory: self.engine_memory.unwrap_or_else(engine_memory::unless_given),
         })
     }
 }

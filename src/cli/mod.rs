@@ -3,6 +3,7 @@
 mod arguments;
 mod banner;
 mod bucket_list;
+mod engine_memory;
 mod env;
 mod flags;
 mod logging;

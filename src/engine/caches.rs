@@ -10,6 +10,7 @@ use std::pin::Pin;
 use std::sync::{Arc, OnceLock};
 
 use async_trait::async_trait;
+use futures::FutureExt;
 use lance::session::{CacheSpec, Session};
 use lance_core::cache::{CacheBackend, CacheCodec, CacheEntry, InternalCacheKey};
 use lance_core::cache::{QuickCacheBackend, QuickCacheShardPolicy};
@@ -19,15 +20,13 @@ use parking_lot::Mutex;
 use crate::catalog::Location;
 use crate::store::BucketName;
 
-const INDEX_CACHE_BYTES: usize = 256 << 20;
-const METADATA_CACHE_BYTES: usize = 64 << 20;
 /// Past either of these the bookkeeping starts afresh, which costs only cache misses.
 const MAX_TABLES: usize = 1024;
 const MAX_MANIFESTS: usize = 1024;
 
-#[derive(Default)]
 pub(super) struct Caches {
     /// For indices and for metadata.
+    bytes: [u64; 2],
     backends: OnceLock<[Arc<QuickCacheBackend>; 2]>,
     /// By `bucket/path/`.
     current: Mutex<HashMap<String, Arc<Generation>>>,
@@ -51,6 +50,17 @@ impl Generation {
 }
 
 impl Caches {
+    pub(super) fn new(bytes: [u64; 2]) -> Self {
+        Self { bytes, backends: OnceLock::new(), current: Mutex::default() }
+    }
+
+    pub(super) fn clear(&self) {
+        for backend in self.backends.get().into_iter().flatten() {
+            // It never waits.
+            backend.clear().now_or_never();
+        }
+    }
+
     pub(super) fn generation(&self, location: &Location) -> Arc<Generation> {
         let name = format!("{}/{}", location.bucket, location.dir());
         let mut current = self.current.lock();
@@ -85,7 +95,7 @@ impl Caches {
     pub(super) fn session(&self, generation: &Generation, stores: ObjectStoreRegistry) -> Session {
         let backends = self.backends.get_or_init(|| {
             // An entry must fit in a shard, and one index may take most of the cache.
-            [INDEX_CACHE_BYTES, METADATA_CACHE_BYTES].map(|bytes| {
+            self.bytes.map(|bytes| bytes as usize).map(|bytes| {
                 Arc::new(QuickCacheBackend::with_shard_policy(bytes, QuickCacheShardPolicy::Single))
             })
         });

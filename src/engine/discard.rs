@@ -21,9 +21,11 @@ impl TableHandle {
         }
         let scope = Arc::clone(&self.scope);
         let deleted = blocking(move || {
+            scope.step(crate::fail::point("engine.discard")).map_err(|it| it.to_string())?;
             let always = Precondition::default();
             let doomed: Vec<_> = keys.iter().map(|key| (key.as_str(), &always)).collect();
-            scope.store.delete_many(&scope.location.bucket, &doomed)?.into_iter().collect()
+            let deleted = scope.store.delete_many(&scope.location.bucket, &doomed);
+            deleted.and_then(|each| each.into_iter().collect()).map_err(|it| it.to_string())
         });
         if let Err::<(), _>(error) = deleted.await {
             tracing::warn!("cannot remove uncommitted files from {}: {error}", self.uri());

@@ -4,14 +4,14 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use lance::Dataset;
-use lance::dataset::WriteParams;
 use lance::dataset::builder::DatasetBuilder;
+use lance::dataset::{ReadParams, WriteParams};
 use lance::session::Session;
 use lance_io::object_store::{DEFAULT_LOCAL_IO_PARALLELISM, ObjectStoreRegistry};
 use lance_io::object_store::{ObjectStore, ObjectStoreParams, ObjectStoreProvider};
 use url::Url;
 
-use super::caches::Caches;
+use super::memory::{Budget, Operation};
 use super::objects::{Scope, TableObjects};
 use crate::catalog::{Catalog, Location};
 use crate::store::Store;
@@ -19,20 +19,24 @@ use crate::store::Store;
 /// Reads closer together than this are merged. As for a local disk, which is what this is.
 const BLOCK_BYTES: usize = 4096;
 
+/// Reads at once, where Lance sets up its own scans. Those read 32 MiB ahead for each.
+const UNAIDED_READS: usize = 2;
+
 /// The source of [`TableHandle`]s.
 #[derive(Clone)]
 pub(super) struct Tables {
     pub(super) store: Store,
     pub(super) catalog: Catalog,
-    pub(super) caches: Arc<Caches>,
+    pub(super) budget: Arc<Budget>,
 }
 
 impl Tables {
     pub(super) fn handle(&self, location: &Location) -> TableHandle {
-        TableHandle {
-            caches: Arc::clone(&self.caches),
-            scope: Arc::new(Scope::new(self, location)),
-        }
+        self.handle_within(location, self.budget.begin())
+    }
+
+    pub(super) fn handle_within(&self, location: &Location, of: Arc<Operation>) -> TableHandle {
+        TableHandle { scope: Arc::new(Scope::new(self, location, &of)), operation: of }
     }
 }
 
@@ -40,7 +44,7 @@ impl Tables {
 /// commit nothing once the version that it opened is gone.
 #[derive(Clone)]
 pub(crate) struct TableHandle {
-    caches: Arc<Caches>,
+    pub(super) operation: Arc<Operation>,
     pub(super) scope: Arc<Scope>,
 }
 
@@ -51,14 +55,17 @@ impl TableHandle {
 
     /// The dataset at its latest commit, whoever made it.
     pub(crate) async fn open(&self) -> lance::Result<Dataset> {
-        let mut attempts_left = 3;
+        let (budget, mut attempts_left) = (&self.operation.budget, 3);
         loop {
-            let generation = self.caches.generation(&self.scope.location);
-            let session = self.session();
-            let dataset = DatasetBuilder::from_uri(self.uri()).with_session(session).load().await?;
+            let generation = budget.caches.generation(&self.scope.location);
+            let mut params = ReadParams { session: Some(self.session()), ..ReadParams::default() };
+            params.file_reader_options.get_or_insert_default().batch_size_bytes =
+                Some(budget.batch_bytes());
+            let builder = DatasetBuilder::from_uri(self.uri()).with_read_params(params);
+            let dataset = builder.load().await?;
             attempts_left -= 1;
             // Files replaced directly on disk are noticed only by the listing that opening makes.
-            if Arc::ptr_eq(&generation, &self.caches.generation(&self.scope.location))
+            if Arc::ptr_eq(&generation, &budget.caches.generation(&self.scope.location))
                 || attempts_left == 0
             {
                 self.scope.anchor_at(dataset.manifest_location());
@@ -78,12 +85,13 @@ impl TableHandle {
     }
 
     fn session(&self) -> Arc<Session> {
-        let generation = self.caches.generation(&self.scope.location);
+        let caches = &self.operation.budget.caches;
+        let generation = caches.generation(&self.scope.location);
         let objects = TableObjects::new(Arc::clone(&self.scope), Arc::clone(&generation));
         // Under any scheme that it does not know, Lance would commit without a condition.
         let stores = ObjectStoreRegistry::empty();
         stores.insert("s3", Arc::new(objects));
-        Arc::new(self.caches.session(&generation, stores))
+        Arc::new(caches.session(&generation, stores))
     }
 }
 
@@ -105,7 +113,7 @@ impl ObjectStoreProvider for TableObjects {
             None,
             constant_size_parts,
             lists_in_order,
-            DEFAULT_LOCAL_IO_PARALLELISM,
+            if self.scope.scans_unaided() { UNAIDED_READS } else { DEFAULT_LOCAL_IO_PARALLELISM },
             download_retries,
             None,
         ))

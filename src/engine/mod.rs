@@ -5,6 +5,7 @@ pub(crate) mod data;
 mod discard;
 mod handle;
 mod maintenance;
+mod memory;
 mod objects;
 mod sample;
 #[cfg(test)]
@@ -14,14 +15,14 @@ mod threads;
 use std::sync::Arc;
 
 pub(crate) use handle::TableHandle;
-pub(crate) use maintenance::{Maintenance, Order};
+pub(crate) use maintenance::{Cleanup, Maintenance, Order, Preview};
+pub(crate) use memory::{Budget, Need, Operation, Patience};
 pub(crate) use sample::Sample;
-use tokio_util::task::AbortOnDropHandle;
+pub(crate) use threads::compute;
 
 use crate::catalog::{Catalog, Location};
 use crate::settings::Settings;
-use crate::store::Store;
-use caches::Caches;
+use crate::store::{self, Store};
 use handle::Tables;
 use maintenance::Pending;
 use threads::{Priority, Threads};
@@ -44,10 +45,11 @@ impl Engine {
         catalog: &Catalog,
     ) -> Result<Self, StartError> {
         maintenance::SCHEMA.check(&settings.dir)?;
-        let caches = Arc::new(Caches::default());
+        let budget = Budget::new(settings.engine_memory, &settings.dir);
+        budget.take_over_temporary_files();
+        let caches = Arc::clone(&budget.caches);
         let pending = Arc::new(Pending::new(settings.maintenance.quiet));
-        let tables =
-            Tables { store: store.clone(), catalog: catalog.clone(), caches: Arc::clone(&caches) };
+        let tables = Tables { store: store.clone(), catalog: catalog.clone(), budget };
         let maintenance = Maintenance::start(settings, tables.clone(), Arc::clone(&pending));
         let for_catalog = Arc::clone(&pending);
         catalog.observe_registrations(move |location| for_catalog.committed(location));
@@ -64,43 +66,51 @@ impl Engine {
     /// Abandons maintenance. A job that is cut short has changed nothing that readers can see.
     pub(crate) fn stop(&self) {
         self.maintenance.stop();
+        self.tables.budget.remove_temporary_files();
     }
 
     /// The first rows of the table at `location`; `None` if it is only declared. The error is for
     /// people to read.
     pub(crate) async fn sample(&self, location: &Location) -> Result<Option<Sample>, String> {
-        let table = self.table(location);
-        match self.run(async move { sample::of(&table.open().await?).await }).await {
+        let table = self.tables.handle(location);
+        let operation = Arc::clone(&table.operation);
+        let sampled = async { self.threads.spawn(operation.perform(sample::of(table)))?.await?? };
+        match sampled.await {
             Ok(sample) => Ok(Some(sample)),
             Err(lance::Error::DatasetNotFound { .. }) => Ok(None),
             Err(error) => Err(plain_message(&error)),
         }
     }
 
-    /// A handle for one operation on the table at `location`. Never waits.
-    pub(crate) fn table(&self, location: &Location) -> TableHandle {
-        self.tables.handle(location)
+    /// Starts to account for one request's memory.
+    pub(crate) fn begin(&self) -> Arc<Operation> {
+        self.tables.budget.begin()
     }
 
-    /// Runs `work` on the engine's threads, and cancels it if the returned future is dropped. A
-    /// panic inside Lance becomes an error.
-    pub(crate) async fn run<T, E>(
+    /// Starts `work` on the engine's threads, as a part of `operation`. Dropping the returned future
+    /// cancels it. A panic inside Lance becomes an error.
+    pub(crate) fn run<T, F>(
         &self,
-        work: impl Future<Output = Result<T, E>> + Send + 'static,
-    ) -> Result<T, E>
+        operation: Arc<Operation>,
+        work: F,
+    ) -> impl Future<Output = data::Result<T>> + use<T, F>
     where
         T: Send + 'static,
-        E: From<lance::Error> + Send + 'static,
+        F: Future<Output = data::Result<T>> + Send + 'static,
     {
-        threads::outcome(self.spawn(work)?).await?
+        let task = self.threads.spawn(async move {
+            let result = Arc::clone(&operation).perform(work).await?;
+            result.map_err(|error| error.or_disk_full(&operation))
+        });
+        async { task.map_err(lance::Error::from)?.await? }
     }
+}
 
-    /// Starts `work` on the engine's threads. Dropping the handle cancels it.
-    pub(crate) fn spawn<T: Send + 'static>(
-        &self,
-        work: impl Future<Output = T> + Send + 'static,
-    ) -> lance::Result<AbortOnDropHandle<T>> {
-        Ok(AbortOnDropHandle::new(self.threads.spawn(work)?))
+/// An I/O error of the engine's own, in the store's words.
+fn io_failure(action: &'static str, what: &str, source: std::io::Error) -> store::Error {
+    match store::is_disk_full(&source) {
+        true => store::Error::DiskFull(format!("{action} {what}: {source}")),
+        false => store::Error::Io { action, path: what.to_owned(), source },
     }
 }
 

@@ -6,8 +6,10 @@ use arrow::array::{Array, AsArray};
 use arrow::datatypes::{DataType, UInt64Type};
 use arrow::util::display::{ArrayFormatter, FormatOptions};
 use futures::TryStreamExt;
-use lance::Dataset;
 use lance_core::datatypes::Field;
+
+use super::data::extent::Extent;
+use super::{Need, TableHandle};
 
 const ROWS: i64 = 10;
 const MAX_COLUMNS: usize = 40;
@@ -22,7 +24,10 @@ pub(crate) struct Sample {
     pub(crate) rows: Vec<Vec<Option<String>>>,
 }
 
-pub(super) async fn of(dataset: &Dataset) -> lance::Result<Sample> {
+pub(super) async fn of(table: TableHandle) -> lance::Result<Sample> {
+    let dataset = table.open().await?;
+    let bytes = Extent::of(&dataset).row_bytes.saturating_mul(ROWS.unsigned_abs());
+    table.operation.reserve(Need::of(table.operation.budget.for_scan(bytes))).await;
     let all = &dataset.schema().fields;
     let fields = &all[..all.len().min(MAX_COLUMNS)];
     let columns: Vec<_> = fields.iter().map(|field| field.name.clone()).collect();

@@ -14,7 +14,7 @@ use tempfile::TempDir;
 
 use super::handle::Tables;
 use super::objects::TableObjects;
-use super::{Caches, TableHandle, plain_message};
+use super::{Budget, TableHandle, plain_message};
 use crate::auth::Grant;
 use crate::catalog::{Catalog, Format, Kind, Location, TableId};
 use crate::store::Store;
@@ -32,8 +32,9 @@ impl Fixture {
         let catalog = Catalog::open(dir.path(), store.clone(), false, false).unwrap();
         let bucket = "vectors".parse().unwrap();
         catalog.ensure_bucket(&bucket, Some(Format::Lance)).unwrap();
-        let caches = Arc::new(Caches::default());
-        let tables = Tables { store: store.clone(), catalog, caches: Arc::clone(&caches) };
+        let budget = Budget::new(2 << 30, dir.path());
+        let caches = Arc::clone(&budget.caches);
+        let tables = Tables { store: store.clone(), catalog, budget };
         store.observe(move |bucket, key| caches.changed(bucket, key));
         Self { tables, location: Location::parse("t.lance", &bucket).unwrap(), dir }
     }
@@ -43,7 +44,10 @@ impl Fixture {
     }
 
     fn objects(&self, handle: &TableHandle) -> TableObjects {
-        TableObjects::new(Arc::clone(&handle.scope), self.tables.caches.generation(&self.location))
+        TableObjects::new(
+            Arc::clone(&handle.scope),
+            self.tables.budget.caches.generation(&self.location),
+        )
     }
 
     async fn create(&self, value: i32) -> Dataset {
@@ -126,9 +130,9 @@ async fn a_table_made_again_is_not_mistaken_for_the_old_one() {
     let stale = fixture.handle();
     let mut old = stale.open().await.unwrap();
     assert_eq!(values(&old).await, [1]);
-    let generation = fixture.tables.caches.generation(&fixture.location);
+    let generation = fixture.tables.budget.caches.generation(&fixture.location);
     old.append(rows(2), Some(stale.write_params())).await.unwrap();
-    assert!(Arc::ptr_eq(&generation, &fixture.tables.caches.generation(&fixture.location)));
+    assert!(Arc::ptr_eq(&generation, &fixture.tables.budget.caches.generation(&fixture.location)));
 
     fixture.tables.store.delete_under(&fixture.location.bucket, "t.lance/").unwrap();
     fixture.create(3).await;

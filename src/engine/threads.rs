@@ -2,16 +2,23 @@
 
 use std::cell::Cell;
 use std::io;
+use std::thread::available_parallelism;
 
 use parking_lot::Mutex;
-use tokio::runtime::{Builder, Runtime};
-use tokio::task::{JoinError, JoinHandle};
+use tokio::runtime::{Builder, Handle, Runtime, RuntimeFlavor};
+use tokio::task::{JoinError, block_in_place};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::AbortOnDropHandle;
 
 /// Planning a query recurses deeply. Only the pages that are touched cost memory.
 const STACK_BYTES: usize = 64 << 20;
 
 thread_local! {
     static IS_BACKGROUND: Cell<bool> = const { Cell::new(false) };
+}
+
+tokio::task_local! {
+    static ABANDONED: CancellationToken;
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -31,18 +38,28 @@ impl Threads {
         Self { priority, runtime: Mutex::default() }
     }
 
-    pub(super) fn spawn<T: Send + 'static>(
+    /// Starts `work` at once. Dropping the returned future cancels it. A panic becomes an error.
+    pub(super) fn spawn<T: Send + 'static, F: Future<Output = T> + Send + 'static>(
         &self,
-        work: impl Future<Output = T> + Send + 'static,
-    ) -> io::Result<JoinHandle<T>> {
+        work: F,
+    ) -> io::Result<impl Future<Output = lance::Result<T>> + use<T, F>> {
         let mut slot = self.runtime.lock();
         let runtime = slot.take().map_or_else(|| self.build(), Ok)?;
-        Ok(slot.insert(runtime).spawn(Box::pin(work)))
+        let abandoned = CancellationToken::new();
+        let work = ABANDONED.scope(abandoned.clone(), Box::pin(work));
+        let task = AbortOnDropHandle::new(slot.insert(runtime).spawn(work));
+        let guard = abandoned.drop_guard();
+        Ok(async move {
+            let _guard = guard;
+            outcome(task).await
+        })
     }
 
     fn build(&self) -> io::Result<Runtime> {
         let mut builder = Builder::new_multi_thread();
         builder.thread_name("engine").thread_stack_size(STACK_BYTES).enable_all();
+        // With a few more than a small machine has cores, a short task seldom finds them all busy.
+        builder.worker_threads(available_parallelism().map_or(0, usize::from).max(4));
         if self.priority == Priority::Background {
             builder.thread_name("maintenance").worker_threads(1).on_thread_start(enter_background);
         }
@@ -62,6 +79,19 @@ impl Drop for Threads {
 /// Whether the caller is one of the threads of a [`Priority::Background`] runtime.
 pub(super) fn is_background() -> bool {
     IS_BACKGROUND.get()
+}
+
+/// Whether the caller's task has been cancelled, for work that will not reach an await soon.
+pub(super) fn is_abandoned() -> bool {
+    ABANDONED.try_with(CancellationToken::is_cancelled).unwrap_or(false)
+}
+
+/// Runs long computation here, while another thread takes over the runtime's other tasks.
+pub(crate) fn compute<T>(work: impl FnOnce() -> T) -> T {
+    match Handle::try_current().map(|runtime| runtime.runtime_flavor()) {
+        Ok(RuntimeFlavor::MultiThread) => block_in_place(work),
+        _ => work(),
+    }
 }
 
 fn enter_background() {

@@ -10,7 +10,7 @@ from clients import aws, eventually, namespace, run_mini, storage_options
 from lance_namespace import CreateNamespaceRequest, DeclareTableRequest
 
 BUCKET = "-tableBucket=vectors:LANCE"
-SOON = "-maintenance.quiet=200ms"
+QUIET_SECONDS = 300
 DIMENSIONS = 16
 
 
@@ -139,16 +139,22 @@ def finish(mini, run):
     return eventually(lambda: api(mini, "progress", run=run)["reports"])[0]
 
 
-def begin_compaction(mini, name):
-    """Starts a run, and returns its id once it is compacting (or, at worst, over)."""
-    run = api(mini, "run", {"id": f"vectors/{name}"})["run"]
-    eventually(
-        lambda: (api(mini, "progress", run=run)["activity"] or "compacting").endswith("compacting")
-    )
-    return run
+def compacting(mini, control, name):
+    """Starts a run, and yields its id while the compaction is about to write its first file."""
+    return control.paused_at("engine.put.file", lambda: api(mini, "run", {"id": name})["run"])
 
 
-def let_the_scheduler_pass(mini, name):
+def after_quiet(control, check):
+    """Moves the clock on, a quiet period at a time, until `check` holds. Returns its result."""
+
+    def step():
+        control.advance(QUIET_SECONDS)
+        return check()
+
+    return eventually(step)
+
+
+def let_the_scheduler_pass(mini, control, name):
     """Tables are taken in the order of their last writes, so all earlier ones have had a turn."""
     fragmented(mini, name)
-    eventually(lambda: history(mini, f"ml/{name}"))
+    after_quiet(control, lambda: history(mini, f"ml/{name}"))

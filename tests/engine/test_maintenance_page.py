@@ -4,7 +4,15 @@
 import pyarrow as pa
 import requests
 from admin_helpers import browser, page  # noqa: F401
-from maintenance_helpers import declare, fragment_count, fragmented, replace, rows, write
+from maintenance_helpers import (
+    declare,
+    fragment_count,
+    fragmented,
+    replace,
+    rows,
+    version_numbers,
+    write,
+)
 from playwright.sync_api import expect
 
 expect.set_options(timeout=60_000)
@@ -67,6 +75,22 @@ def test_the_button_runs_the_jobs_and_shows_them(mini, page):
     panel.get_by_label("remove versions").fill("a week")
     panel.get_by_role("button", name="Maintain now").click()
     expect(page.get_by_role("alert")).to_contain_text("such as 90s, 168h or 7d")
+
+
+def test_a_retention_leads_to_a_preview_and_only_a_confirmation_removes(mini, page):
+    location = declare(mini, "t")
+    for number in range(9):
+        table = write(mini, location, rows(number, number + 1), mode="overwrite")
+    table.tags.create("kept", 3)
+    _, panel = visit(page, mini, "t")
+    panel.get_by_label("remove versions").fill("0s")
+    panel.get_by_label("remove versions").press("Enter")
+    expect(page.locator("main")).to_contain_text("3 of 9 versions are deleted")
+    expect(page.locator("main")).to_contain_text("Versions 1\N{EN DASH}2, 4,")
+    assert len(version_numbers(mini, table)) == 9
+    page.get_by_role("button", name="Maintain and remove these").click()
+    expect(panel.locator("tbody tr")).to_contain_text("cleanup done 3 old versions")
+    assert version_numbers(mini, table) == [3, 5, 6, 7, 8, 9]
 
 
 def test_errors_are_shown(mini, page):

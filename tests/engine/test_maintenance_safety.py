@@ -4,16 +4,15 @@ from concurrent.futures import ThreadPoolExecutor
 
 import lance
 import pytest
-import requests
 from clients import eventually, namespace, storage_options
 from lance.fragment import write_fragments
 from lance_namespace import DropTableRequest, RenameTableRequest
 from maintenance_helpers import (
     BUCKET,
-    SOON,
+    after_quiet,
     api,
     append,
-    begin_compaction,
+    compacting,
     declare,
     directory,
     files,
@@ -64,29 +63,16 @@ def test_appends_and_deletes_racing_against_maintenance_lose_nothing(start):
     assert (len(table.get_fragments()), unindexed_rows(table)) == (1, {"id_idx": 0})
 
 
-def test_a_compaction_that_loses_a_race_removes_its_files_and_comes_back(start):
-    mini = start(BUCKET, SOON)
-    table = fragmented(mini, "t", fragments=1)
-    table.create_scalar_index("id", "BTREE")
-    panel = f"{mini.url('admin')}/table/maintenance?id=vectors/ml/t"
-    count, deleted = 10, []
-
-    def loses_a_race():
-        nonlocal count
-        runs = len(history(mini, "ml/t"))
-        table.insert(rows(count, count + 100), max_rows_per_file=1)
-        eventually(lambda: "compacting" in requests.get(panel).text or history(mini, "ml/t")[runs:])
-        for number in range(count, count + 3):
-            table.delete(f"id = {number}")
-            deleted.append(number)
-        count += 100
-        eventually(lambda: history(mini, "ml/t")[runs:])
-        return any(("compact", "postponed") in outcomes(it) for it in history(mini, "ml/t"))
-
-    assert any(loses_a_race() for _ in range(10))
-    eventually(lambda: ("compact", "done") in outcomes(history(mini, "ml/t")[0]))
+def test_a_compaction_that_loses_a_race_removes_its_files_and_comes_back(start, control):
+    mini = start(BUCKET, env=control.env)
+    table = fragmented(mini, "t")
+    with control.paused_at("engine.put.file", lambda: control.advance(301)):
+        table.delete("id = 3")
+    eventually(lambda: history(mini, "ml/t"))
+    assert outcomes(history(mini, "ml/t")[0]) == [("compact", "postponed")]
     assert stray_files(mini, table) == []
-    assert ids(latest(mini, table)) == sorted(set(range(count)) - set(deleted))
+    after_quiet(control, lambda: ("compact", "done") in outcomes(history(mini, "ml/t")[0]))
+    assert ids(latest(mini, table)) == [number for number in range(100) if number != 3]
 
 
 def test_two_requests_for_one_table_take_turns(mini):
@@ -113,7 +99,7 @@ def test_the_lowest_retention_spares_what_a_writer_has_yet_to_commit(mini):
     assert "notes/readme.txt" in files(mini, table)
 
 
-def test_one_failure_stops_neither_the_cleanup_nor_other_tables(mini):
+def test_a_failure_stops_its_tables_cleanup_but_no_other_table(mini):
     broken, sound = fragmented(mini, "a", fragments=1), fragmented(mini, "b")
     append(broken, 9)
     damaged = f"data/{broken.get_fragments()[5].data_files()[0].path}"
@@ -124,18 +110,18 @@ def test_one_failure_stops_neither_the_cleanup_nor_other_tables(mini):
     assert "vectors/ml/a compact failed: " in output
     assert "1 of 2 tables could not be fully maintained" in output
     assert ".rs:" not in output
-    assert outcomes(history(mini, "ml/a")[0]) == [("compact", "failed"), ("cleanup", "done")]
-    assert version_numbers(mini, broken) == [6, 7, 8, 9, 10]
+    assert outcomes(history(mini, "ml/a")[0]) == [("compact", "failed"), ("cleanup", "skipped")]
+    assert version_numbers(mini, broken) == list(range(1, 11))
     assert stray_files(mini, broken) == []
     assert fragment_count(mini, sound) == 1
     assert "compact of vectors/ml/a failed" in mini.log.read_text()
 
 
-def test_a_damaged_manifest_is_reported_unasked(start):
-    mini = start(BUCKET, SOON)
+def test_a_damaged_manifest_is_reported_unasked(start, control):
+    mini = start(BUCKET, env=control.env)
     table = fragmented(mini, "t", fragments=1)
     replace(mini, table, f"_versions/{2**64 - 3}.manifest", b"not a manifest")
-    (report,) = eventually(lambda: history(mini, "ml/t"))
+    (report,) = after_quiet(control, lambda: history(mini, "ml/t"))
     assert outcomes(report) == [("inspect", "failed")]
     assert "damaged" in report["jobs"][0]["detail"]
 
@@ -171,41 +157,42 @@ def test_a_shallow_clone_is_skipped(mini):
     assert "files outside its own location" in maintain(mini, "vectors/ml/clone")
 
 
-def test_a_drop_in_mid_job_leaves_nothing_and_spares_the_next_table(mini):
-    old = fragmented(mini, "t", fragments=150)
-    run = begin_compaction(mini, "ml/t")
-    namespace(mini).drop_table(DropTableRequest(id=["vectors", "ml", "t"]))
-    new = write(mini, declare(mini, "t"), rows(0, 3))
-    written = files(mini, new)
+def test_a_drop_in_mid_job_leaves_nothing_and_spares_the_next_table(start, control):
+    mini = start(BUCKET, env=control.env)
+    old = fragmented(mini, "t")
+    with compacting(mini, control, "vectors/ml/t") as run:
+        namespace(mini).drop_table(DropTableRequest(id=["vectors", "ml", "t"]))
+        new = write(mini, declare(mini, "t"), rows(0, 3))
+        written = files(mini, new)
     assert all(outcome != "failed" for _, outcome in outcomes(finish(mini, run)))
     assert (new.uri, ids(latest(mini, new))) == (old.uri, [0, 1, 2])
     assert files(mini, new) == written
     assert version_numbers(mini, new) == [1]
 
 
-def test_a_rename_in_mid_job_lets_it_finish(mini):
-    table = fragmented(mini, "t", fragments=150)
-    run = begin_compaction(mini, "ml/t")
-    namespace(mini).rename_table(RenameTableRequest(id=["vectors", "ml", "t"], new_table_name="u"))
+def test_a_rename_in_mid_job_lets_it_finish(start, control):
+    mini = start(BUCKET, env=control.env)
+    table = fragmented(mini, "t")
+    with compacting(mini, control, "vectors/ml/t") as run:
+        rename = RenameTableRequest(id=["vectors", "ml", "t"], new_table_name="u")
+        namespace(mini).rename_table(rename)
     assert outcomes(finish(mini, run)) == [("compact", "done")]
     assert history(mini, "ml/u")[0]["after"]["fragments"] == 1
-    assert ids(latest(mini, table)) == list(range(1500))
+    assert ids(latest(mini, table)) == list(range(100))
 
 
-@pytest.mark.parametrize("moment", ["reading", "written", "reserved"])
-def test_kill_9_in_mid_job_harms_nothing(mini, moment):
-    table = fragmented(mini, "t", fragments=80)
+@pytest.mark.parametrize("commits_made", [0, 1])
+def test_a_job_that_is_killed_is_taken_up_again_unasked(start, control, commits_made):
+    mini = start(BUCKET, env=control.env)
+    table = fragmented(mini, "t")
     table.create_scalar_index("id", "BTREE")
-    top = directory(mini, table)
-    begin_compaction(mini, "ml/t")
-    if moment == "written":
-        eventually(lambda: len(list(top.glob("data/*"))) > 80)
-    if moment == "reserved":
-        eventually(lambda: len(list(top.glob("_versions/*.manifest"))) > 2)
-    mini.process.kill()
+    control.arm("engine.put.manifest", "crash", commits_made)
+    control.advance(301)
+    mini.process.wait(60)
     mini.stop()
 
-    mini.start(SOON)
-    assert ids(latest(mini, table)) == list(range(800))
-    eventually(lambda: fragment_count(mini, table) == 1)
-    assert latest(mini, table).to_table(filter="id = 555")["id"].to_pylist() == [555]
+    mini.start()
+    assert ids(latest(mini, table)) == list(range(100))
+    after_quiet(control, lambda: history(mini, "ml/t"))
+    assert fragment_count(mini, table) == 1
+    assert latest(mini, table).to_table(filter="id = 55")["id"].to_pylist() == [55]

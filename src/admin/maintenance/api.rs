@@ -9,6 +9,7 @@ use crate::admin::error::{Error, Result};
 use crate::admin::visit::{ById, Input, Visit, namespace_id, table_id};
 use crate::auth::{Action, Grant};
 use crate::catalog::{self, Catalog, Kind, Paging, Table};
+use crate::clock;
 use crate::engine::Order;
 use crate::maintenance::{Progress, parse_duration};
 
@@ -24,9 +25,10 @@ pub(super) struct Run {
 
 pub(super) async fn run(visit: Visit, Input(run): Input<Run>) -> Result<Json<Value>> {
     let started = visit.run(move |visit| {
+        let decided_nanos = clock::now_nanos();
         let (tables, by_name) = select(&visit.services.catalog, run.id.as_deref())?;
-        let retain = retention(run.retain.as_deref())?;
-        request(visit, tables, Order { retain, dry_run: run.dry_run, by_name })
+        let cleanup = visit.services.engine.maintenance.cleanup(retention(run.retain.as_deref())?);
+        request(visit, tables, Order { cleanup, decided_nanos, dry_run: run.dry_run, by_name })
     });
     Ok(Json(json!({ "run": started.await? })))
 }

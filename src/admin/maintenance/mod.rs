@@ -7,6 +7,8 @@ mod api;
 #[cfg(feature = "engine")]
 mod panel;
 #[cfg(feature = "engine")]
+mod question;
+#[cfg(feature = "engine")]
 mod sample;
 
 use axum::Router;

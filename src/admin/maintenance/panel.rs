@@ -1,18 +1,21 @@
 //! The maintenance button on a table's page, and the runs below it.
 
-use axum::response::{Html, Redirect};
+use axum::response::{Html, IntoResponse, Redirect, Response};
+use http::StatusCode;
 use maud::{Markup, html};
 use serde::Deserialize;
 
 use super::api::{lance_table, request, retention};
-use crate::admin::error::Result;
+use super::question;
+use crate::admin::error::{Error, Result};
 use crate::admin::html::{self, bytes, card, count, form, moment, problem, url_of};
 use crate::admin::visit::{ById, Input, Visit};
 use crate::catalog::Table;
-use crate::engine::Order;
+use crate::clock;
+use crate::engine::{Cleanup, Order};
 use crate::maintenance::{Figures, Outcome, Report};
 
-const PATH: &str = "/table/maintenance";
+pub(super) const PATH: &str = "/table/maintenance";
 
 pub(super) fn controls(visit: &Visit, table: &Table) -> Markup {
     let fields = html! {
@@ -39,16 +42,33 @@ pub(super) struct Start {
     id: String,
     #[serde(default)]
     retain: String,
+    /// The answer to the question: a preview's id, or [`question::KEEP_ALL`].
+    remove: Option<String>,
 }
 
-pub(super) async fn start(visit: Visit, Input(start): Input<Start>) -> Result<Redirect> {
-    let page = visit.run(move |visit| {
-        let table = lance_table(&visit.services.catalog, &start.id)?;
-        let retain = retention(Some(start.retain.trim()).filter(|it| !it.is_empty()))?;
-        request(visit, vec![table], Order { retain, dry_run: false, by_name: true })?;
-        Ok(format!("{}#maintenance", url_of("/table", &start.id)))
+/// Starts a run at once only if it removes nothing, or what it removes has been shown.
+pub(super) async fn start(visit: Visit, Input(start): Input<Start>) -> Result<Response> {
+    let (decided_nanos, id) = (clock::now_nanos(), start.id.clone());
+    let table = visit.clone().run(move |visit| lance_table(&visit.services.catalog, &id)).await?;
+    let retain = retention(Some(start.retain.trim()).filter(|it| !it.is_empty()))?;
+    let maintenance = &visit.services.engine.maintenance;
+    if let (None, Cleanup::Older(retain)) = (&start.remove, maintenance.cleanup(retain)) {
+        let preview = maintenance.preview(&table.location, retain).await;
+        return Ok(question::page(&visit, &table, retain, preview.as_deref()).into_response());
+    }
+    let started = visit.run(move |visit| {
+        let cleanup = match start.remove.as_deref() {
+            None | Some(question::KEEP_ALL) => Cleanup::None,
+            Some(id) => {
+                let preview = visit.services.engine.maintenance.previewed(id, &table.location)?;
+                let stale = "it has changed; look again. Nothing was removed";
+                Cleanup::Previewed(preview.ok_or_else(|| Error::new(StatusCode::CONFLICT, stale))?)
+            }
+        };
+        request(visit, vec![table], Order { cleanup, decided_nanos, dry_run: false, by_name: true })
     });
-    Ok(Redirect::to(&page.await?))
+    started.await?;
+    Ok(Redirect::to(&format!("{}#maintenance", url_of("/table", &start.id))).into_response())
 }
 
 pub(super) async fn runs(visit: Visit, Input(ById { id }): Input<ById>) -> Result<Html<String>> {

@@ -5,7 +5,9 @@ use std::collections::HashMap;
 use lance::Dataset;
 use lance::dataset::{ColumnAlteration, NewColumnTransform};
 
-use super::{Error, Fault, Result, sql};
+use super::extent::{Extent, batch_rows};
+use super::{Error, Fault, Result, sql, write};
+use crate::engine::Operation;
 
 pub(crate) type Metadata = HashMap<String, String>;
 
@@ -31,15 +33,26 @@ pub(super) fn resolve(dataset: &Dataset, path: &str) -> Result<String> {
 }
 
 pub(crate) async fn add(mut dataset: Dataset, new: NewColumnTransform) -> Result<u64> {
+    let mut rows_at_once = None;
     if let NewColumnTransform::SqlExpressions(named) = &new {
-        named.iter().try_for_each(|(_, it)| sql::checked(it).map(drop))?;
+        let (extent, budget) = (Extent::of(&dataset), &Operation::current()?.budget);
+        let expressions: Vec<_> = named.iter().map(|(_, it)| it.as_str()).collect();
+        let cost = sql::vet(&dataset, &extent, &expressions).await?;
+        let rows = batch_rows(budget.batch_bytes(), cost.row_bytes.max(extent.row_bytes));
+        // The first file format can be extended only in its own groups of rows.
+        rows_at_once = Some(rows as u32).filter(|_| rows < 1024);
+        write::reserve_for_rewriting(&dataset, cost.with_batches_of(rows.min(extent.rows))?)
+            .await?;
     }
-    dataset.add_columns(new, None, None).await?;
+    dataset.add_columns(new, None, rows_at_once).await?;
     Ok(dataset.version_id())
 }
 
 pub(crate) async fn alter(mut dataset: Dataset, changes: Vec<ColumnAlteration>) -> Result<u64> {
     changes.iter().try_for_each(|it| resolve(&dataset, &it.path).map(drop))?;
+    if changes.iter().any(|it| it.data_type.is_some() || it.nullable == Some(false)) {
+        write::reserve_for_rewriting(&dataset, 0).await?;
+    }
     dataset.alter_columns(&changes).await?;
     Ok(dataset.version_id())
 }

@@ -4,7 +4,7 @@ use std::error::Error as StdError;
 
 use datafusion::error::DataFusionError;
 
-use crate::engine::plain_message;
+use crate::engine::{Operation, io_failure, plain_message};
 
 pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -26,6 +26,7 @@ pub(crate) enum Fault {
     BranchExists,
     /// Another writer got there first, and nothing was committed.
     Conflict,
+    DiskFull,
     Internal,
 }
 
@@ -44,11 +45,51 @@ impl Error {
     pub(crate) fn invalid(message: impl Into<String>) -> Self {
         Self::new(Fault::Invalid, message)
     }
+
+    pub(super) fn of_spill(error: std::io::Error) -> Self {
+        Self::of_io("spill to", "a temporary file", error)
+    }
+
+    pub(super) fn of_io(action: &'static str, what: &str, source: std::io::Error) -> Self {
+        let error = io_failure(action, what, source);
+        Self::new(
+            if error.is_disk_full() { Fault::DiskFull } else { Fault::Internal },
+            error.to_string(),
+        )
+    }
+
+    /// A full disk is the cause of whatever fails after it.
+    pub(in crate::engine) fn or_disk_full(self, operation: &Operation) -> Self {
+        operation.disk_full().map_or(self, |message| Self::new(Fault::DiskFull, message))
+    }
+
+    /// Whether DataFusion ran out of its share of memory, or of room to spill to.
+    pub(super) fn is_shortage(&self) -> bool {
+        self.fault == Fault::DiskFull || self.message.contains("Resources exhausted")
+    }
 }
 
 impl From<lance::Error> for Error {
     fn from(error: lance::Error) -> Self {
-        Self::new(fault_of(&error), plain_message(&error))
+        Self::from(&error)
+    }
+}
+
+impl From<&lance::Error> for Error {
+    fn from(error: &lance::Error) -> Self {
+        let (fault, message) = (fault_of(error), plain_message(error));
+        // From Lance's own temporary files. Only the text survives its wrapping.
+        let no_space = std::io::Error::from(rustix::io::Errno::NOSPC);
+        match message.contains(&no_space.to_string()) || message.contains("kind: StorageFull") {
+            true => Self::of_spill(no_space),
+            false => Self::new(fault, message),
+        }
+    }
+}
+
+impl From<DataFusionError> for Error {
+    fn from(error: DataFusionError) -> Self {
+        lance::Error::from(error).into()
     }
 }
 

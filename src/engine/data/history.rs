@@ -10,7 +10,7 @@ use lance::dataset::refs::{
 use lance::dataset::transaction::{Operation, Transaction};
 
 use super::{Error, Fault, Result};
-use crate::clock;
+use crate::{clock, fail};
 
 /// With neither part, the latest version of the main branch.
 #[derive(Default)]
@@ -97,11 +97,28 @@ pub(crate) async fn create_branch(dataset: Dataset, name: String) -> Result<()> 
         branch_name: Some(name.clone()),
     };
     let uri = parent.find_branch(Some(&name))?.uri;
+    step(fail::point("engine.branch.version"))?;
     let commit = CommitBuilder::new(uri.as_str()).with_session(dataset.session());
     if let Err(error) = commit.execute(Transaction::new(version, clone, None)).await {
         return Err(if has_files(&dataset, &name).await { exists() } else { error.into() });
     }
 
+    let named = name_branch(&dataset, &name).await;
+    if named.is_err() && dataset.branches().get(&name).await.is_err() {
+        // Or the name would be taken by a branch that is not listed.
+        let _ = dataset.clone().force_delete_branch(&name).await;
+    }
+    named
+}
+
+fn step(point: std::io::Result<()>) -> Result<()> {
+    point.map_err(|error| Error::of_io("write", "the branch", error))
+}
+
+/// Lists a branch that starts from `dataset`, and has its first version already.
+async fn name_branch(dataset: &Dataset, name: &str) -> Result<()> {
+    step(fail::point("engine.branch.name"))?;
+    let (parent, version) = (dataset.branch_location(), dataset.version_id());
     let (store, manifest) = (dataset.object_store(None).await?, dataset.manifest_location());
     let contents = BranchContents {
         identifier: BranchIdentifier::new(&dataset.branch_identifier().await?, version),
@@ -112,7 +129,7 @@ pub(crate) async fn create_branch(dataset: Dataset, name: String) -> Result<()> 
         parent_branch: parent.branch.clone(),
     };
     let json = serde_json::to_vec_pretty(&contents).map_err(lance::Error::from)?;
-    let path = branch_contents_path(&parent.find_main()?.path, &name);
+    let path = branch_contents_path(&parent.find_main()?.path, name);
     Ok(store.put_if_absent(&path, json.into()).await.map_err(lance::Error::from)?)
 }
 

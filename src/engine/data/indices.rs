@@ -19,7 +19,9 @@ use lance_index::vector::sq::builder::SQBuildParams;
 use lance_linalg::distance::DistanceType;
 use serde_json::Value;
 
+use super::extent::{Extent, for_pages};
 use super::{Error, Fault, Result, columns};
+use crate::engine::memory::{MIB, Need, Operation};
 
 pub(crate) struct NewIndex {
     pub(crate) column: String,
@@ -52,11 +54,23 @@ impl NewIndex {
     /// Returns once the index is built and committed.
     pub(crate) async fn create(self, mut dataset: Dataset) -> Result<()> {
         let column = columns::resolve(&dataset, &self.column)?;
+        let (extent, budget) = (Extent::of(&dataset), &Operation::current()?.budget);
+        let width = extent.width(dataset.schema().field(&column));
+        let mut trained_on = 0;
+        if let IndexKind::Vector(index) = &self.kind {
+            // The sample is read into one array, in one step that nothing can interrupt.
+            trained_on = index.sample_rows(extent.rows).saturating_mul(width);
+            budget.allow(trained_on.saturating_mul(2), "training the index")?;
+        }
+        reserve_for_indexing(&dataset, extent.rows.saturating_mul(width), trained_on).await?;
         let (index_type, params): (_, Box<dyn IndexParams>) = match self.kind {
             IndexKind::Scalar(index_type) => {
                 (index_type, Box::new(ScalarIndexParams::for_builtin(index_type.try_into()?)))
             }
-            IndexKind::FullText(params) => (IndexType::Inverted, params),
+            IndexKind::FullText(params) => (
+                IndexType::Inverted,
+                Box::new(params.memory_limit_mb(budget.before_spilling() / MIB)),
+            ),
             IndexKind::Vector(it) => (IndexType::Vector, Box::new(it.params(&dataset, &column)?)),
         };
         let columns = [column.as_str()];
@@ -74,7 +88,30 @@ impl NewIndex {
     }
 }
 
+/// Waits for the memory to index that many bytes of values, after training on `sample` of them.
+pub(in crate::engine) async fn reserve_for_indexing(
+    dataset: &Dataset,
+    bytes: u64,
+    sample: u64,
+) -> lance::Result<()> {
+    let operation = Operation::current()?;
+    // An entry has its row's id too, and is held both as read and as sorted.
+    let held = bytes.saturating_mul(6).min(2 * operation.budget.before_spilling());
+    let pages = for_pages(dataset, bytes, operation.budget.read_ahead_bytes()).await;
+    let need =
+        (held + pages + operation.budget.for_scan(bytes)).saturating_add(sample.saturating_mul(2));
+    operation.reserve(Need::lengthy(need)).await;
+    Ok(())
+}
+
 impl VectorIndex {
+    fn sample_rows(&self, rows: u64) -> u64 {
+        const USUAL_PARTITION_ROWS: usize = 4096;
+        let each = self.ivf.target_partition_size.unwrap_or(USUAL_PARTITION_ROWS);
+        let partitions = self.ivf.num_partitions.unwrap_or((rows as usize).div_ceil(each));
+        rows.min(partitions.saturating_mul(self.ivf.sample_rate) as u64)
+    }
+
     fn params(self, dataset: &Dataset, column: &str) -> Result<VectorIndexParams> {
         use VectorIndexParams as Params;
         let Self { metric, ivf, hnsw, quantizer } = self;

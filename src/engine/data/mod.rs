@@ -5,46 +5,35 @@
 
 pub(crate) mod columns;
 mod error;
+pub(in crate::engine) mod extent;
 pub(crate) mod history;
 pub(crate) mod indices;
+mod outlet;
+mod pacing;
 pub(crate) mod query;
+mod rows;
+mod sort;
 mod sql;
+mod stretches;
+mod turns;
 pub(crate) mod write;
 
-use arrow::array::RecordBatch;
-use arrow::datatypes::SchemaRef;
+use std::sync::Arc;
+
+use bytes::Bytes;
 pub(crate) use error::{Error, Fault, Result};
+use futures::StreamExt;
 use futures::stream::{self, BoxStream};
-use futures::{StreamExt, TryStreamExt};
 use history::Revision;
 use lance::Dataset;
 use lance::dataset::{WriteMode, WriteParams};
+pub(crate) use outlet::Outlet;
 use query::Query;
-use tokio::sync::{mpsc, oneshot};
+pub(crate) use rows::Rows;
 use write::Written;
 
-use super::{Engine, TableHandle, threads};
+use super::{Engine, Operation, TableHandle};
 use crate::catalog::Location;
-
-pub(crate) struct Rows {
-    pub(crate) schema: SchemaRef,
-    pub(crate) batches: BoxStream<'static, Result<RecordBatch>>,
-}
-
-impl Rows {
-    /// For a reader that keeps them all: the rows fail with `refusal` once they exceed `bytes`.
-    pub(crate) fn at_most(self, bytes: usize, refusal: String) -> Self {
-        let mut total = 0;
-        let batches = self.batches.map(move |batch| {
-            let batch = batch?;
-            for column in batch.columns() {
-                total += column.to_data().get_slice_memory_size()?;
-            }
-            if total > bytes { Err(Error::invalid(&refusal)) } else { Ok(batch) }
-        });
-        Self { batches: batches.boxed(), ..self }
-    }
-}
 
 /// What creating a table does about one that has been written already.
 #[derive(Clone, Copy, PartialEq)]
@@ -62,7 +51,12 @@ pub(crate) struct DataTable<'a> {
 
 impl<'a> DataTable<'a> {
     pub(crate) fn new(engine: &'a Engine, location: &Location) -> Self {
-        Self { engine, handle: engine.table(location) }
+        Self::within(engine, location, engine.begin())
+    }
+
+    /// For an operation that began before its table was known.
+    pub(crate) fn within(engine: &'a Engine, location: &Location, of: Arc<Operation>) -> Self {
+        Self { engine, handle: engine.tables.handle_within(location, of) }
     }
 
     /// Like [`DataTable::run`]. If it fails or is cancelled, the files that it wrote are deleted.
@@ -72,6 +66,7 @@ impl<'a> DataTable<'a> {
         work: impl FnOnce(Dataset) -> F + Send + 'static,
     ) -> Result<T> {
         let _discard = self.handle.discard_on_drop();
+        self.handle.scope.expect_unaided_scans();
         self.run(revision, work).await
     }
 
@@ -81,30 +76,23 @@ impl<'a> DataTable<'a> {
         work: impl FnOnce(Dataset) -> F + Send + 'static,
     ) -> Result<T> {
         let Self { engine, handle } = self;
-        engine.run(async move { work(open(&handle, &revision).await?).await }).await
+        let operation = Arc::clone(&handle.operation);
+        engine.run(operation, async move { work(open(&handle, &revision).await?).await }).await
     }
 
-    /// The query runs one batch ahead of the reader, and stops when the rows are dropped.
-    pub(crate) async fn query(self, revision: Revision, query: Query) -> Result<Rows> {
+    /// What `encode` makes of the rows, on the engine's threads. Dropping the stream stops the query.
+    pub(crate) fn query<F: Future<Output = Result<()>> + Send>(
+        self,
+        revision: Revision,
+        query: Query,
+        encode: impl FnOnce(Rows, Outlet) -> F + Send + 'static,
+    ) -> BoxStream<'static, Result<Bytes>> {
         let Self { engine, handle } = self;
-        let (send_schema, schema) = oneshot::channel();
-        let (send_batch, mut batches) = mpsc::channel(1);
-        let producer = engine.spawn(async move {
-            let mut rows = query.run(open(&handle, &revision).await?).await?;
-            let _ = send_schema.send(rows.schema);
-            while let Some(batch) = rows.batches.try_next().await?
-                && send_batch.send(batch).await.is_ok()
-            {}
-            Ok::<_, Error>(())
-        })?;
-        let outcome = async { threads::outcome(producer).await? };
-        let Ok(schema) = schema.await else {
-            let silent = || Error::new(Fault::Internal, "the query ended without a result");
-            return Err(outcome.await.err().unwrap_or_else(silent));
-        };
-        let failure = stream::once(outcome).filter_map(|it| async { it.err().map(Err) });
-        let batches = stream::poll_fn(move |cx| batches.poll_recv(cx)).map(Ok).chain(failure);
-        Ok(Rows { schema, batches: batches.boxed() })
+        let (outlet, bytes) = outlet::open(Arc::clone(&handle.operation));
+        let outcome = engine.run(Arc::clone(&handle.operation), async move {
+            encode(query.run(open(&handle, &revision).await?).await?, outlet).await
+        });
+        bytes.chain(stream::once(outcome).filter_map(|it| async { it.err().map(Err) })).boxed()
     }
 
     pub(crate) async fn insert(
@@ -121,7 +109,7 @@ impl<'a> DataTable<'a> {
     /// Returns the table's version.
     pub(crate) async fn create(self, if_written: IfWritten, rows: Rows) -> Result<u64> {
         let Self { engine, handle } = self;
-        let _discard = handle.discard_on_drop();
+        let (_discard, operation) = (handle.discard_on_drop(), Arc::clone(&handle.operation));
         let create = async move {
             let created = match (open(&handle, &Revision::default()).await, if_written) {
                 (Err(Error { fault: Fault::Unwritten, .. }), _) => {
@@ -145,7 +133,7 @@ impl<'a> DataTable<'a> {
                 _ => created,
             }
         };
-        engine.run(create).await
+        engine.run(operation, create).await
     }
 }
 

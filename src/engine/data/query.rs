@@ -15,16 +15,17 @@ use lance_index::scalar::FullTextSearchQuery;
 use lance_index::vector::ApproxMode;
 use lance_linalg::distance::DistanceType;
 
-use super::{Error, Result, Rows, columns, sql};
+use super::extent::BATCH_ROWS;
+use super::pacing::Pacing;
+use super::{Error, Result, Rows, columns, sql, stretches};
+use crate::engine::{Need, Operation};
 
-const BATCH_BYTES: u64 = 8 << 20;
-/// How far a scan reads ahead of a slow client. Lance's default is 2 GiB.
-const READ_AHEAD_BYTES: u64 = 128 << 20;
 const MAX_QUERY_VECTORS: usize = 1024;
 /// Searches allocate for as many candidates as they are asked for, so larger counts are cut down
 /// to the size of the table.
 const FEW_CANDIDATES: usize = 10_000;
 
+#[derive(Default)]
 pub(crate) struct Query {
     pub(crate) nearest: Option<Nearest>,
     pub(crate) text: Option<FullTextSearchQuery>,
@@ -39,7 +40,9 @@ pub(crate) struct Query {
     pub(crate) fast_search: bool,
 }
 
+#[derive(Default)]
 pub(crate) enum Projection {
+    #[default]
     All,
     Columns(Vec<String>),
     /// Names, each with its SQL expression.
@@ -64,14 +67,53 @@ pub(crate) struct Nearest {
 }
 
 pub(crate) async fn count(dataset: Dataset, filter: Option<String>) -> Result<usize> {
-    filter.as_deref().map(sql::checked).transpose()?;
-    Ok(dataset.count_rows(filter).await?)
+    let Some(filter) = filter else { return Ok(dataset.count_rows(None).await?) };
+    let query = Query {
+        filter: Some(filter),
+        projection: Projection::Columns(Vec::new()),
+        with_row_id: true,
+        ..Query::default()
+    };
+    let count = || async {
+        let (mut scanners, _) = query.scanners(&dataset, true).await?;
+        Ok(scanners.remove(0).count_rows().await? as usize)
+    };
+    Operation::current()?.alone_if_need_be(count).await
 }
 
 impl Query {
-    /// Several queries are answered in turn, with their number in the column `query_index`.
     pub(crate) async fn run(self, dataset: Dataset) -> Result<Rows> {
-        let mut scanners = self.scanners(&dataset).await?;
+        let operation = Operation::current()?;
+        let begin = |may_spill| {
+            let rows = self.rows(&dataset, may_spill);
+            async { rows.await?.begun().await }
+        };
+        match operation.alone_if_need_be(|| begin(true)).await {
+            // DataFusion cannot spill batches that are large for its share, nor to a full disk.
+            Err(error) if error.is_shortage() => {
+                operation.reserve(Need::ALL).await;
+                begin(false).await
+            }
+            rows => rows,
+        }
+    }
+
+    /// Several queries are answered in turn, with their number in the column `query_index`.
+    async fn rows(&self, dataset: &Dataset, may_spill: bool) -> Result<Rows> {
+        let (mut scanners, pacing) = self.scanners(dataset, false).await?;
+        if let Some(each) = pacing.stretch_rows {
+            let (scanner, count) = (scanners.remove(0), dataset.count_rows(None).await?);
+            let Some(sort) = pacing.sort else {
+                let end = self.offset.saturating_add(self.limit.unwrap_or(count)).min(count);
+                return stretches::read(scanner, self.offset.min(end) as u64..end as u64, each)
+                    .await;
+            };
+            let unsorted = stretches::read(scanner, 0..count as u64, each).await?;
+            return sort.run(sort.plan_for(unsorted, &self.order_by)?, may_spill);
+        }
+        if let Some(sort) = pacing.sort {
+            return sort.run(scanners[0].create_plan().await?, may_spill);
+        }
         let first = scanners.remove(0).try_into_stream().await?;
         if scanners.is_empty() {
             return Ok(Rows { schema: first.schema(), batches: first.err_into().boxed() });
@@ -95,22 +137,30 @@ impl Query {
 
     pub(crate) async fn explain(self, dataset: Dataset, verbose: bool) -> Result<String> {
         let mut plans = Vec::new();
-        for scanner in self.scanners(&dataset).await? {
+        for scanner in self.scanners(&dataset, true).await?.0 {
             plans.push(scanner.explain_plan(verbose).await?);
         }
         Ok(plans.join("\n"))
     }
 
     pub(crate) async fn analyze(self, dataset: Dataset) -> Result<String> {
+        let (scanners, pacing) = self.scanners(&dataset, true).await?;
+        if let Some(sort) = pacing.sort {
+            return sort.analyze(scanners[0].create_plan().await?).await;
+        }
         let mut plans = Vec::new();
-        for scanner in self.scanners(&dataset).await? {
+        for scanner in scanners {
             plans.push(scanner.analyze_plan().await?);
         }
         Ok(plans.join("\n"))
     }
 
-    /// At least one.
-    async fn scanners(&self, dataset: &Dataset) -> Result<Vec<Scanner>> {
+    /// At least one. Waits until there is memory to run them.
+    async fn scanners(
+        &self,
+        dataset: &Dataset,
+        is_one_plan: bool,
+    ) -> Result<(Vec<Scanner>, Pacing)> {
         let wanted = self.limit.unwrap_or(usize::MAX).saturating_add(self.offset);
         let candidates = self.nearest.as_ref().map_or(wanted, |it| {
             wanted.saturating_mul(it.refine_factor.unwrap_or(1)).max(it.ef.unwrap_or(0))
@@ -120,8 +170,10 @@ impl Query {
             _ if self.limit.is_none() && self.offset == 0 && self.nearest.is_none() => usize::MAX,
             _ => dataset.count_rows(None).await?.max(FEW_CANDIDATES),
         };
-        let scanner = self.scanner(dataset, most)?;
-        let Some(nearest) = &self.nearest else { return Ok(vec![scanner]) };
+        let pacing =
+            Pacing::reserve(self, dataset, wanted as u64, candidates as u64, is_one_plan).await?;
+        let scanner = self.scanner(dataset, most, &pacing)?;
+        let Some(nearest) = &self.nearest else { return Ok((vec![scanner], pacing)) };
         let column = nearest.column(dataset)?;
         let search = |key: ArrayRef| {
             let mut scanner = scanner.clone();
@@ -132,22 +184,31 @@ impl Query {
             self.project(&mut scanner)?;
             Ok(scanner)
         };
-        nearest.keys(dataset, &column)?.into_iter().map(search).collect()
+        let keys = nearest.keys(dataset, &column)?;
+        Ok((keys.into_iter().map(search).collect::<Result<_>>()?, pacing))
     }
 
-    fn scanner(&self, dataset: &Dataset, most: usize) -> Result<Scanner> {
-        let mut scanner = dataset.scan();
-        scanner.batch_size_bytes(BATCH_BYTES).io_buffer_size(READ_AHEAD_BYTES);
+    fn scanner(&self, dataset: &Dataset, most: usize, pacing: &Pacing) -> Result<Scanner> {
+        let (mut scanner, budget) = (dataset.scan(), &pacing.budget);
+        scanner.io_buffer_size(budget.read_ahead_bytes()).batch_readahead(budget.batches_ahead());
+        if pacing.batch_rows < BATCH_ROWS {
+            scanner.batch_size(pacing.batch_rows as usize);
+        }
         scanner.prefilter(self.prefilter);
-        let bounded = |count: usize| count.min(most) as i64;
-        scanner.limit(self.limit.map(bounded), (self.offset > 0).then(|| bounded(self.offset)))?;
+        if pacing.sort.is_some_and(|sort| sort.window.is_some()) {
+            scanner.target_parallelism(1);
+        } else if pacing.stretch_rows.is_none() {
+            let bounded = |count: usize| count.min(most) as i64;
+            let offset = (self.offset > 0).then(|| bounded(self.offset));
+            scanner.limit(self.limit.map(bounded), offset)?;
+        }
         if let Some(filter) = &self.filter {
-            scanner.filter(sql::checked(filter)?)?;
+            scanner.filter(&sql::interruptible(filter))?;
         }
         if let Some(text) = &self.text {
             scanner.full_text_search(text.clone())?;
         }
-        if !self.order_by.is_empty() {
+        if !self.order_by.is_empty() && pacing.stretch_rows.is_none() {
             scanner.order_by(Some(self.order_by.clone()))?;
         }
         if self.nearest.is_none() {
@@ -162,16 +223,8 @@ impl Query {
     fn project(&self, scanner: &mut Scanner) -> Result<()> {
         match &self.projection {
             Projection::All => {}
-            Projection::Columns(paths) => {
-                for path in paths {
-                    sql::checked(&lance_core::datatypes::escape_field_path_for_project(path))?;
-                }
-                scanner.project(paths)?;
-            }
-            Projection::Expressions(named) => {
-                named.iter().try_for_each(|(_, it)| sql::checked(it).map(drop))?;
-                scanner.project_with_transform(named)?;
-            }
+            Projection::Columns(paths) => drop(scanner.project(paths)?),
+            Projection::Expressions(named) => drop(scanner.project_with_transform(named)?),
         }
         if self.with_row_id {
             scanner.with_row_id();
@@ -186,7 +239,7 @@ impl Nearest {
     }
 
     /// The column that was named, or else the only one that fits the query.
-    fn column(&self, dataset: &Dataset) -> Result<String> {
+    pub(super) fn column(&self, dataset: &Dataset) -> Result<String> {
         if let Some(column) = &self.column {
             return columns::resolve(dataset, column);
         }

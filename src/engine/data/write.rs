@@ -16,11 +16,31 @@ use lance::dataset::{
 };
 use parking_lot::Mutex;
 
-use super::{Error, Fault, Result, Rows, columns, sql};
-use crate::engine::TableHandle;
+use super::extent::{BATCH_ROWS, Extent, for_pages};
+use super::{Error, Fault, Result, Rows, columns, query, sql, turns};
+use crate::engine::memory::MIB;
+use crate::engine::{Need, Operation, TableHandle};
 
 /// Lance joins the new rows to the table in memory.
-const MAX_MERGED_MIB: usize = 512;
+const MAX_MERGED_MIB: u64 = 512;
+/// What a join holds for each row, beside its key.
+const JOINED_ROW_BYTES: u64 = 48;
+/// How far the scans that Lance sets up itself read ahead.
+const UNAIDED_READ_AHEAD: u64 = 64 * MIB;
+
+/// Waits for the memory to read a table through and write it anew, and for `more`.
+pub(in crate::engine) async fn reserve_for_rewriting(
+    dataset: &Dataset,
+    more: u64,
+) -> lance::Result<()> {
+    let (operation, bytes) = (Operation::current()?, Extent::of(dataset).bytes());
+    let budget = &operation.budget;
+    let reading = budget.for_scan(bytes)
+        + bytes.min(UNAIDED_READ_AHEAD)
+        + for_pages(dataset, bytes, budget.read_ahead_bytes()).await;
+    operation.reserve(Need::of((reading + budget.for_writing(bytes)).saturating_add(more))).await;
+    Ok(())
+}
 
 pub(crate) struct Written {
     pub(crate) version: u64,
@@ -104,19 +124,38 @@ pub(crate) struct Merge {
 
 impl Merge {
     /// Returns the version that holds the result.
-    pub(crate) async fn run(self, dataset: Dataset, rows: Rows) -> Result<(u64, MergeStats)> {
+    pub(crate) async fn run(self, mut dataset: Dataset, rows: Rows) -> Result<(u64, MergeStats)> {
+        let extent = Extent::of(&dataset);
+        let mut key_bytes = JOINED_ROW_BYTES;
         for key in &self.on {
-            columns::resolve(&dataset, key)?;
+            key_bytes += extent.width(dataset.schema().field(&columns::resolve(&dataset, key)?));
         }
+        let refusal = format!("one merge takes {MAX_MERGED_MIB} MiB of rows; merge them in parts");
+        let (rows, bytes) = rows.gathered(MAX_MERGED_MIB * MIB, &refusal).await?;
+        let _turn = turns::take(&mut dataset).await?;
+        let conditions = [&self.update_matched, &self.delete_missing].map(|when| match when {
+            When::If(filter) => Some(filter.as_str()),
+            _ => None,
+        });
+        let conditions: Vec<_> = conditions.into_iter().flatten().collect();
+        let cost = sql::vet(&dataset, &extent, &conditions).await?;
+        // The join copies the rows into one batch, in one step that nothing can interrupt.
+        Operation::current()?.budget.allow(2 * bytes, "the merge")?;
+        let joined = extent.rows.saturating_mul(key_bytes).saturating_add(3 * bytes);
+        let evaluated = cost.with_batches_of(extent.rows.min(BATCH_ROWS))?;
+        reserve_for_rewriting(&dataset, joined.saturating_add(evaluated)).await?;
+
         let matched = match &self.update_matched {
             When::Never => WhenMatched::DoNothing,
             When::Always => WhenMatched::UpdateAll,
-            When::If(filter) => WhenMatched::update_if(&dataset, sql::checked(filter)?)?,
+            When::If(filter) => WhenMatched::update_if(&dataset, &sql::interruptible(filter))?,
         };
         let missing = match &self.delete_missing {
             When::Never => WhenNotMatchedBySource::Keep,
             When::Always => WhenNotMatchedBySource::Delete,
-            When::If(filter) => WhenNotMatchedBySource::delete_if(&dataset, sql::checked(filter)?)?,
+            When::If(filter) => {
+                WhenNotMatchedBySource::delete_if(&dataset, &sql::interruptible(filter))?
+            }
         };
         let unmatched = if self.insert_unmatched {
             WhenNotMatched::InsertAll
@@ -129,8 +168,7 @@ impl Merge {
         if let Some(timeout) = self.timeout {
             merge.retry_timeout(timeout);
         }
-        let refusal = format!("one merge takes {MAX_MERGED_MIB} MiB of rows; merge them in parts");
-        let (tally, batches) = Tally::watch(rows.at_most(MAX_MERGED_MIB << 20, refusal))?;
+        let (tally, batches) = Tally::watch(rows)?;
         let merged = merge.try_build()?.execute(batches);
         let merged = tokio::time::timeout(self.timeout.unwrap_or(Duration::MAX), merged).await;
         let (dataset, stats) = merged
@@ -142,27 +180,47 @@ impl Merge {
 
 /// `values` pairs each column with an SQL expression.
 pub(crate) async fn update(
-    dataset: Dataset,
+    mut dataset: Dataset,
     filter: Option<String>,
     values: Vec<(String, String)>,
 ) -> Result<Written> {
+    let _turn = turns::take(&mut dataset).await?;
+    let extent = Extent::of(&dataset);
+    let expressions: Vec<_> = values.iter().map(|(_, it)| it.as_str()).collect();
+    let cost = sql::vet(&dataset, &extent, &expressions).await?;
+    let mut rows = extent.rows.min(BATCH_ROWS);
+    // Lance chooses the batches, but a large value is often for a few rows only.
+    if cost.row_bytes.saturating_mul(rows) > 16 * MIB {
+        rows = rows.min(query::count(dataset.clone(), filter.clone()).await? as u64);
+    }
+    let for_filter = cost_of_filter(&dataset, &extent, filter.as_deref()).await?;
+    reserve_for_rewriting(&dataset, cost.with_batches_of(rows)? + for_filter).await?;
+
     let dataset = Arc::new(dataset);
     let mut update = UpdateBuilder::new(Arc::clone(&dataset));
     if let Some(filter) = &filter {
-        update = update.update_where(sql::checked(filter)?)?;
+        update = update.update_where(&sql::interruptible(filter))?;
     }
     for (column, value) in &values {
         columns::resolve(&dataset, column)?;
-        update = update.set(column, sql::checked(value)?)?;
+        update = update.set(column, value)?;
     }
     let updated = update.build()?.execute().await?;
     Ok(Written { version: updated.new_dataset.version_id(), rows: updated.rows_updated })
 }
 
-pub(crate) async fn delete(dataset: Dataset, filter: String) -> Result<Written> {
+pub(crate) async fn delete(mut dataset: Dataset, filter: String) -> Result<Written> {
     if filter.trim().is_empty() {
         return Err(Error::invalid("the predicate is empty; `true` deletes every row"));
     }
-    let deleted = DeleteBuilder::new(Arc::new(dataset), sql::checked(&filter)?).execute().await?;
+    let _turn = turns::take(&mut dataset).await?;
+    let evaluated = cost_of_filter(&dataset, &Extent::of(&dataset), Some(&filter)).await?;
+    reserve_for_rewriting(&dataset, evaluated).await?;
+    let delete = DeleteBuilder::new(Arc::new(dataset), sql::interruptible(&filter));
+    let deleted = delete.execute().await?;
     Ok(Written { version: deleted.new_dataset.version_id(), rows: deleted.num_deleted_rows })
+}
+
+async fn cost_of_filter(dataset: &Dataset, extent: &Extent, filter: Option<&str>) -> Result<u64> {
+    sql::vet(dataset, extent, filter.as_slice()).await?.with_batches_of(extent.rows.min(BATCH_ROWS))
 }

@@ -1,105 +1,143 @@
 //! Removes old versions, and the files that only they need.
+//!
+//! Lance says what may go, and the deleting is done here: Lance would delete data before the
+//! manifests that list it, and whatever it finds under a name by then.
 
-use std::collections::HashSet;
-use std::time::Duration;
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::sync::Arc;
 
+use futures::TryStreamExt;
 use lance::Dataset;
-use lance::dataset::cleanup::CleanupPolicy;
+use lance::dataset::cleanup::{CleanupFileKind, CleanupPolicy};
+use lance_table::io::commit::ManifestNamingScheme;
+use object_store::ObjectMeta;
 
-use super::counted;
-use crate::clock;
+use super::{counted, readable};
+use crate::engine::{Need, TableHandle};
+use crate::fail;
+use crate::task::blocking;
 
-/// Kept whatever their age.
-const LATEST_KEPT: usize = 5;
+/// What is held for each of a table's files while a cleanup is planned.
+const BYTES_FOR_A_FILE: u64 = 1 << 10;
 
-/// Each version's number and the time of its file in milliseconds, oldest first.
-pub(super) struct Versions(pub(super) Vec<(u64, i64)>);
+/// A table's files, by key.
+pub(super) type Files = HashMap<String, ObjectMeta>;
 
-impl Versions {
-    pub(super) fn latest(&self) -> u64 {
-        self.0.last().map_or(0, |&(version, _)| version)
+/// The very files that a cleanup is to delete.
+#[derive(Default)]
+pub(super) struct Plan {
+    pub(super) manifests: BTreeMap<u64, ObjectMeta>,
+    pub(super) files: Files,
+    /// The versions that tags and branches held at the time.
+    held: BTreeSet<u64>,
+}
+
+impl Plan {
+    /// For those of `versions` that no tag or branch needs. A file that no version mentions may be
+    /// a writer's, not yet committed, and Lance leaves it for 7 days.
+    pub(super) async fn new(
+        table: &TableHandle,
+        dataset: &Dataset,
+        mut versions: HashSet<u64>,
+    ) -> lance::Result<Self> {
+        let mut present = list(dataset).await?;
+        table.operation.reserve(Need::of(present.len() as u64 * BYTES_FOR_A_FILE)).await;
+        let held = held_versions(dataset).await?;
+        versions.retain(|version| !held.contains(version));
+        let policy = CleanupPolicy {
+            versions: Some(versions),
+            delete_unverified: false,
+            error_if_tagged_old_versions: false,
+            ..CleanupPolicy::default()
+        };
+        let cleanup = dataset.cleanup(policy).with_max_candidate_files(usize::MAX);
+        let candidates = cleanup.explain().await?.candidate_files;
+        if !candidates.is_empty() {
+            // The old versions may be all that is left of the rows.
+            readable::check(dataset, &present).await?;
+        }
+
+        let mut plan = Self { held, ..Self::default() };
+        for candidate in candidates {
+            let Some(file) = present.remove(&candidate.path) else { continue };
+            match version_in(&file).filter(|_| candidate.kind == CleanupFileKind::Manifest) {
+                Some(version) => drop(plan.manifests.insert(version, file)),
+                None => drop(plan.files.insert(candidate.path, file)),
+            }
+        }
+        Ok(plan)
     }
 
-    /// The versions that may go some day, each with the milliseconds until then. Age counts from
-    /// a version's replacement: one that was the latest for a month may have readers right now.
-    fn time_left(&self, retain: Duration) -> impl Iterator<Item = (u64, i64)> {
-        let cutoff = clock::now_millis().saturating_sub(retain.as_millis() as i64);
-        let older = self.0.windows(2).take(self.0.len().saturating_sub(LATEST_KEPT));
-        older.map(move |pair| (pair[0].0, pair[1].1.saturating_sub(cutoff)))
+    /// Leaves out whatever `shown` does not have. The two must be for the same versions, or fewer
+    /// here, so that no version which stays loses a file.
+    pub(super) fn limit_to(&mut self, shown: &Self) -> lance::Result<()> {
+        if self.manifests.iter().any(|(version, it)| shown.manifests.get(version) != Some(it)) {
+            return Err(lance::Error::not_supported("the table has changed; look again"));
+        }
+        self.files.retain(|key, file| shown.files.get(key) == Some(file));
+        Ok(())
     }
 
-    pub(super) fn expired(&self, retain: Duration) -> HashSet<u64> {
-        self.time_left(retain).take_while(|&(_, left)| left <= 0).map(|it| it.0).collect()
+    pub(super) fn bytes(&self) -> u64 {
+        self.manifests.values().chain(self.files.values()).map(|file| file.size).sum()
     }
 
-    pub(super) fn next_expiry(&self, retain: Duration) -> Option<Duration> {
-        let left = self.time_left(retain).map(|it| it.1).find(|&left| left > 0)?;
-        Some(Duration::from_millis(left.unsigned_abs()))
+    /// `None` if there is nothing to delete.
+    pub(super) fn summary(&self) -> Option<String> {
+        let versions = counted(self.manifests.len(), "old version");
+        (self.bytes() > 0).then(|| format!("{versions} and {}", counted(self.bytes(), "byte")))
+    }
+
+    /// Manifests go first, so that every version that is listed can be read, wherever this stops.
+    pub(super) async fn carry_out(mut self, table: &TableHandle) -> lance::Result<Option<String>> {
+        if self.bytes() == 0 {
+            return Ok(None);
+        }
+        table.scope.allow_cleanup();
+        table.scope.step(fail::point("maintenance.cleanup.versions"))?;
+        let before = table.open().await?;
+        if !held_versions(&before).await?.is_subset(&self.held) {
+            let cause = "a tag or a branch was made meanwhile";
+            return Err(lance::Error::retryable_commit_conflict_source(0, cause.into()));
+        }
+        delete(table, self.manifests.values().cloned().collect()).await?;
+
+        table.scope.step(fail::point("maintenance.cleanup.files"))?;
+        // One of those versions may have been restored at the last moment.
+        let needed = readable::Needed::by(&table.open().await?).await?;
+        self.files.retain(|key, _| !needed.includes(key));
+        let summary = self.summary();
+        delete(table, self.files.into_values().collect()).await?;
+        Ok(summary)
     }
 }
 
-/// Removes those of `versions` that no tag or branch needs. A file that no version mentions may be
-/// a writer's, not yet committed, and Lance leaves it for 7 days.
-pub(super) async fn run(
-    dataset: &Dataset,
-    mut versions: HashSet<u64>,
-    dry_run: bool,
-) -> lance::Result<Option<String>> {
+pub(super) async fn list(dataset: &Dataset) -> lance::Result<Files> {
+    let files = dataset.object_store(None).await?.list(Some(dataset.branch_location().path));
+    files.map_ok(|file| (file.location.to_string(), file)).try_collect().await
+}
+
+fn version_in(manifest: &ObjectMeta) -> Option<u64> {
+    let name = manifest.location.filename()?;
+    ManifestNamingScheme::detect_scheme(name)?.parse_version(name)
+}
+
+/// The versions of the main branch that are tagged, or that branches start from.
+async fn held_versions(dataset: &Dataset) -> lance::Result<BTreeSet<u64>> {
     // Lance spares a branch's files only if the branch spells the table's URI as we do, which one
     // made by local path, or before a copy, does not.
-    let branches = dataset.list_branches().await?;
+    let (branches, tags) = (dataset.list_branches().await?, dataset.tags().list().await?);
     let descended = dataset.branch_identifier().await?.collect_referenced_versions(&branches);
     let direct = branches.values().filter(|it| it.parent_branch.is_none());
-    for root in descended.iter().map(|it| it.1).chain(direct.map(|it| it.parent_version)) {
-        versions.remove(&root);
-    }
-
-    let cleanup = dataset.cleanup(CleanupPolicy {
-        versions: Some(versions),
-        delete_unverified: false,
-        error_if_tagged_old_versions: false,
-        ..CleanupPolicy::default()
-    });
-    let removed = if dry_run { cleanup.explain().await?.stats } else { cleanup.execute().await? };
-    if removed.failed_deletes > 0 {
-        return Err(lance::Error::io(format!(
-            "cannot delete {}; check the permissions in the table's directory",
-            counted(removed.failed_deletes, "file")
-        )));
-    }
-    Ok((removed.bytes_removed > 0).then(|| {
-        let bytes = counted(removed.bytes_removed, "byte");
-        format!("{} and {bytes}", counted(removed.old_versions, "old version"))
-    }))
+    let tagged = tags.values().filter(|it| it.branch.is_none()).map(|it| it.version);
+    let roots = descended.iter().map(|it| it.1).chain(direct.map(|it| it.parent_version));
+    Ok(roots.chain(tagged).collect())
 }
 
-#[cfg(test)]
-mod tests {
-    use proptest::prelude::*;
-
-    use super::*;
-
-    const HOUR: i64 = 3_600_000;
-
-    proptest! {
-        #![proptest_config(crate::testing::seeded(256))]
-
-        #[test]
-        fn a_version_expires_only_with_five_newer_and_long_after_its_replacement(
-            ages in prop::collection::vec(0..100_i64, 0..20),
-            retain in 0..100_i64,
-        ) {
-            // Half an hour off every boundary, and in any order, as after a copy.
-            let written = |age: &i64| clock::now_millis() - age * HOUR - HOUR / 2;
-            let versions = Versions((0..).zip(ages.iter().map(written)).collect());
-            let retention = Duration::from_millis((retain * HOUR) as u64);
-            let expired = versions.expired(retention);
-
-            let may_go = |at: &usize| at + LATEST_KEPT < ages.len() && ages[at + 1] >= retain;
-            let expected: HashSet<_> = (0..).take_while(may_go).map(|at| at as u64).collect();
-            prop_assert_eq!(&expired, &expected);
-            let more_will = expired.len() + LATEST_KEPT < ages.len();
-            prop_assert_eq!(versions.next_expiry(retention).is_some(), more_will);
-        }
+async fn delete(table: &TableHandle, files: Vec<ObjectMeta>) -> lance::Result<()> {
+    for file in files {
+        let scope = Arc::clone(&table.scope);
+        blocking(move || scope.delete(file.location.as_ref(), file.e_tag)).await?;
     }
+    Ok(())
 }

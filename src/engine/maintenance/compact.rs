@@ -5,19 +5,24 @@ use lance::dataset::optimize::{CompactionOptions, IndexRemapMode, compact_files,
 use lance_table::format::Fragment;
 
 use super::{ENOUGH_SMALL_FRAGMENTS, SMALL_FRAGMENT_ROWS, counted};
+use crate::engine::Operation;
+use crate::engine::data::extent::{BATCH_ROWS, Extent, batch_rows};
+use crate::engine::data::write::reserve_for_rewriting;
 
 /// A fragment of few but wide rows is not small either.
 const SMALL_FRAGMENT_BYTES: u64 = 64 << 20;
-const READ_AHEAD_BYTES: u64 = 64 << 20;
 
 pub(super) async fn run(
     dataset: &mut Dataset,
     automatic: bool,
     dry_run: bool,
 ) -> lance::Result<Option<String>> {
+    let (extent, budget) = (Extent::of(dataset), &Operation::current()?.budget);
+    let rows = batch_rows(budget.batch_bytes(), extent.row_bytes);
     let mut options = CompactionOptions {
         num_threads: Some(1),
-        io_buffer_size: Some(READ_AHEAD_BYTES),
+        io_buffer_size: Some(budget.read_ahead_bytes()),
+        batch_size: (rows < BATCH_ROWS).then_some(rows as usize),
         index_remap_mode: IndexRemapMode::Compact,
         ..CompactionOptions::default()
     };
@@ -37,6 +42,7 @@ pub(super) async fn run(
     if dry_run {
         return Ok(Some(counted(fragments, "fragment")));
     }
+    reserve_for_rewriting(dataset, 0).await?;
     let done = compact_files(dataset, options, None).await?;
     let removed = counted(done.fragments_removed, "fragment");
     Ok(Some(format!("{removed} into {}", done.fragments_added)))

@@ -1,12 +1,13 @@
 //! Past runs, kept by location so that they follow a table through a rename.
 
+use std::collections::VecDeque;
 use std::path::{Path, PathBuf};
 
 use parking_lot::Mutex;
 use rusqlite::{Connection, params};
 
 use crate::catalog::{Catalog, Location, Result};
-use crate::db::{Database, Schema, from_json, to_json};
+use crate::db::{self, Database, Schema, from_json, to_json};
 use crate::maintenance::Report;
 use crate::store;
 
@@ -23,39 +24,68 @@ CREATE INDEX runs_by_location ON runs (location, id);
 const RUNS_PER_TABLE: u32 = 20;
 /// Lets the runs of dropped tables go in the end.
 const RUNS_IN_ALL: u32 = 50_000;
+const MAX_UNSAVED: usize = 1000;
 
 pub(super) struct History {
     dir: PathBuf,
     catalog: Catalog,
     /// Opened at its first use, which most servers never reach.
     db: Mutex<Option<Database>>,
+    /// Runs that could not be written yet, as on a full disk, the oldest first. Locked before `db`.
+    unsaved: Mutex<VecDeque<(String, Report)>>,
 }
 
 impl History {
     pub(super) fn new(dir: &Path, catalog: Catalog) -> Self {
-        Self { dir: dir.to_owned(), catalog, db: Mutex::default() }
+        Self { dir: dir.to_owned(), catalog, db: Mutex::default(), unsaved: Mutex::default() }
     }
 
-    pub(super) fn add(&self, location: &Location, report: &Report) -> Result<()> {
-        let location = location.to_string();
+    /// After a failure the run is still shown, and is written along with the next one.
+    pub(super) fn add(&self, location: &Location, report: Report) -> Result<()> {
+        let mut unsaved = self.unsaved.lock();
+        if unsaved.len() == MAX_UNSAVED {
+            unsaved.pop_front();
+        }
+        unsaved.push_back((location.to_string(), report));
+        while let Some((location, report)) = unsaved.front() {
+            self.save(location, report)?;
+            unsaved.pop_front();
+        }
+        Ok(())
+    }
+
+    fn save(&self, location: &str, report: &Report) -> Result<()> {
+        crate::fail::point("maintenance.record").map_err(db::injected)?;
         self.with(|db| {
+            let db = db.unchecked_transaction()?;
             let insert = "INSERT INTO runs (location, report) VALUES (?1, ?2)";
             db.execute(insert, params![location, to_json(report)?])?;
             db.execute(
                 "DELETE FROM runs WHERE id <= last_insert_rowid() - ?3 OR id IN (
                      SELECT id FROM runs WHERE location = ?1 ORDER BY id DESC LIMIT -1 OFFSET ?2)",
                 params![location, RUNS_PER_TABLE, RUNS_IN_ALL],
-            )
-            .map(drop)
+            )?;
+            db.commit()
         })
     }
 
     pub(super) fn of(&self, location: &Location) -> Result<Vec<Report>> {
-        let mut reports: Vec<Report> = self.with(|db| {
+        let (name, unsaved) = (location.to_string(), self.unsaved.lock());
+        let latest = unsaved.iter().rev().filter(|(of, _)| *of == name);
+        let mut reports: Vec<_> = latest.map(|(_, report)| report.clone()).collect();
+        let saved: Result<Vec<Report>> = self.with(|db| {
             db.prepare_cached("SELECT report FROM runs WHERE location = ?1 ORDER BY id DESC")?
-                .query_map([location.to_string()], |row| from_json(row, 0))?
+                .query_map([&name], |row| from_json(row, 0))?
                 .collect()
-        })?;
+        });
+        match saved {
+            Ok(saved) => reports.extend(saved),
+            // Where no run could be written, the file may not even have been made.
+            Err(_) if !unsaved.is_empty() || !self.has_runs_on_disk() => {}
+            Err(error) => return Err(error),
+        }
+        drop(unsaved);
+        reports.truncate(RUNS_PER_TABLE as usize);
         // Runs from before a drop were another table's.
         for (at, report) in reports.iter().enumerate() {
             let started_nanos = report.started_millis.saturating_mul(1_000_000);
@@ -65,6 +95,10 @@ impl History {
             }
         }
         Ok(reports)
+    }
+
+    fn has_runs_on_disk(&self) -> bool {
+        self.dir.join(SCHEMA.file_name).metadata().is_ok_and(|it| it.len() > 0)
     }
 
     fn with<T>(&self, work: impl FnOnce(&Connection) -> rusqlite::Result<T>) -> Result<T> {

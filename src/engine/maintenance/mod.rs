@@ -4,8 +4,11 @@
 
 mod cleanup;
 mod compact;
+mod expiry;
 mod history;
 mod pending;
+mod preview;
+mod readable;
 mod reindex;
 mod run;
 mod schedule;
@@ -19,6 +22,7 @@ use std::time::Duration;
 pub(super) use history::SCHEMA;
 use parking_lot::Mutex;
 pub(super) use pending::Pending;
+pub(crate) use preview::Preview;
 use tokio::sync::{Notify, Semaphore};
 use tokio_util::sync::CancellationToken;
 
@@ -26,8 +30,8 @@ use super::handle::Tables;
 use super::threads::{Priority, Threads};
 use crate::catalog::{self, Location, Table};
 use crate::maintenance::{Policy, Progress, Report};
-use crate::random;
 use crate::settings::Settings;
+use crate::{clock, random};
 use history::History;
 
 /// A fragment with fewer rows is small, as LanceDB counts.
@@ -43,11 +47,21 @@ const REQUESTED_AT_ONCE: usize = 2;
 #[error("{MAX_REQUESTS} requests for maintenance are unfinished; wait for one to end")]
 pub(crate) struct TooManyRequests;
 
+/// Which old versions a run removes.
+#[derive(Clone)]
+pub(crate) enum Cleanup {
+    None,
+    /// Those that had been replaced for this long when the run was asked for.
+    Older(Duration),
+    Previewed(Arc<Preview>),
+}
+
 /// What a run is to do.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone)]
 pub(crate) struct Order {
-    /// `None` leaves it to the server's policy.
-    pub(crate) retain: Option<Duration>,
+    pub(crate) cleanup: Cleanup,
+    /// From before the tables were looked up. One that took the place of any since is left alone.
+    pub(crate) decided_nanos: i64,
     pub(crate) dry_run: bool,
     /// The table was asked for by name, which overrules its own switch.
     pub(crate) by_name: bool,
@@ -64,6 +78,7 @@ pub(crate) struct Maintenance {
     released: Notify,
     requests: Mutex<VecDeque<Arc<Request>>>,
     request_slots: Semaphore,
+    previews: Mutex<VecDeque<Arc<Preview>>>,
     stop: CancellationToken,
 }
 
@@ -92,10 +107,12 @@ impl Maintenance {
             released: Notify::new(),
             requests: Mutex::default(),
             request_slots: Semaphore::new(REQUESTED_AT_ONCE),
+            previews: Mutex::default(),
             stop: CancellationToken::new(),
         });
         if let Some(quiet) = this.policy.quiet {
-            let schedule = schedule::for_ever(Arc::clone(&this), quiet);
+            // Nothing can come due sooner, and a short-lived server is spared the look at every table.
+            let schedule = schedule::for_ever(Arc::clone(&this), clock::instant() + quiet);
             tokio::spawn(this.stop.clone().run_until_cancelled_owned(schedule));
         }
         this
@@ -103,6 +120,11 @@ impl Maintenance {
 
     pub(super) fn stop(&self) {
         self.stop.cancel();
+    }
+
+    /// The cleanup for a retention, or for the server's if none is given.
+    pub(crate) fn cleanup(&self, retain: Option<Duration>) -> Cleanup {
+        retain.or(self.policy.retain).map_or(Cleanup::None, Cleanup::Older)
     }
 
     /// Starts on `tables`, one after another, and returns the id for [`Maintenance::progress`].
@@ -123,7 +145,7 @@ impl Maintenance {
         tokio::spawn(self.stop.clone().run_until_cancelled_owned(async move {
             for table in &request.tables {
                 let _slot = this.request_slots.acquire().await;
-                let report = run::requested(&this, table.clone(), order).await;
+                let report = run::requested(&this, table.clone(), order.clone()).await;
                 request.reports.lock().push(report);
             }
         }));

@@ -1,13 +1,14 @@
 //! The tables that may need maintenance, and when to look at each.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::time::Duration;
 
 use parking_lot::Mutex;
 use tokio::sync::Notify;
-use tokio::time::{Instant, timeout_at};
+use tokio::time::Instant;
 
 use crate::catalog::Location;
+use crate::clock;
 use crate::engine::caches::is_manifest;
 use crate::store::BucketName;
 
@@ -15,8 +16,27 @@ use crate::store::BucketName;
 const SHORTEST_BACK_OFF: Duration = Duration::from_millis(500);
 const MAX_DOUBLINGS: u32 = 6;
 
-/// By `bucket/path/`.
-type Tables = HashMap<String, Due>;
+/// A table's name here is `bucket/path/`.
+#[derive(Default)]
+struct Tables {
+    by_name: HashMap<String, Due>,
+    by_time: BTreeSet<(Instant, String)>,
+}
+
+impl Tables {
+    fn insert(&mut self, due: Due) {
+        let name = name_of(&due.location);
+        self.remove(&name);
+        self.by_time.insert((due.at, name.clone()));
+        self.by_name.insert(name, due);
+    }
+
+    fn remove(&mut self, name: &str) -> Option<Due> {
+        let (name, due) = self.by_name.remove_entry(name)?;
+        self.by_time.remove(&(due.at, name));
+        Some(due)
+    }
+}
 
 pub(in crate::engine) struct Pending {
     /// `None` if maintenance is off, and nothing is noted.
@@ -45,20 +65,20 @@ impl Pending {
             return self.committed(&location);
         }
         let mut tables = self.tables.lock();
-        if tables.is_empty() {
+        if tables.by_name.is_empty() {
             return;
         }
         let path = format!("{bucket}/{key}");
         for (slash, _) in path.match_indices('/') {
-            if let Some(due) = tables.get_mut(&path[..=slash]) {
-                due.at = due.at.max(Instant::now() + quiet);
+            if let Some(due) = tables.remove(&path[..=slash]) {
+                tables.insert(Due { at: due.at.max(clock::instant() + quiet), ..due });
             }
         }
     }
 
     pub(in crate::engine) fn committed(&self, location: &Location) {
         let mut tables = self.tables.lock();
-        let lost_races = tables.get(&name_of(location)).map_or(0, |due| due.lost_races);
+        let lost_races = tables.by_name.get(&name_of(location)).map_or(0, |due| due.lost_races);
         self.put(&mut tables, location, lost_races, self.wait_after(lost_races));
     }
 
@@ -69,7 +89,7 @@ impl Pending {
     /// Has a table looked at after `wait`, unless it is on the list already.
     pub(super) fn revisit(&self, location: &Location, wait: Duration) {
         let mut tables = self.tables.lock();
-        if !tables.contains_key(&name_of(location)) {
+        if !tables.by_name.contains_key(&name_of(location)) {
             self.put(&mut tables, location, 0, wait);
         }
     }
@@ -86,9 +106,10 @@ impl Pending {
         if self.quiet.is_none() {
             return;
         }
-        let (name, at) = (name_of(location), Instant::now() + wait);
-        let before = tables.insert(name, Due { location: location.clone(), lost_races, at });
-        if before.is_none_or(|before| at < before.at) {
+        let at = clock::instant() + wait;
+        let is_soonest = tables.by_time.first().is_none_or(|(soonest, _)| at < *soonest);
+        tables.insert(Due { location: location.clone(), lost_races, at });
+        if is_soonest {
             self.sooner.notify_one();
         }
     }
@@ -98,7 +119,10 @@ impl Pending {
         loop {
             match self.take_earliest() {
                 Ok(due) => return due,
-                Err(Some(at)) => drop(timeout_at(at, self.sooner.notified()).await),
+                Err(Some(at)) => tokio::select! {
+                    () = clock::sleep_until(at) => {}
+                    () = self.sooner.notified() => {}
+                },
                 Err(None) => self.sooner.notified().await,
             }
         }
@@ -106,12 +130,11 @@ impl Pending {
 
     /// Fails with the time at which there will be one.
     fn take_earliest(&self) -> Result<Due, Option<Instant>> {
-        let (now, mut tables) = (Instant::now(), self.tables.lock());
-        let earliest = tables.values().min_by_key(|due| due.at).ok_or(None)?;
-        if earliest.at > now {
-            return Err(Some(earliest.at));
+        let (now, mut tables) = (clock::instant(), self.tables.lock());
+        let (at, name) = tables.by_time.first().cloned().ok_or(None)?;
+        if at > now {
+            return Err(Some(at));
         }
-        let name = name_of(&earliest.location);
         tables.remove(&name).ok_or(None)
     }
 }
@@ -127,8 +150,14 @@ mod tests {
     const QUIET: Duration = Duration::from_secs(300);
 
     fn waits(pending: &Pending) -> Vec<(String, u64)> {
-        let minutes = |due: &Due| ((due.at - Instant::now()).as_secs() + 30) / 60;
-        pending.tables.lock().iter().map(|(name, due)| (name.clone(), minutes(due))).collect()
+        let minutes = |due: &Due| ((due.at - clock::instant()).as_secs() + 30) / 60;
+        pending
+            .tables
+            .lock()
+            .by_name
+            .iter()
+            .map(|(name, due)| (name.clone(), minutes(due)))
+            .collect()
     }
 
     #[test]

@@ -7,6 +7,8 @@ use lance_table::format::IndexMetadata;
 
 use super::run::is_lost_race;
 use super::{SMALL_FRAGMENT_ROWS, counted};
+use crate::engine::data::extent::Extent;
+use crate::engine::data::indices::reserve_for_indexing;
 
 /// New rows join the last segments of an index until those cover this many. Rewriting a larger one
 /// for a few rows costs more than searching one segment more. An automatic run stops much sooner,
@@ -44,6 +46,11 @@ pub(super) async fn run(
         return Ok(Some(describe(behind)));
     }
 
+    let merged: u64 =
+        segments.iter().rev().take(to_merge).map(|it| covered_rows(dataset, it)).sum();
+    let fields = segments[0].fields.iter().filter_map(|id| dataset.schema().field_by_id(*id));
+    let width = Extent::of(dataset).width(fields);
+    reserve_for_indexing(dataset, (merged + behind as u64).saturating_mul(width), 0).await?;
     let named = |options: OptimizeOptions| options.index_names(vec![name.to_owned()]);
     let merging = match to_merge {
         0 => OptimizeOptions::append(),

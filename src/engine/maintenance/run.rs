@@ -8,14 +8,17 @@ use lance::Dataset;
 use lance_table::feature_flags::can_write_dataset;
 use tokio_util::task::AbortOnDropHandle;
 
+use super::cleanup::Plan;
 use super::survey::{self, Survey};
-use super::{Claim, Maintenance, Order, cleanup, compact, reindex, schedule};
+use super::{Claim, Cleanup, Maintenance, Order, Preview, compact, reindex, schedule};
 use crate::catalog::{Location, Table};
-use crate::clock;
+use crate::engine::data::{self, Fault};
+use crate::engine::memory::FLAG;
 use crate::engine::{TableHandle, plain_message, threads};
 use crate::maintenance::{Job, JobReport, Outcome, Report};
 use crate::manifest::{self, Cause};
 use crate::task::blocking;
+use crate::{clock, fail};
 
 /// Set to `false` in a table's catalog properties, Lance config or Lance metadata.
 const SWITCH: &str = "mini.maintenance";
@@ -31,7 +34,9 @@ pub(super) async fn requested(
 }
 
 pub(super) async fn automatic(maintenance: &Arc<Maintenance>, table: Table) -> Report {
-    start(maintenance, table, Order::default(), true).await
+    let (cleanup, decided_nanos) = (maintenance.cleanup(None), clock::now_nanos());
+    let order = Order { cleanup, decided_nanos, dry_run: false, by_name: false };
+    start(maintenance, table, order, true).await
 }
 
 async fn start(
@@ -44,19 +49,19 @@ async fn start(
     let started_millis = clock::now_millis();
     let mut report =
         Report { table: table.id.to_string(), automatic, started_millis, ..Report::default() };
-    let run = Run { claim: Arc::clone(&claim), order, report: report.clone() };
-    let running = async {
-        threads::outcome(AbortOnDropHandle::new(maintenance.threads.spawn(run.all_jobs())?)).await
-    };
+    let dry_run = order.dry_run;
+    let run =
+        Run { claim: Arc::clone(&claim), order, report: report.clone(), may_be_damaged: false };
+    let running = async { maintenance.threads.spawn(run.all_jobs())?.await };
     match running.await {
         Ok(finished) => report = finished,
         Err(error) => report.jobs.push(failed(Job::Inspect, plain_message(&error))),
     }
     report.duration_millis = clock::now_millis() - started_millis;
-    if !order.dry_run && (!automatic || !report.jobs.is_empty()) {
+    if !dry_run && (!automatic || !report.jobs.is_empty()) {
         log(&report);
         let (this, entry) = (Arc::clone(maintenance), report.clone());
-        if let Err(error) = blocking(move || this.history.add(&table.location, &entry)).await {
+        if let Err(error) = blocking(move || this.history.add(&table.location, entry)).await {
             tracing::warn!("cannot record the maintenance of {}: {error}", report.table);
         }
     }
@@ -77,13 +82,16 @@ fn log(report: &Report) {
 enum Step {
     Reindex(String),
     Compact,
-    Cleanup(HashSet<u64>),
+    /// The versions to remove, and what was shown of them.
+    Cleanup(HashSet<u64>, Option<Arc<Preview>>),
 }
 
 struct Run {
     claim: Arc<Claim>,
     order: Order,
     report: Report,
+    /// A job failed, and not for want of memory or space.
+    may_be_damaged: bool,
 }
 
 impl Run {
@@ -119,18 +127,36 @@ impl Run {
                 }
             }
         }
-        if let Some(retain) = self.order.retain.or(self.claim.maintenance.policy.retain) {
-            let mut expired = self.survey().await?.versions.expired(retain);
-            // This run's own commits must not push out the version that writers are building on.
-            expired.retain(|&version| version < first_seen);
-            self.take(Step::Cleanup(expired)).await?;
-        }
+        self.clean_up(first_seen).await?;
         if !self.order.dry_run {
             survey = self.survey().await?;
             self.report.after = Some(survey.figures);
             schedule::revisit_for_cleanup(&self.claim.maintenance, self.location(), &survey);
         }
         Ok(())
+    }
+
+    async fn clean_up(&mut self, first_seen: u64) -> Result<(), Option<JobReport>> {
+        let step = match self.order.cleanup.clone() {
+            Cleanup::None => return Ok(()),
+            Cleanup::Older(retain) => {
+                let decided_millis = self.order.decided_nanos / 1_000_000;
+                let mut expired = self.survey().await?.versions.expired(retain, decided_millis);
+                // This run's own commits must not push out the version that writers are building on.
+                expired.retain(|&version| version < first_seen);
+                Step::Cleanup(expired, None)
+            }
+            Cleanup::Previewed(shown) => {
+                Step::Cleanup(shown.plan.manifests.keys().copied().collect(), Some(shown))
+            }
+        };
+        if self.may_be_damaged {
+            let detail = "a job failed, so the table may be damaged and its old versions are kept";
+            let (job, outcome) = (Job::Cleanup, Outcome::Skipped);
+            self.report.jobs.push(JobReport { job, outcome, detail: detail.to_owned() });
+            return Ok(());
+        }
+        self.take(step).await.map(drop)
     }
 
     fn location(&self) -> &Location {
@@ -143,8 +169,15 @@ impl Run {
 
     /// The catalog's entry as it is now.
     async fn table(&self) -> Result<Table, Option<JobReport>> {
-        let claim = Arc::clone(&self.claim);
-        match blocking(move || survey::table_at(&claim.maintenance.tables, &claim.location)).await {
+        let (claim, decided_nanos) = (Arc::clone(&self.claim), self.order.decided_nanos);
+        let found = blocking(move || {
+            let (tables, location) = (&claim.maintenance.tables, &claim.location);
+            match tables.catalog.dropped_since(&location.bucket, &location.dir(), decided_nanos)? {
+                true => Ok(None),
+                false => survey::table_at(tables, location),
+            }
+        });
+        match found.await {
             Ok(Some(table)) => Ok(table),
             Ok(None) => Err(self.absent()),
             Err(error) => Err(Some(failed(Job::Inspect, error.to_string()))),
@@ -190,19 +223,20 @@ impl Run {
         let (job, activity) = match &step {
             Step::Reindex(name) => (Job::Reindex, format!("updating the index {name}")),
             Step::Compact => (Job::Compact, "compacting".to_owned()),
-            Step::Cleanup(_) => (Job::Cleanup, "removing old versions".to_owned()),
+            Step::Cleanup(..) => (Job::Cleanup, "removing old versions".to_owned()),
         };
         self.claim.announce(activity);
         let mut pauses = RETRY_AFTER.iter().filter(|_| !self.report.automatic);
-        let result = loop {
+        let (result, disk_full) = loop {
             // The handle comes first, so that no drop can slip between the check and the writes.
             let handle = self.handle();
             self.table().await?;
-            match (self.attempt(handle, step.clone()).await, pauses.next()) {
+            match (self.attempt(handle.clone(), step.clone()).await, pauses.next()) {
                 (Err(error), Some(pause)) if is_lost_race(&error) => {
-                    tokio::time::sleep(*pause).await
+                    drop(handle);
+                    clock::sleep(*pause).await;
                 }
-                (result, _) => break result,
+                (result, _) => break (result, handle.operation.disk_full()),
             }
         };
         let report = match result {
@@ -215,6 +249,12 @@ impl Run {
                 // A job that failed because its table went away is no failure.
                 self.table().await?;
                 let mut report = unsuccessful(job, &error);
+                let cause = data::Error::from(&error);
+                match disk_full.or((cause.fault == Fault::DiskFull).then_some(cause.message)) {
+                    Some(disk_full) => report = failed(job, disk_full),
+                    None if report.detail.contains(FLAG) => {}
+                    None => self.may_be_damaged |= report.outcome == Outcome::Failed,
+                }
                 if let Step::Reindex(name) = step {
                     report.detail = format!("{name}: {}", report.detail);
                 }
@@ -230,28 +270,39 @@ impl Run {
     async fn attempt(&self, handle: TableHandle, step: Step) -> lance::Result<Option<String>> {
         let (table, automatic, dry_run) =
             (handle.clone(), self.report.automatic, self.order.dry_run);
-        let job = tokio::spawn(Box::pin(async move {
+        table.scope.expect_unaided_scans();
+        let job = Arc::clone(&handle.operation).perform(async move {
             let mut dataset = table.open().await?;
             if let Some(reason) = obstacle(&dataset) {
                 return Err(lance::Error::not_supported(reason));
             }
             match step {
-                Step::Reindex(name) => reindex::run(&mut dataset, &name, automatic, dry_run).await,
-                Step::Compact => compact::run(&mut dataset, automatic, dry_run).await,
-                Step::Cleanup(versions) => {
-                    table.scope.allow_cleanup();
-                    cleanup::run(&dataset, versions, dry_run).await
+                Step::Reindex(name) => {
+                    table.scope.step(fail::point("maintenance.reindex"))?;
+                    reindex::run(&mut dataset, &name, automatic, dry_run).await
+                }
+                Step::Compact => {
+                    table.scope.step(fail::point("maintenance.compact"))?;
+                    compact::run(&mut dataset, automatic, dry_run).await
+                }
+                Step::Cleanup(versions, shown) => {
+                    let mut plan = Plan::new(&table, &dataset, versions).await?;
+                    if let Some(shown) = shown {
+                        plan.limit_to(&shown.plan)?;
+                    }
+                    if dry_run { Ok(plan.summary()) } else { plan.carry_out(&table).await }
                 }
             }
-        }));
-        let result = threads::outcome(AbortOnDropHandle::new(job)).await.flatten();
+        });
+        let job = AbortOnDropHandle::new(tokio::spawn(Box::pin(job)));
+        let result = threads::outcome(job).await.flatten().flatten();
         handle.discard_uncommitted().await;
         result
     }
 }
 
 /// Why the table must be left as it is, if it must.
-fn obstacle(dataset: &Dataset) -> Option<String> {
+pub(super) fn obstacle(dataset: &Dataset) -> Option<String> {
     let manifest = dataset.manifest();
     let flags = (0..u64::BITS).map(|bit| manifest.writer_feature_flags & (1 << bit));
     let unknown: u64 = flags.filter(|&flag| !can_write_dataset(flag)).sum();

@@ -3,17 +3,20 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use tokio::time::Instant;
+
 use super::survey::{self, Survey};
 use super::{ENOUGH_SMALL_FRAGMENTS, Maintenance, run};
 use crate::auth::Grant;
 use crate::catalog::{self, Kind, Location, Paging, Table};
+use crate::clock;
 use crate::maintenance::Outcome;
 use crate::manifest;
 use crate::task::blocking;
 
-pub(super) async fn for_ever(maintenance: Arc<Maintenance>, quiet: Duration) {
-    // Nothing can come due sooner, and a short-lived server is spared the look at every table.
-    crate::clock::sleep(quiet).await;
+/// Does nothing before `first_look`.
+pub(super) async fn for_ever(maintenance: Arc<Maintenance>, first_look: Instant) {
+    clock::sleep_until(first_look).await;
     let this = Arc::clone(&maintenance);
     if let Err(error) = blocking(move || list_every_table(&this)).await {
         tracing::warn!("cannot list the tables to maintain: {error}");
@@ -56,7 +59,10 @@ fn in_need(maintenance: &Maintenance, location: &Location) -> catalog::Result<Op
     revisit_for_cleanup(maintenance, location, &survey);
     let is_needy = survey.small_fragments >= ENOUGH_SMALL_FRAGMENTS
         || survey.figures.unindexed_rows > 0
-        || maintenance.policy.retain.is_some_and(|it| !survey.versions.expired(it).is_empty());
+        || maintenance
+            .policy
+            .retain
+            .is_some_and(|it| !survey.versions.expired(it, clock::now_millis()).is_empty());
     Ok(is_needy.then_some(table))
 }
 

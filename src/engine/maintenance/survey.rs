@@ -1,9 +1,8 @@
 //! A table's condition, read from its manifests without starting the engine. Everything blocks.
 
 use super::SMALL_FRAGMENT_ROWS;
-use super::cleanup::Versions;
-use crate::auth::{Action, Grant};
-use crate::catalog::{self, Kind, Location, NamespaceId, Paging, Table, TableId};
+use super::expiry::Versions;
+use crate::catalog::{self, Location, Table};
 use crate::engine::handle::Tables;
 use crate::maintenance::Figures;
 use crate::manifest::{self, Cause, Dataset, Index, Order};
@@ -50,29 +49,8 @@ impl Survey {
 
 /// The written table that the catalog lists at `location`, under whatever name it has now.
 pub(super) fn table_at(tables: &Tables, location: &Location) -> catalog::Result<Option<Table>> {
-    let (catalog, all) = (&tables.catalog, Grant::unrestricted());
-    if !tables.store.has_bucket(&location.bucket)? || !catalog.has_dataset(location)? {
-        return Ok(None);
+    match tables.catalog.lance_table_at(location)? {
+        Some(table) if tables.catalog.has_dataset(location)? => Ok(Some(table)),
+        _ => Ok(None),
     }
-    let is_there = |table: &Table| table.location == *location;
-    let named = |id| catalog.table(&all, Action::Read, Kind::LanceTable, &id).ok();
-    if let Some(table) = usual_id(location).and_then(named).filter(is_there) {
-        return Ok(Some(table));
-    }
-    let bucket = NamespaceId::of_bucket(location.bucket.clone());
-    match catalog.all_tables(&all, Kind::LanceTable, Some(&bucket), false, Paging::ALL) {
-        Ok(page) => Ok(page.items.into_iter().find(is_there)),
-        Err(catalog::Error::WrongFormat { .. } | catalog::Error::NoSuchNamespace(_)) => Ok(None),
-        Err(error) => Err(error),
-    }
-}
-
-/// The name that a table there has, unless it was renamed or given a location of its own.
-fn usual_id(location: &Location) -> Option<TableId> {
-    let dir = location.dir();
-    let path = dir.trim_end_matches('/');
-    let path = path.strip_suffix(".lance").unwrap_or(path);
-    let (namespace, name) = path.rsplit_once('/').unwrap_or(("", path));
-    let levels: Vec<_> = namespace.split_terminator('.').collect();
-    NamespaceId::new(location.bucket.clone(), &levels).ok()?.table(name).ok()
 }

@@ -95,7 +95,8 @@ impl ObjectStore for TableObjects {
         let (this, key) = (self.clone(), self.scope.key(path)?);
         blocking(move || {
             let mut staged = this.scope.stage(&key)?;
-            payload.iter().try_for_each(|bytes| staged.write(bytes)).map_err(failure)?;
+            let written = payload.iter().try_for_each(|bytes| staged.write(bytes));
+            written.map_err(|error| this.scope.write_failure(error))?;
             this.commit(&key, staged, options.mode)
         })
         .await
@@ -138,7 +139,7 @@ impl ObjectStore for TableObjects {
         let scope = Arc::clone(&self.scope);
         let delete = move |path: Path| {
             let scope = Arc::clone(&scope);
-            blocking(move || scope.delete(&scope.key(&path)?).map(|()| path))
+            blocking(move || scope.delete(&scope.key(&path)?, None).map(|()| path))
         };
         paths.and_then(delete).boxed()
     }
@@ -176,7 +177,7 @@ impl ObjectStore for TableObjects {
             let mut staged = this.scope.stage(&key)?;
             chunks(0..source.info.size())
                 .try_for_each(|chunk| staged.write(&source.read(chunk)?))
-                .map_err(failure)?;
+                .map_err(|error| this.scope.write_failure(error))?;
             this.commit(&key, staged, mode).map(drop)
         })
         .await

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Weak};
 
 use lance_table::io::commit::ManifestLocation;
 use object_store::path::Path;
@@ -10,10 +11,11 @@ use parking_lot::Mutex;
 
 use super::{failure, refusal};
 use crate::catalog::{Catalog, Location};
-use crate::clock;
 use crate::engine::caches::{Generation, is_manifest};
 use crate::engine::handle::Tables;
+use crate::engine::{Operation, io_failure, threads};
 use crate::store::{self, Attributes, Precondition, Staged, Store};
+use crate::{clock, fail};
 
 pub(in crate::engine) struct Scope {
     pub(in crate::engine) store: Store,
@@ -26,10 +28,17 @@ pub(in crate::engine) struct Scope {
     /// `None` once the operation is over. Locked throughout each write.
     written: Mutex<Option<BTreeSet<String>>>,
     may_clean_up: AtomicBool,
+    scans_unaided: AtomicBool,
+    /// Weak, because cached readers outlive it.
+    operation: Weak<Operation>,
 }
 
 impl Scope {
-    pub(in crate::engine) fn new(tables: &Tables, location: &Location) -> Self {
+    pub(in crate::engine) fn new(
+        tables: &Tables,
+        location: &Location,
+        of: &Arc<Operation>,
+    ) -> Self {
         Self {
             store: tables.store.clone(),
             catalog: tables.catalog.clone(),
@@ -39,6 +48,8 @@ impl Scope {
             anchor: Mutex::default(),
             written: Mutex::new(Some(BTreeSet::new())),
             may_clean_up: AtomicBool::new(false),
+            scans_unaided: AtomicBool::new(false),
+            operation: Arc::downgrade(of),
         }
     }
 
@@ -48,6 +59,33 @@ impl Scope {
 
     pub(in crate::engine) fn allow_cleanup(&self) {
         self.may_clean_up.store(true, Relaxed);
+    }
+
+    /// For an operation whose scans Lance sets up itself, with no limit of ours on reading ahead.
+    pub(in crate::engine) fn expect_unaided_scans(&self) {
+        self.scans_unaided.store(true, Relaxed);
+    }
+
+    pub(in crate::engine) fn scans_unaided(&self) -> bool {
+        self.scans_unaided.load(Relaxed)
+    }
+
+    /// A fail point, whose error is the store's.
+    pub(in crate::engine) fn step(&self, point: std::io::Result<()>) -> Result<()> {
+        point.map_err(|source| self.write_failure(io_failure("change", &self.dir, source)))
+    }
+
+    pub(super) fn write_failure(&self, error: store::Error) -> Error {
+        if let Some(operation) = self.operation.upgrade().filter(|_| error.is_disk_full()) {
+            operation.note_disk_full(error.to_string());
+        }
+        failure(error)
+    }
+
+    /// See [`Operation::set_committing`]. A job may be ended even so, as nobody relies on its reply.
+    fn set_committing(&self, is_committing: bool) -> bool {
+        let operation = self.operation.upgrade().filter(|_| !threads::is_background());
+        operation.is_none_or(|it| it.set_committing(is_committing))
     }
 
     /// Refuses further writes, and returns the keys of those made.
@@ -73,7 +111,7 @@ impl Scope {
     }
 
     pub(super) fn stage(&self, key: &str) -> Result<Staged> {
-        self.store.stage(&self.location.bucket, key).map_err(failure)
+        self.store.stage(&self.location.bucket, key).map_err(|error| self.write_failure(error))
     }
 
     pub(super) fn commit(
@@ -93,6 +131,13 @@ impl Scope {
         self.require_table(key)?;
         if is_manifest(key) {
             self.require_anchor(key)?;
+            self.step(fail::point("engine.put.manifest"))?;
+        } else {
+            self.step(fail::point("engine.put.file"))?;
+        }
+        let is_visible = is_manifest(key) || key.starts_with(&self.location.key("_refs/"));
+        if is_visible && !self.set_committing(true) {
+            return Err(refusal(key, "the operation has ended"));
         }
         let bucket = &self.location.bucket;
         // Recorded first: a commit that reports a failure may still have happened.
@@ -104,13 +149,14 @@ impl Scope {
                 if is_new {
                     written.remove(key);
                 }
+                self.set_committing(false);
                 let (path, source) = (key.to_owned(), error.into());
                 match precondition.if_match {
                     Some(_) => Error::Precondition { path, source },
                     None => Error::AlreadyExists { path, source },
                 }
             }
-            other => failure(other),
+            other => self.write_failure(other),
         })?;
         generation.depend_on(key);
         if let Err(dropped) = self.require_table(key) {
@@ -123,7 +169,9 @@ impl Scope {
 
     /// Lance cleans up after any commit if a table's config says so, as older clients made it do by
     /// default. So only a cleanup job may delete more than tags, branches and its own files.
-    pub(super) fn delete(&self, key: &str) -> Result<()> {
+    ///
+    /// With an `etag`, a file that has been replaced or removed is left alone.
+    pub(in crate::engine) fn delete(&self, key: &str, etag: Option<String>) -> Result<()> {
         let may_delete = self.may_clean_up.load(Relaxed)
             || ["_refs/", "tree/"].iter().any(|dir| key.starts_with(&self.location.key(dir)))
             || self.written.lock().as_ref().is_some_and(|written| written.contains(key));
@@ -132,7 +180,12 @@ impl Scope {
         }
         self.require_table(key)?;
         self.require_anchor(key)?;
-        self.store.delete(&self.location.bucket, key, &Precondition::default()).map_err(failure)
+        self.step(fail::point("engine.delete"))?;
+        let condition = etag.map_or_else(Precondition::default, with_etag);
+        match self.store.delete(&self.location.bucket, key, &condition) {
+            Err(store::Error::PreconditionFailed | store::Error::NoSuchKey(_)) => Ok(()),
+            deleted => deleted.map_err(|error| self.write_failure(error)),
+        }
     }
 
     fn require_table(&self, key: &str) -> Result<()> {

@@ -8,7 +8,7 @@ use async_trait::async_trait;
 use object_store::{MultipartUpload, PutMode, PutPayload, PutResult, Result, UploadPart};
 use parking_lot::Mutex;
 
-use super::{TableObjects, failure, refusal};
+use super::{TableObjects, refusal};
 use crate::store::Staged;
 use crate::task::blocking;
 
@@ -35,7 +35,8 @@ impl Shared {
     fn caught_up(&self, slot: &mut Option<Staged>) -> Result<Staged> {
         let mut staged = slot.take().ok_or_else(|| refusal(&self.key, "its upload has ended"))?;
         for part in std::iter::from_fn(|| self.waiting.lock().pop_front()) {
-            part.iter().try_for_each(|bytes| staged.write(bytes)).map_err(failure)?;
+            let written = part.iter().try_for_each(|bytes| staged.write(bytes));
+            written.map_err(|error| self.objects.scope.write_failure(error))?;
         }
         Ok(staged)
     }

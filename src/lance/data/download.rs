@@ -1,19 +1,21 @@
 //! Writes rows as an Arrow IPC reply, as fast as the client takes them.
 
 use arrow::array::RecordBatch;
-use arrow::compute::concat_batches;
 use arrow::datatypes::{DataType, Schema};
 use arrow::ipc::writer::{FileWriter, StreamWriter};
 use axum::body::Body;
 use axum::response::{IntoResponse, Response};
+use bytes::Bytes;
+use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt, stream};
 use http::header::CONTENT_TYPE;
 
-use crate::engine::data::{Error, Result, Rows};
+use crate::engine::compute;
+use crate::engine::data::{Outlet, Result, Rows};
 
 /// This much is gathered before the reply begins, so that most failures still get their error code.
 const CHUNK_BYTES: usize = 1 << 20;
-const MAX_GATHERED_MIB: usize = 256;
+const MAX_GATHERED_MIB: u64 = 256;
 
 #[derive(Clone, Copy)]
 pub(super) enum Framing {
@@ -45,53 +47,54 @@ impl Writer {
     }
 }
 
-struct Download {
-    rows: Rows,
-    writer: Writer,
-    finished: bool,
-}
-
-impl Download {
-    async fn next_chunk(&mut self) -> Result<Vec<u8>> {
-        while !self.finished && self.writer.written().len() < CHUNK_BYTES {
-            let batch = self.rows.batches.try_next().await?;
-            self.finished = batch.is_none();
-            self.writer.write(batch.as_ref())?;
-        }
-        Ok(std::mem::take(self.writer.written()))
-    }
-}
-
-/// A failure after the first chunk breaks the connection, so no client takes a part for the whole.
-pub(super) async fn reply(mut rows: Rows, framing: Framing) -> Result<Response> {
-    let (content_type, writer) = match framing {
-        Framing::Stream => (
-            "application/vnd.apache.arrow.stream",
-            Writer::Stream(StreamWriter::try_new(Vec::new(), &rows.schema)?),
-        ),
+/// Runs on the engine's threads.
+pub(super) async fn encode(mut rows: Rows, framing: Framing, mut outlet: Outlet) -> Result<()> {
+    let mut writer = match framing {
+        Framing::Stream => Writer::Stream(StreamWriter::try_new(Vec::new(), &rows.schema)?),
         Framing::File => {
             if has_dictionary(&rows.schema) {
                 rows = in_one_batch(rows).await?;
             }
-            let writer = FileWriter::try_new(Vec::new(), &rows.schema)?;
-            ("application/vnd.apache.arrow.file", Writer::File(writer))
+            Writer::File(FileWriter::try_new(Vec::new(), &rows.schema)?)
         }
     };
-    let mut download = Download { rows, writer, finished: false };
-    let first = download.next_chunk().await?;
-    let body = if download.finished {
-        Body::from(first)
-    } else {
-        let rest = stream::try_unfold(download, |mut download| async move {
-            if download.finished {
-                return Ok(None);
+    loop {
+        let batch = rows.batches.try_next().await?;
+        match &batch {
+            Some(large) if large.get_array_memory_size() > CHUNK_BYTES => {
+                compute(|| writer.write(Some(large)))?;
             }
-            let chunk = download.next_chunk().await;
-            let chunk =
-                chunk.inspect_err(|error| tracing::warn!("a query failed midway: {error}"))?;
-            Ok::<_, Error>(Some((chunk, download)))
-        });
-        Body::from_stream(stream::iter([Ok(first)]).chain(rest))
+            other => writer.write(other.as_ref())?,
+        }
+        let is_last = batch.is_none();
+        drop(batch);
+        if is_last || writer.written().len() >= CHUNK_BYTES {
+            outlet.send(&std::mem::take(writer.written())).await?;
+        }
+        if is_last {
+            return Ok(());
+        }
+    }
+}
+
+/// A failure after the first chunk breaks the connection, so no client takes a part for the whole.
+pub(super) async fn reply(
+    mut bytes: BoxStream<'static, Result<Bytes>>,
+    framing: Framing,
+) -> Result<Response> {
+    let content_type = match framing {
+        Framing::Stream => "application/vnd.apache.arrow.stream",
+        Framing::File => "application/vnd.apache.arrow.file",
+    };
+    let (mut first, mut length) = (Vec::new(), 0);
+    let body = loop {
+        let Some(piece) = bytes.try_next().await? else { break Body::from(first.concat()) };
+        length += piece.len();
+        first.push(piece);
+        if length >= CHUNK_BYTES {
+            let rest = bytes.inspect_err(|error| tracing::warn!("a query failed midway: {error}"));
+            break Body::from_stream(stream::iter(first).map(Ok).chain(rest));
+        }
     };
     Ok(([(CONTENT_TYPE, content_type)], body).into_response())
 }
@@ -106,7 +109,5 @@ async fn in_one_batch(rows: Rows) -> Result<Rows> {
         "a result with a dictionary column must fit in {MAX_GATHERED_MIB} MiB; page through it \
          with k and offset, or leave that column out"
     );
-    let Rows { schema, batches } = rows.at_most(MAX_GATHERED_MIB << 20, refusal);
-    let whole = concat_batches(&schema, &batches.try_collect::<Vec<_>>().await?)?;
-    Ok(Rows { schema, batches: stream::iter([Ok(whole)]).boxed() })
+    rows.in_one_batch(MAX_GATHERED_MIB << 20, &refusal).await
 }

@@ -76,6 +76,10 @@ impl From<data::Error> for Error {
             Fault::NoSuchBranch => Code::BranchNotFound,
             Fault::BranchExists => Code::BranchAlreadyExists,
             Fault::Conflict => Code::ConcurrentModification,
+            Fault::DiskFull => {
+                let status = http::StatusCode::INSUFFICIENT_STORAGE;
+                return Self::new(Code::Internal, error.message).with_status(status);
+            }
             Fault::Internal => Code::Internal,
         };
         Self::new(code, error.message)

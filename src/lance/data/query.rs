@@ -27,8 +27,9 @@ pub(super) async fn query(mut call: DataCall) -> Result<Response> {
     let query = parse(&mut call.fields, call.dialect)?;
     let revision = revision(&mut call.fields)?;
     let (services, table) = call.table(Action::Read).await?;
-    let rows = DataTable::new(&services.engine, &table.location).query(revision, query).await?;
-    Ok(download::reply(rows, framing).await?)
+    let encode = move |rows, outlet| download::encode(rows, framing, outlet);
+    let bytes = DataTable::new(&services.engine, &table.location).query(revision, query, encode);
+    Ok(download::reply(bytes, framing).await?)
 }
 
 pub(super) async fn explain(mut call: DataCall) -> Result<Json<String>> {

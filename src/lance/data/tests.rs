@@ -1,7 +1,8 @@
 //! Uploads, however they are split up, cut or damaged.
 
 use std::convert::Infallible;
-use std::sync::Arc;
+use std::path::Path;
+use std::sync::{Arc, LazyLock};
 
 use arrow::array::{ArrayRef, DictionaryArray, Int64Array, RecordBatch};
 use arrow::datatypes::Int32Type;
@@ -13,6 +14,7 @@ use proptest::prelude::*;
 use proptest::sample::{Index, select};
 
 use super::upload::Upload;
+use crate::engine::Budget;
 use crate::engine::data::{Fault, Result};
 use crate::testing::seeded;
 
@@ -43,7 +45,9 @@ fn read(bytes: &[u8], frame_bytes: usize) -> Result<Vec<RecordBatch>> {
         bytes.chunks(frame_bytes).map(|it| Ok::<_, Infallible>(it.to_vec())).collect();
     let upload = Upload::new(Body::from_stream(stream::iter(frames)));
     let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap();
-    runtime.block_on(async { upload.rows().await?.batches.try_collect().await })
+    static BUDGET: LazyLock<Arc<Budget>> = LazyLock::new(|| Budget::new(2 << 30, Path::new("")));
+    let all = async { upload.rows().await?.batches.try_collect().await };
+    runtime.block_on(BUDGET.begin().perform(all))?
 }
 
 #[test]

@@ -4,6 +4,7 @@
 
 use std::io::{self, Read};
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use arrow::buffer::{Buffer, MutableBuffer};
@@ -19,11 +20,14 @@ use tokio::runtime::Handle;
 use tokio::time::timeout;
 
 use crate::engine::data::{Error, Result, Rows};
+use crate::engine::{Need, Operation, Patience, compute};
 use crate::front::BODY_IDLE_TIMEOUT;
 
 /// Both as sent and decompressed. LanceDB sends batches of about 8 MiB.
 const MAX_BATCH_BYTES: usize = 256 << 20;
 const MAX_HEADER_BYTES: usize = 16 << 20;
+/// Less is decoded in a moment, and needs no more memory than any operation may take.
+const FEW_BYTES: usize = 256 << 10;
 const CONTINUATION: [u8; 4] = [0xff; 4];
 
 pub(super) struct Upload {
@@ -32,16 +36,31 @@ pub(super) struct Upload {
     decoder: StreamDecoder,
     /// Dictionaries stay in memory for the whole stream.
     delta_dictionary_bytes: usize,
+    /// From the first read on.
+    operation: Option<Arc<Operation>>,
+    patience: Patience,
+    /// Of all the messages so far, and of the largest that there is memory for.
+    total_bytes: u64,
+    largest_bytes: u64,
 }
 
 impl Upload {
     pub(super) fn new(body: Body) -> Self {
-        let decoder = StreamDecoder::new();
-        Self { body, unread: Bytes::new(), decoder, delta_dictionary_bytes: 0 }
+        Self {
+            body,
+            unread: Bytes::new(),
+            decoder: StreamDecoder::new(),
+            delta_dictionary_bytes: 0,
+            operation: None,
+            patience: Patience::default(),
+            total_bytes: 0,
+            largest_bytes: 0,
+        }
     }
 
-    /// Reads as far as the schema.
+    /// Reads as far as the first batch. The rows count against the current operation's memory.
     pub(super) async fn rows(mut self) -> Result<Rows> {
+        self.operation = Some(Operation::current()?);
         let first = self.next_batch().await?;
         let schema = self.decoder.schema().ok_or_else(|| malformed("it has no schema"))?;
         let Some(first) = first else {
@@ -72,18 +91,43 @@ impl Upload {
                 }
                 length => length,
             };
+            if length > FEW_BYTES {
+                self.make_room(length, length).await?;
+            }
             let header = self.read(length).await?;
             let message = root_as_message(&header).map_err(|_| malformed("a header is damaged"))?;
             let length = usize::try_from(message.bodyLength()).unwrap_or(usize::MAX);
-            let body = self.read(within_limit(length)?).await?;
-            let decoded = decoded_size(&message, &body)?;
+            self.make_room(within_limit(length)?, length).await?;
+            let body = self.read(length).await?;
+            let is_few = length <= FEW_BYTES && !is_compressed(&message);
+            let measure = || decoded_size(&message, &body);
+            let decoded = if is_few { measure() } else { compute(measure) }?;
+            self.make_room(decoded, decoded.saturating_sub(length)).await?;
             if message.header_as_dictionary_batch().is_some_and(|it| it.isDelta()) {
                 self.delta_dictionary_bytes = within_limit(self.delta_dictionary_bytes + decoded)?;
             }
-            if let Some(batch) = self.decode(prefix, header, body)? {
+            let decode = || self.decode(prefix, header, body);
+            if let Some(batch) = if is_few { decode() } else { compute(decode) }? {
                 return Ok(Some(batch));
             }
         }
+    }
+
+    /// Waits until a message of that size can be held, decoded and written. `new` bytes of it have
+    /// not been counted before.
+    async fn make_room(&mut self, bytes: usize, new: usize) -> Result<()> {
+        let Some(operation) = self.operation.as_ref().filter(|_| bytes > 0) else { return Ok(()) };
+        let (budget, bytes) = (&operation.budget, (bytes + self.delta_dictionary_bytes) as u64);
+        budget.allow(2 * bytes, "one record batch of the upload")?;
+        self.total_bytes += new as u64;
+        // Each rise means another wait, so there are few of them.
+        if bytes > self.largest_bytes {
+            self.largest_bytes = bytes + bytes / 4;
+        }
+        let in_all = if self.total_bytes <= 1 << 20 { 1 << 20 } else { u64::MAX };
+        let need = 3 * self.largest_bytes.max(FEW_BYTES as u64) + budget.for_writing(in_all);
+        operation.reserve(Need::of(need)).await;
+        Ok(())
     }
 
     fn decode(
@@ -128,9 +172,17 @@ impl Upload {
     /// Whether there is more to read.
     async fn fill(&mut self) -> Result<bool> {
         while self.unread.is_empty() {
-            match timeout(BODY_IDLE_TIMEOUT, self.body.frame()).await {
+            let arrival = timeout(BODY_IDLE_TIMEOUT, self.body.frame());
+            let arrived = match &self.operation {
+                Some(operation) => operation.receive(&mut self.patience, arrival).await,
+                None => arrival.await,
+            };
+            match arrived {
                 Ok(None) => return Ok(false),
-                Ok(Some(Ok(frame))) => self.unread = frame.into_data().unwrap_or_default(),
+                Ok(Some(Ok(frame))) => {
+                    self.unread = frame.into_data().unwrap_or_default();
+                    self.patience.credit(self.unread.len());
+                }
                 Ok(Some(Err(_))) | Err(_) => {
                     self.body = Body::empty();
                     return Err(cut_off());
@@ -153,10 +205,17 @@ impl Drop for Upload {
     }
 }
 
+fn rows_in<'a>(message: &Message<'a>) -> Option<arrow::ipc::RecordBatch<'a>> {
+    message.header_as_record_batch().or_else(|| message.header_as_dictionary_batch()?.data())
+}
+
+fn is_compressed(message: &Message<'_>) -> bool {
+    rows_in(message).is_some_and(|batch| batch.compression().is_some())
+}
+
 /// The size of a message's buffers once they are decompressed, if that is within the limit.
 fn decoded_size(message: &Message<'_>, body: &[u8]) -> Result<usize> {
-    let dictionary = || message.header_as_dictionary_batch()?.data();
-    let Some(batch) = message.header_as_record_batch().or_else(dictionary) else { return Ok(0) };
+    let Some(batch) = rows_in(message) else { return Ok(0) };
     let codec = batch.compression().map(|it| it.codec());
     let mut total = 0_usize;
     for buffer in batch.buffers().into_iter().flatten() {

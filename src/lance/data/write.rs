@@ -32,14 +32,15 @@ pub(super) async fn create(ArrowCall(call, upload): ArrowCall) -> Result<Json<Va
     fields.finish()?;
 
     let (services, seen_at) = (Arc::clone(&target.services), clock::now_nanos());
-    let rows = services.engine.run(upload.rows()).await?;
+    let operation = services.engine.begin();
+    let rows = services.engine.run(Arc::clone(&operation), upload.rows()).await?;
     let declare = move |target: &Target| {
         let table = declared(target, properties, if_written)?;
         Ok((vending::storage_options(target, &table.location, None, seen_at), table))
     };
     let (storage_options, table) = target.run(declare).await?;
-    let created = DataTable::new(&services.engine, &table.location).create(if_written, rows).await;
-    let version = created.map_err(|error| match error.fault {
+    let created = DataTable::within(&services.engine, &table.location, operation);
+    let version = created.create(if_written, rows).await.map_err(|error| match error.fault {
         // LanceDB looks for these words.
         Fault::TableExists => Error::new(
             Code::TableAlreadyExists,

@@ -4,19 +4,30 @@
 //! But it recurses on an expression's depth, and stops reading at the first token that doesn't fit.
 
 use datafusion::sql::sqlparser::dialect::GenericDialect;
+use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::parser::Parser;
 use datafusion::sql::sqlparser::tokenizer::{Token, Tokenizer};
 
-use super::{Error, Result};
+use crate::engine::data::{Error, Result};
 
 /// Enough for 250 comparisons joined by `OR`. The items of a list don't add up.
 const MAX_CHAINED_TOKENS: usize = 1000;
 
-/// Each of these allocates as much as its argument says, and a failed allocation ends the process.
-const UNBOUNDED_FUNCTIONS: [&str; 6] =
-    ["range", "generate_series", "array_repeat", "list_repeat", "array_resize", "list_resize"];
+/// A shorter expression holds no constant that is costly to repeat for each row.
+const SHORT_BYTES: usize = 256;
 
-pub(super) fn checked(expression: &str) -> Result<&str> {
+pub(super) struct Shape {
+    pub(super) tokens: u64,
+    /// Whether it may make values that are larger than those that it reads.
+    pub(super) makes_values: bool,
+}
+
+/// Without tokenizing: any character but a letter or a digit may end one token and be another.
+pub(super) fn most_tokens(expression: &str) -> u64 {
+    2 * expression.bytes().filter(|byte| !byte.is_ascii_alphanumeric()).count() as u64 + 1
+}
+
+pub(super) fn check(expression: &str) -> Result<Shape> {
     let dialect = GenericDialect {};
     let mut tokens = Tokenizer::new(&dialect, expression)
         .tokenize()
@@ -28,16 +39,8 @@ pub(super) fn checked(expression: &str) -> Result<&str> {
              write a long run of OR as `column IN (...)`"
         )));
     }
-    for pair in tokens.windows(2) {
-        if let [Token::Word(word), Token::LParen] = pair
-            && UNBOUNDED_FUNCTIONS.contains(&word.value.to_lowercase().as_str())
-        {
-            return Err(Error::invalid(format!(
-                "the function {} is not available on the server; send the list itself",
-                word.value
-            )));
-        }
-    }
+    let shape =
+        Shape { tokens: tokens.len() as u64, makes_values: makes_values(expression, &tokens) };
     // Lance would run `id > 1 id < 5` as `id > 1`, and a delete would take too much.
     let mut parser = Parser::new(&dialect).with_tokens(tokens);
     if parser.parse_expr().is_ok() && parser.peek_token().token != Token::EOF {
@@ -46,7 +49,21 @@ pub(super) fn checked(expression: &str) -> Result<&str> {
             parser.peek_token()
         )));
     }
-    Ok(expression)
+    Ok(shape)
+}
+
+fn makes_values(expression: &str, tokens: &[Token]) -> bool {
+    use Keyword::{AND, CASE, IN, NOT, OR};
+    let has =
+        |keyword| tokens.iter().any(|it| matches!(it, Token::Word(it) if it.keyword == keyword));
+    let is_call = |pair: &[Token]| match pair {
+        [Token::Word(word), Token::LParen] => !matches!(word.keyword, IN | AND | OR | NOT),
+        _ => false,
+    };
+    tokens.windows(2).any(is_call)
+        || tokens.contains(&Token::StringConcat)
+        || has(CASE)
+        || expression.len() > SHORT_BYTES && !has(IN)
 }
 
 /// An upper bound on the depth of the expression's tree.
@@ -92,18 +109,18 @@ mod tests {
         fn a_list_may_be_long_but_a_chain_may_not(count in 1..3000usize, brackets in 0..5usize) {
             let within = |inner: String| "(".repeat(brackets) + &inner + &")".repeat(brackets);
             let list = within(format!("a IN ({})", vec!["-1"; count].join(", ")));
-            prop_assert!(checked(&list).is_ok());
+            prop_assert!(check(&list).is_ok());
             let chain = within(vec!["a"; count].join(" + "));
             let tokens = 2 * count - 1 + brackets;
-            prop_assert_eq!(checked(&chain).is_ok(), tokens <= MAX_CHAINED_TOKENS);
+            prop_assert_eq!(check(&chain).is_ok(), tokens <= MAX_CHAINED_TOKENS);
         }
 
         #[test]
         fn what_is_in_a_string_is_only_text(text in "[a-z ();,'=-]{0,40}") {
             let literal = format!("a = '{} range(1)'", text.replace('\'', "''"));
-            prop_assert!(checked(&literal).is_ok());
+            prop_assert!(check(&literal).is_ok());
             let followed = format!("{literal} b = 1");
-            prop_assert!(checked(&followed).is_err());
+            prop_assert!(check(&followed).is_err());
         }
     }
 }

@@ -1,0 +1,110 @@
+//! What a cleanup would remove, kept so that a confirmation removes that and no more.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::cleanup::{self, Plan};
+use super::survey::Survey;
+use super::{Maintenance, readable, run};
+use crate::catalog::{self, Location};
+use crate::engine::{TableHandle, plain_message};
+use crate::task::blocking;
+use crate::{clock, random, store};
+
+/// Previews that can still be confirmed.
+const MAX_PREVIEWS: usize = 16;
+
+pub(crate) struct Preview {
+    pub(crate) id: String,
+    location: Location,
+    made_nanos: i64,
+    /// The key and ETag of the manifest that was the latest.
+    latest: (String, Option<String>),
+    pub(crate) versions_in_all: usize,
+    pub(super) plan: Plan,
+}
+
+impl Preview {
+    /// The versions that would go, the oldest first, each with the time of its writing.
+    pub(crate) fn versions(&self) -> Vec<(u64, i64)> {
+        let manifests = self.plan.manifests.iter();
+        manifests.map(|(version, file)| (*version, file.last_modified.timestamp_millis())).collect()
+    }
+
+    pub(crate) fn files(&self) -> u64 {
+        (self.plan.manifests.len() + self.plan.files.len()) as u64
+    }
+
+    pub(crate) fn bytes(&self) -> u64 {
+        self.plan.bytes()
+    }
+
+    async fn of(table: TableHandle, retain: Duration) -> lance::Result<Self> {
+        let (made_nanos, scope) = (clock::now_nanos(), Arc::clone(&table.scope));
+        let dataset = table.open().await?;
+        if let Some(reason) = run::obstacle(&dataset) {
+            return Err(lance::Error::not_supported(reason));
+        }
+        let survey = blocking(move || Survey::of(&scope.store, &scope.location)).await;
+        let versions = survey.map_err(|error| lance::Error::io(error.to_string()))?.versions;
+        let expired = versions.expired(retain, made_nanos / 1_000_000);
+        let plan = Plan::new(&table, &dataset, expired).await?;
+        if plan.bytes() == 0 {
+            readable::check(&dataset, &cleanup::list(&dataset).await?).await?;
+        }
+        let latest = dataset.manifest_location();
+        Ok(Self {
+            id: random::hex(16),
+            location: table.scope.location.clone(),
+            made_nanos,
+            latest: (latest.path.to_string(), latest.e_tag.clone()),
+            versions_in_all: versions.0.len(),
+            plan,
+        })
+    }
+}
+
+impl Maintenance {
+    /// Changes nothing. The error says, for people to read, why there can be no cleanup.
+    pub(crate) async fn preview(
+        &self,
+        location: &Location,
+        retain: Duration,
+    ) -> Result<Arc<Preview>, String> {
+        let table = self.tables.handle(location);
+        let work = Arc::clone(&table.operation).perform(Preview::of(table, retain));
+        let preview = match async { self.threads.spawn(work)?.await?? }.await {
+            Ok(preview) => Arc::new(preview),
+            Err(lance::Error::DatasetNotFound { .. }) => {
+                return Err("the table is not written yet".to_owned());
+            }
+            Err(error) => return Err(plain_message(&error)),
+        };
+        let mut previews = self.previews.lock();
+        if previews.len() == MAX_PREVIEWS {
+            previews.pop_front();
+        }
+        previews.push_back(Arc::clone(&preview));
+        Ok(preview)
+    }
+
+    /// The preview with that id, if it is remembered and is of the table that is at `location` now.
+    /// Blocks.
+    pub(crate) fn previewed(
+        &self,
+        id: &str,
+        location: &Location,
+    ) -> catalog::Result<Option<Arc<Preview>>> {
+        let found = self.previews.lock().iter().find(|it| it.id == id).cloned();
+        let Some(preview) = found.filter(|it| it.location == *location) else { return Ok(None) };
+        let (bucket, (key, etag)) = (&location.bucket, &preview.latest);
+        let is_same = match self.tables.store.get(bucket, key) {
+            Ok(manifest) => etag.as_ref().is_none_or(|etag| *etag == manifest.info.etag),
+            Err(store::Error::NoSuchKey(_)) => false,
+            Err(error) => return Err(error.into()),
+        };
+        let catalog = &self.tables.catalog;
+        let was_dropped = catalog.dropped_since(bucket, &location.dir(), preview.made_nanos)?;
+        Ok((is_same && !was_dropped).then_some(preview))
+    }
+}
