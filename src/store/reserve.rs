@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use parking_lot::Mutex;
+use rustix::fs::{FallocateFlags, fallocate};
 
 use crate::db::share_of_disk;
 
@@ -37,6 +38,10 @@ impl Reserve {
         let grow = || -> io::Result<()> {
             let mut file = File::options().create(true).append(true).open(&self.path)?;
             let missing = self.bytes.saturating_sub(file.metadata()?.len());
+            // Quicker than writing, but it is all or nothing, and some filesystems lack it.
+            if missing == 0 || fallocate(&file, FallocateFlags::empty(), 0, self.bytes).is_ok() {
+                return Ok(());
+            }
             let slice = vec![0; SLICE_BYTES as usize];
             (0..missing.div_ceil(SLICE_BYTES)).try_for_each(|_| file.write_all(&slice))
         };
