@@ -41,17 +41,19 @@ impl Store {
         if self.0.rebuilds.load(SeqCst) != rebuilds {
             return Ok(());
         }
+        let file = tempfile::NamedTempFile::new_in(&self.0.staging);
+        let file = file.context("create a file in", self.0.staging.display())?.into_temp_path();
+        let mut fresh = db::create_scratch(&file, &index::SCHEMA)?;
+        self.salvage(&locked.db, &mut fresh)?;
+        // Second, so that on a nearly full disk it is this that goes without.
         let set_aside = self.0.staging.with_file_name(SET_ASIDE);
         let _ = std::fs::remove_file(&set_aside);
         if let Err(error) =
             Connection::open(&set_aside).and_then(|mut it| copy(&locked.db, &mut it))
         {
             tracing::warn!("cannot keep a copy of the damaged index: {error}");
+            let _ = std::fs::remove_file(&set_aside);
         }
-        let file = tempfile::NamedTempFile::new_in(&self.0.staging);
-        let file = file.context("create a file in", self.0.staging.display())?.into_temp_path();
-        let mut fresh = db::create_scratch(&file, &index::SCHEMA)?;
-        self.salvage(&locked.db, &mut fresh)?;
         fail::point("rebuild.replace").map_err(db::injected)?;
         copy(&fresh, &mut locked.db)?;
 
@@ -129,7 +131,8 @@ impl Salvage<'_> {
             let mut nearest = None;
             for value in values_after(&reached) {
                 run = self.run(&onwards, Some(&value))?;
-                if run.is_whole || run.last.is_some() {
+                // Garbled rows may be out of order, and must not lead it in a circle.
+                if run.is_whole || run.last.as_ref() >= Some(&value) {
                     nearest = Some(value);
                     break;
                 }
