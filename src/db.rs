@@ -60,7 +60,7 @@ impl Schema {
         Ok(())
     }
 
-    fn unreadable(&self, path: &Path, source: rusqlite::Error) -> OpenError {
+    pub(crate) fn unreadable(&self, path: &Path, source: rusqlite::Error) -> OpenError {
         if is_disk_full(&source) {
             return OpenError::DiskFull(path.to_owned());
         }

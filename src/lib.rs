@@ -20,6 +20,7 @@ mod iceberg;
 mod lance;
 mod listen;
 mod maintenance;
+mod malloc;
 mod manifest;
 mod random;
 mod request_log;

@@ -105,6 +105,9 @@ impl History {
         let mut slot = self.db.lock();
         let open = || Database::open(&self.dir, &SCHEMA, false).map_err(store::Error::from);
         let db = slot.take().map_or_else(open, Ok)?;
-        Ok(work(&slot.insert(db).writer())?)
+        let done = work(&slot.insert(db).writer());
+        // The catalog's own error would give the remedy for the wrong file.
+        let failed = |error| SCHEMA.unreadable(&self.dir.join(SCHEMA.file_name), error);
+        Ok(done.map_err(failed).map_err(store::Error::from)?)
     }
 }

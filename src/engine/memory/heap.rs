@@ -1,6 +1,6 @@
 //! How much the process has allocated. Lance has no limit on memory, and tells nobody what it uses,
 //! so the allocator counts.
-#![expect(unsafe_code, reason = "an allocator, and the settings of C's, have no safe interface")]
+#![expect(unsafe_code, reason = "an allocator has no safe interface")]
 
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::sync::atomic::{AtomicIsize, Ordering::Relaxed};
@@ -55,23 +55,4 @@ unsafe impl GlobalAlloc for Counting {
 pub(super) fn in_use() -> u64 {
     let counts = COUNTS.iter().map(|count| count.0.load(Relaxed));
     counts.fold(0, isize::wrapping_add).try_into().unwrap_or(0)
-}
-
-/// Left to itself, glibc keeps up to 64 MiB of freed memory for each thread.
-pub(super) fn keep_little_in_reserve() {
-    // SAFETY: it takes no pointer, and locks what it changes.
-    #[cfg(all(target_os = "linux", target_env = "gnu"))]
-    unsafe {
-        libc::mallopt(libc::M_MMAP_THRESHOLD, 4 << 20);
-        libc::mallopt(libc::M_TRIM_THRESHOLD, 8 << 20);
-    }
-}
-
-/// Gives the gaps between allocations back to the system, which glibc does only when asked.
-pub(super) fn release_gaps() {
-    // SAFETY: it takes no pointer, and locks what it changes.
-    #[cfg(all(target_os = "linux", target_env = "gnu"))]
-    unsafe {
-        libc::malloc_trim(0);
-    }
 }

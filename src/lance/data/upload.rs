@@ -17,11 +17,11 @@ use http_body::Body as _;
 use http_body_util::BodyExt;
 use lz4_flex::frame::FrameDecoder;
 use tokio::runtime::Handle;
-use tokio::time::timeout;
 
 use crate::engine::data::{Error, Result, Rows};
 use crate::engine::{Need, Operation, Patience, compute};
 use crate::front::BODY_IDLE_TIMEOUT;
+use crate::task::within;
 
 /// Both as sent and decompressed. LanceDB sends batches of about 8 MiB.
 const MAX_BATCH_BYTES: usize = 256 << 20;
@@ -172,18 +172,18 @@ impl Upload {
     /// Whether there is more to read.
     async fn fill(&mut self) -> Result<bool> {
         while self.unread.is_empty() {
-            let arrival = timeout(BODY_IDLE_TIMEOUT, self.body.frame());
+            let arrival = within(BODY_IDLE_TIMEOUT, self.body.frame());
             let arrived = match &self.operation {
                 Some(operation) => operation.receive(&mut self.patience, arrival).await,
                 None => arrival.await,
             };
             match arrived {
-                Ok(None) => return Ok(false),
-                Ok(Some(Ok(frame))) => {
+                Some(None) => return Ok(false),
+                Some(Some(Ok(frame))) => {
                     self.unread = frame.into_data().unwrap_or_default();
                     self.patience.credit(self.unread.len());
                 }
-                Ok(Some(Err(_))) | Err(_) => {
+                Some(Some(Err(_))) | None => {
                     self.body = Body::empty();
                     return Err(cut_off());
                 }
@@ -199,7 +199,7 @@ impl Drop for Upload {
         let mut body = std::mem::take(&mut self.body);
         if let (false, Ok(runtime)) = (body.is_end_stream(), Handle::try_current()) {
             runtime.spawn(async move {
-                while let Ok(Some(Ok(_))) = timeout(BODY_IDLE_TIMEOUT, body.frame()).await {}
+                while let Some(Some(Ok(_))) = within(BODY_IDLE_TIMEOUT, body.frame()).await {}
             });
         }
     }
