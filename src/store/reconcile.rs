@@ -114,8 +114,8 @@ impl Store {
         let scan = Scan::new(bucket, dir, Depth::NewOrGone);
         let _turn = self.0.turns.take(&path, &scan)?;
         {
-            // The new mtime may be that of a commit under way.
-            let _commits = self.0.index.lock();
+            // A new mtime may be that of a commit under way. A first scan need not wait for one.
+            let _commits = tree.is_watched(&path).then(|| self.0.index.lock());
             if unchanged()? {
                 return Ok(());
             }

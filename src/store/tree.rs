@@ -181,6 +181,10 @@ impl Tree {
         Ok(self.watched.lock().get(path).is_some_and(|w| w.scanned && w.mtime_nanos == now))
     }
 
+    pub(super) fn is_watched(&self, path: &str) -> bool {
+        self.watched.lock().get(path).is_some()
+    }
+
     /// Call before a scan, so that our own changes during it are accounted for.
     pub(super) fn watch(&self, dir: Option<BorrowedFd<'_>>, path: &str) -> io::Result<()> {
         let watch = Watch { mtime_nanos: dir.map_or(Ok(ABSENT), mtime)?, scanned: false };
