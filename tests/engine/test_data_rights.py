@@ -1,7 +1,5 @@
 """Every data route against every kind of caller."""
 
-import time
-
 from clients import identities_flag, keys_for, keys_of
 from data_helpers import T, create, dataset, ipc, sample
 from lance_helpers import describe, post, routes_in
@@ -47,7 +45,7 @@ def test_every_route_has_a_row():
     assert listed == routes_in("src/lance/data/mod.rs")
 
 
-def test_every_route_against_every_kind_of_caller(start, tmp_path):
+def test_every_route_against_every_kind_of_caller(start, control, tmp_path):
     config = identities_flag(
         tmp_path,
         admin=["Admin"],
@@ -56,14 +54,15 @@ def test_every_route_against_every_kind_of_caller(start, tmp_path):
         sibling=["Read:vectors/u.lance/*", "Write:vectors/u.lance/*"],
     )
     lifetime, admin = "-s3.iceberg.credentialDurationSeconds", keys_for("admin")
-    mini = start("-tableBucket=vectors:LANCE,other:LANCE", config, f"{lifetime}=3600")
+    buckets = "-tableBucket=vectors:LANCE,other:LANCE"
+    mini = start(buckets, config, f"{lifetime}=3600", env=control.env)
     ns = create(mini, sample(0, 2), keys=admin)
     create(mini, sample(0, 1), ["vectors", "u"], keys=admin)
     vended = keys_of(describe(ns, ["vectors", "u"]).storage_options)
     mini.stop()
     mini.start(config, f"{lifetime}=1")
     expired = describe(ns, T).storage_options
-    time.sleep(max(0, int(expired["expires_at_millis"]) / 1000 - time.time()) + 0.05)
+    control.advance(2)
     mini.stop()
     mini.start(config)
 
