@@ -1,12 +1,13 @@
 //! The bridge from async handlers to the synchronous core.
 
+use std::collections::BTreeMap;
 use std::future::{Future, pending};
 use std::panic::resume_unwind;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::task::{Context, Poll, Wake, Waker};
 use std::time::Duration;
 
-use tokio::sync::Notify;
+use tokio::sync::{Mutex, Notify};
 use tokio::task::{JoinError, JoinHandle};
 
 use crate::clock;
@@ -65,5 +66,24 @@ pub(crate) async fn within<T>(limit: Duration, work: impl Future<Output = T>) ->
         biased;
         value = work => Some(value),
         () = async { clock::sleep(limit).await } => None,
+    }
+}
+
+/// A line for each key that someone is waiting for. Waiters hold no thread, and are served in order.
+pub(crate) struct Lines<K>(parking_lot::Mutex<BTreeMap<K, Weak<Mutex<()>>>>);
+
+impl<K: Ord> Lines<K> {
+    pub(crate) const fn new() -> Self {
+        Self(parking_lot::Mutex::new(BTreeMap::new()))
+    }
+
+    pub(crate) fn of(&self, key: K) -> Arc<Mutex<()>> {
+        let mut lines = self.0.lock();
+        lines.get(&key).and_then(Weak::upgrade).unwrap_or_else(|| {
+            let line = Arc::default();
+            lines.retain(|_, line| line.strong_count() > 0);
+            lines.insert(key, Arc::downgrade(&line));
+            line
+        })
     }
 }

@@ -5,9 +5,7 @@
 //! does not wait runs up a debt. Past [`UNPAID_FAILURES`], every login waits for room before it is
 //! checked, since a quick answer would give the right one away. Addresses then take turns.
 
-use std::collections::HashMap;
 use std::net::IpAddr;
-use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use http::StatusCode;
@@ -16,6 +14,7 @@ use tokio::time::Instant;
 
 use super::error::Result;
 use crate::clock;
+use crate::task::Lines;
 
 const INTERVAL: Duration = Duration::from_millis(100);
 /// How many failures in a row are answered at once.
@@ -27,12 +26,12 @@ pub(super) struct Throttle {
     /// When the failures so far are paid for.
     paid_at: Mutex<Instant>,
     /// A line for each address that has a login waiting.
-    lines: parking_lot::Mutex<HashMap<IpAddr, Weak<Mutex<()>>>>,
+    lines: Lines<IpAddr>,
 }
 
 impl Throttle {
     pub(super) fn new() -> Self {
-        Self { paid_at: Mutex::new(clock::instant()), lines: parking_lot::Mutex::default() }
+        Self { paid_at: Mutex::new(clock::instant()), lines: Lines::new() }
     }
 
     /// Runs `check` in its turn. A 401 is a failure; keys that are right but not an admin's are not.
@@ -42,7 +41,7 @@ impl Throttle {
         check: impl FnOnce() -> Result<T>,
     ) -> Result<T> {
         let (error, paid_at) = {
-            let line = self.line_of(from);
+            let line = self.lines.of(from);
             let _first_in_line = line.lock().await;
             let mut paid_at = self.paid_at.lock().await;
             until_debt_is(UNPAID_FAILURES, *paid_at).await;
@@ -56,16 +55,6 @@ impl Throttle {
         };
         until_debt_is(FREE_FAILURES, paid_at).await;
         Err(error)
-    }
-
-    fn line_of(&self, address: IpAddr) -> Arc<Mutex<()>> {
-        let mut lines = self.lines.lock();
-        lines.get(&address).and_then(Weak::upgrade).unwrap_or_else(|| {
-            let line = Arc::default();
-            lines.retain(|_, line| line.strong_count() > 0);
-            lines.insert(address, Arc::downgrade(&line));
-            line
-        })
     }
 }
 

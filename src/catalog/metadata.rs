@@ -18,7 +18,7 @@ use crate::store::{self, BucketName, Precondition, Prepared};
 use crate::{db, fail};
 
 /// A metadata file is read whole, for every load.
-const MAX_FILE_BYTES: u64 = 64 << 20;
+pub(crate) const MAX_FILE_BYTES: u64 = 64 << 20;
 
 /// Marks a location that was empty when a staged create took it. Being a file, it also makes other
 /// creates choose another place.

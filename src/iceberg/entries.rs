@@ -14,12 +14,10 @@ use super::error::{Error, Result};
 use super::reply::{Served, stored_file};
 use super::{json, vending};
 use crate::auth::Action;
+use crate::catalog::metadata::MAX_FILE_BYTES;
 use crate::catalog::{self, Kind, Location, NewTable, Table, TableId};
 use crate::clock;
 use crate::front::budget::Lease;
-
-/// The catalog refuses a longer one without reading it.
-const MAX_FILE_BYTES: u64 = 64 << 20;
 
 pub(super) async fn list(target: Target) -> Result<Json<Value>> {
     let list = |target: &Target| {
