@@ -1,4 +1,4 @@
-"""Steers a debug build's clock and fail points, which `src/control.rs` describes."""
+"""Steers a debug build's clock and fail points, which `src/util/control.rs` describes."""
 
 from contextlib import contextmanager
 

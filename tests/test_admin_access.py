@@ -56,7 +56,7 @@ GUARDED = {
 def test_every_route_in_the_source_has_a_row():
     """The maintenance routes stand behind the same guard, and are tested with maintenance."""
     found = set()
-    for file in (ROOT / "src/admin").rglob("*.rs"):
+    for file in (ROOT / "src/doors/admin").rglob("*.rs"):
         source = "" if "maintenance" in file.relative_to(ROOT).parts else file.read_text()
         assert not re.search(r"\.(nest|nest_service|route_service)\(", source)
         for route in re.split(r"\.route\(\s*", source)[1:]:

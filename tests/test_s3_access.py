@@ -105,10 +105,10 @@ def outcome(client, operation, arguments):
 
 
 def test_every_operation_has_a_row():
-    s3 = re.findall(r"async fn (\w+)\(", (ROOT / "src/s3/service.rs").read_text())
-    without_s3s = re.findall(r"(\w+)::plain\(", (ROOT / "src/s3/mod.rs").read_text())
+    s3 = re.findall(r"async fn (\w+)\(", (ROOT / "src/doors/s3/service.rs").read_text())
+    without_s3s = re.findall(r"(\w+)::plain\(", (ROOT / "src/doors/s3/mod.rs").read_text())
     s3 = set(s3) | {f"{verb}_object" for verb in without_s3s}
-    sts = re.findall(r'^ +"\w+" => (\w+)\(', (ROOT / "src/sts.rs").read_text(), re.M)
+    sts = re.findall(r'^ +"\w+" => (\w+)\(', (ROOT / "src/doors/sts/mod.rs").read_text(), re.M)
     assert (sorted(s3), len(sts)) == (sorted(set(OPERATIONS) - set(STS)), len(STS))
 
 

@@ -1,9 +1,9 @@
 //! What the server prints once it is ready.
 
-use crate::auth::{PLACEHOLDER_ACCESS_KEY, PLACEHOLDER_SECRET_KEY};
-use crate::catalog::Format;
-use crate::services::Services;
-use crate::settings::{Port, REGION};
+use crate::core::auth::{PLACEHOLDER_ACCESS_KEY, PLACEHOLDER_SECRET_KEY};
+use crate::core::catalog::Format;
+use crate::doors::Services;
+use crate::server::settings::{Port, REGION};
 
 /// `identity_sources` says where identities were looked for, since people set the variables by accident.
 pub(super) fn text(services: &Services, identity_sources: &[String]) -> String {

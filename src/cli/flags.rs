@@ -8,8 +8,8 @@ use clap::builder::BoolishValueParser;
 use clap::{ArgAction, Args};
 
 use super::{Failure, bucket_list, engine_memory, maintain};
-use crate::auth::{MAX_LIFETIME, Vending};
-use crate::settings::{Origin, Port, PortChoice, Settings};
+use crate::core::auth::{MAX_LIFETIME, Vending};
+use crate::server::settings::{Origin, Port, PortChoice, Settings};
 
 pub(super) const DEFAULT_DIR: &str = "./mini-data";
 const DEFAULT_KEY_LIFETIME: Duration = Duration::from_secs(3600);

@@ -9,8 +9,8 @@ use serde::Deserialize;
 use super::Failure;
 pub(super) use super::flags::Address as Locate;
 use super::flags::DEFAULT_DIR;
-use crate::data_dir;
-use crate::settings::{self, Origin, Port, PortChoice, Ports};
+use crate::server::data_dir;
+use crate::server::settings::{self, Origin, Port, PortChoice, Ports};
 
 const STATUS_TIMEOUT: Duration = Duration::from_secs(3);
 

@@ -12,8 +12,8 @@ use super::flags::ServerFlags;
 use super::remote::{Locate, Remote};
 use super::serve::{self, Signals};
 use super::{Failure, env};
-use crate::services::Services;
-use crate::settings::PortChoice;
+use crate::doors::Services;
+use crate::server::settings::PortChoice;
 
 #[derive(Args)]
 pub(super) struct Flags {

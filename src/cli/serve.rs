@@ -9,10 +9,10 @@ use tokio::signal::unix::{self, SignalKind};
 
 use super::flags::{DEFAULT_DIR, ServerFlags};
 use super::{Failure, banner, logging, say};
-use crate::auth::{Identities, PLACEHOLDER_ACCESS_KEY};
+use crate::core::auth::{Identities, PLACEHOLDER_ACCESS_KEY};
+use crate::doors::Services;
 use crate::server::Server;
-use crate::services::Services;
-use crate::settings::{Port, PortChoice};
+use crate::server::settings::{Port, PortChoice};
 
 /// The most threads for blocking work. They start on demand and end when idle. A request holds one
 /// while it waits for a lock or for a directory's scan, so a crowd of those must leave some over.

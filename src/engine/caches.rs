@@ -17,8 +17,8 @@ use lance_core::cache::{QuickCacheBackend, QuickCacheShardPolicy};
 use lance_io::object_store::ObjectStoreRegistry;
 use parking_lot::Mutex;
 
-use crate::catalog::Location;
-use crate::store::BucketName;
+use crate::core::catalog::Location;
+use crate::core::store::BucketName;
 
 /// Past either of these the bookkeeping starts afresh, which costs only cache misses.
 const MAX_TABLES: usize = 1024;

@@ -8,8 +8,8 @@ use lance_table::io::commit::ManifestNamingScheme;
 
 use super::TableHandle;
 use super::caches::is_manifest;
-use crate::store::Precondition;
-use crate::task::blocking;
+use crate::core::store::Precondition;
+use crate::util::task::blocking;
 
 impl TableHandle {
     /// Ends this handle's writing. Unless it committed a change, deletes the files that it wrote.
@@ -21,7 +21,7 @@ impl TableHandle {
         }
         let scope = Arc::clone(&self.scope);
         let deleted = blocking(move || {
-            scope.step(crate::fail::point("engine.discard")).map_err(|it| it.to_string())?;
+            scope.step(crate::util::fail::point("engine.discard")).map_err(|it| it.to_string())?;
             let always = Precondition::default();
             let doomed: Vec<_> = keys.iter().map(|key| (key.as_str(), &always)).collect();
             let deleted = scope.store.delete_many(&scope.location.bucket, &doomed);

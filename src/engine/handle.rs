@@ -13,8 +13,8 @@ use url::Url;
 
 use super::memory::{Budget, Operation};
 use super::objects::{Scope, TableObjects};
-use crate::catalog::{Catalog, Location};
-use crate::store::Store;
+use crate::core::catalog::{Catalog, Location};
+use crate::core::store::Store;
 
 /// Reads closer together than this are merged. As for a local disk, which is what this is.
 const BLOCK_BYTES: usize = 4096;

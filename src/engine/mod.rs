@@ -20,16 +20,16 @@ pub(crate) use memory::{Budget, Need, Operation, Patience};
 pub(crate) use sample::Sample;
 pub(crate) use threads::compute;
 
-use crate::catalog::{Catalog, Location};
-use crate::settings::Settings;
-use crate::store::{self, Store};
+use crate::core::catalog::{Catalog, Location};
+use crate::core::store::{self, Store};
+use crate::server::settings::Settings;
 use handle::Tables;
 use maintenance::Pending;
 use threads::{Priority, Threads};
 
 #[derive(Debug, thiserror::Error)]
 #[error(transparent)]
-pub(crate) struct StartError(#[from] crate::db::OpenError);
+pub(crate) struct StartError(#[from] crate::util::db::OpenError);
 
 pub(crate) struct Engine {
     tables: Tables,

@@ -15,9 +15,9 @@ use tempfile::TempDir;
 use super::handle::Tables;
 use super::objects::TableObjects;
 use super::{Budget, TableHandle, plain_message};
-use crate::auth::Grant;
-use crate::catalog::{Catalog, Format, Kind, Location, TableId};
-use crate::store::Store;
+use crate::core::auth::Grant;
+use crate::core::catalog::{Catalog, Format, Kind, Location, TableId};
+use crate::core::store::Store;
 
 struct Fixture {
     tables: Tables,

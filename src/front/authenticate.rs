@@ -5,9 +5,9 @@ use http::request::Parts;
 
 use super::sigv4::{ChunkSigner, Signature, UNSIGNED_PAYLOAD};
 use super::{Rejection, Spool, header};
-use crate::auth::Grant;
-use crate::clock;
-use crate::services::Services;
+use crate::core::auth::Grant;
+use crate::doors::Services;
+use crate::util::clock;
 
 /// What a catalog adds to a refusal for want of keys.
 pub(crate) const HOW_TO_AUTHENTICATE: &str = "Send ACCESS_KEY:SECRET_KEY as the x-api-key header \

@@ -10,7 +10,7 @@ use http::StatusCode;
 use tokio::sync::{Semaphore, SemaphorePermit};
 
 use super::{Rejection, heap};
-use crate::task::{blocking, within};
+use crate::util::task::{blocking, within};
 
 /// The most that one request may take.
 pub(crate) const MAX_BYTES: usize = 160 << 20;

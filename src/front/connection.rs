@@ -39,7 +39,7 @@ pub(crate) async fn serve(
             Err(error) => {
                 // Usually the open-file limit, which a moment may relieve.
                 tracing::warn!("cannot accept a connection: {error}");
-                crate::clock::sleep(Duration::from_millis(100)).await;
+                crate::util::clock::sleep(Duration::from_millis(100)).await;
             }
         }
     }

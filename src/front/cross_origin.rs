@@ -8,10 +8,10 @@ use http::request::Parts;
 use http::{HeaderMap, HeaderValue, Method};
 
 use super::{Rejection, header, hosts};
-use crate::auth::wildcard_matches;
-use crate::catalog::CorsRule;
-use crate::services::Services;
-use crate::settings::Port;
+use crate::core::auth::wildcard_matches;
+use crate::core::catalog::CorsRule;
+use crate::doors::Services;
+use crate::server::settings::Port;
 
 pub(super) enum Verdict {
     SameOrigin,

@@ -8,9 +8,9 @@ use http::request::Parts;
 
 use super::hosts::{host_of, split_port};
 use super::virtual_hosts::{self, HostName};
-use crate::catalog::Format;
-use crate::services::Services;
-use crate::settings::Port;
+use crate::core::catalog::Format;
+use crate::doors::Services;
+use crate::server::settings::Port;
 
 #[derive(Clone)]
 pub(crate) struct Endpoints {

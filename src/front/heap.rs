@@ -2,7 +2,7 @@
 
 use tokio::runtime::Handle;
 
-use crate::malloc;
+use crate::util::malloc;
 
 /// Above the buffers of streamed bodies, which are used again at once and so best kept.
 const LARGE_BYTES: usize = 2 << 20;

@@ -6,8 +6,8 @@ use std::net::IpAddr;
 use http::request::Parts;
 
 use super::{Rejection, header};
-use crate::auth::wildcard_matches;
-use crate::settings::Settings;
+use crate::core::auth::wildcard_matches;
+use crate::server::settings::Settings;
 
 /// What Docker and Podman call the machine that runs them.
 pub(super) const CONTAINER_HOST_NAMES: [&str; 4] = [

@@ -9,6 +9,7 @@ mod endpoints;
 mod heap;
 mod hosts;
 mod rejection;
+pub(crate) mod request_log;
 mod routing;
 pub(crate) mod sigv4;
 mod socket;
@@ -36,14 +37,15 @@ pub(crate) use endpoints::Endpoints;
 pub(crate) use rejection::{Reason, Rejection};
 pub(crate) use spool::{BODY_IDLE_TIMEOUT, Spool, read_body};
 
-use crate::request_log::Entry;
-use crate::services::Services;
-use crate::settings::Port;
-use crate::{clock, s3, sts};
+use crate::doors::Services;
+use crate::doors::{s3, sts};
+use crate::front::request_log::Entry;
+use crate::server::settings::Port;
+use crate::util::clock;
 use sigv4::{Signature, Target};
 use virtual_hosts::{Doubts, HostName};
 
-/// A protocol served through axum. Its handlers find the caller's [`Grant`](crate::auth::Grant)
+/// A protocol served through axum. Its handlers find the caller's [`Grant`](crate::core::auth::Grant)
 /// with its [`Endpoints`] and [`SocketAddr`] in the request's extensions.
 pub(crate) struct Door {
     pub(crate) router: Router,

@@ -1,6 +1,6 @@
 use http::StatusCode;
 
-use crate::auth;
+use crate::core::auth;
 
 /// A request that the front turns away. `code` is S3's name for the cause.
 #[derive(Debug)]

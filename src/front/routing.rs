@@ -4,7 +4,7 @@ use http::Method;
 use http::request::Parts;
 
 use super::header;
-use crate::settings::Port;
+use crate::server::settings::Port;
 
 /// The names under which SDKs sign S3's own protocol.
 const S3_SERVICES: [&str; 4] = ["s3", "s3express", "s3-outposts", "s3-object-lambda"];

@@ -12,8 +12,8 @@ use time::PrimitiveDateTime;
 use time::macros::format_description;
 
 use super::{Rejection, header, hosts};
-use crate::auth::Secret;
-use crate::clock;
+use crate::core::auth::Secret;
+use crate::util::clock;
 
 pub(crate) const UNSIGNED_PAYLOAD: &str = "UNSIGNED-PAYLOAD";
 /// What AWS percent-encodes in a query.

@@ -18,7 +18,7 @@ use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::Instant;
 
 use super::streaming::NARROW_BYTES;
-use crate::clock;
+use crate::util::clock;
 
 /// A client that takes nothing of its reply for this long is dropped.
 const WRITE_IDLE_TIMEOUT: Duration = Duration::from_secs(60);

@@ -25,7 +25,7 @@ use tokio::sync::Semaphore;
 use super::budget::Lease;
 use super::streaming::{self, NARROW_BYTES, Room};
 use super::{Rejection, heap};
-use crate::task::{blocking, within};
+use crate::util::task::{blocking, within};
 
 /// A client that sends nothing for this long in mid-body is dropped.
 pub(crate) const BODY_IDLE_TIMEOUT: Duration = Duration::from_secs(60);
@@ -222,7 +222,7 @@ mod tests {
     use super::*;
 
     proptest! {
-        #![proptest_config(crate::testing::seeded(24))]
+        #![proptest_config(crate::util::testing::seeded(24))]
 
         #[test]
         fn gives_back_what_it_took_wherever_it_spilled(

@@ -10,7 +10,7 @@ use bytes::Bytes;
 use futures::{Stream, StreamExt, stream};
 use tokio::sync::{Semaphore, SemaphorePermit};
 
-use crate::task::blocking;
+use crate::util::task::blocking;
 
 /// What any transfer may hold in one buffer.
 pub(crate) const NARROW_BYTES: usize = 64 << 10;

@@ -10,9 +10,9 @@ use http::request::Parts;
 use parking_lot::Mutex;
 
 use super::hosts::{CONTAINER_HOST_NAMES, split_port};
-use crate::auth::wildcard_matches;
-use crate::settings::Settings;
-use crate::store::{BucketName, Store};
+use crate::core::auth::wildcard_matches;
+use crate::core::store::{BucketName, Store};
+use crate::server::settings::Settings;
 
 const LOCALHOST: &str = ".localhost";
 const OWN_NAME: &str = "mini.localhost";

@@ -9,10 +9,10 @@ use serde_json::{Value, json};
 use super::commands::{Namespace, Output, list, with_properties};
 use super::line::{Action, Line};
 use super::{Shell, admin_api};
-use crate::catalog::Format;
 use crate::cli::{Failure, remote};
+use crate::core::catalog::Format;
 use crate::front::sigv4::COMPONENT;
-use crate::settings::Port;
+use crate::server::settings::Port;
 
 #[derive(Deserialize)]
 struct Table {

@@ -10,7 +10,7 @@ use lance::dataset::refs::{
 use lance::dataset::transaction::{Operation, Transaction};
 
 use super::{Error, Fault, Result};
-use crate::{clock, fail};
+use crate::util::{clock, fail};
 
 /// With neither part, the latest version of the main branch.
 #[derive(Default)]

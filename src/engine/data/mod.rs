@@ -33,7 +33,7 @@ pub(crate) use rows::Rows;
 use write::Written;
 
 use super::{Engine, Operation, TableHandle};
-use crate::catalog::Location;
+use crate::core::catalog::Location;
 
 /// What creating a table does about one that has been written already.
 #[derive(Clone, Copy, PartialEq)]

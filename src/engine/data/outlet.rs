@@ -14,7 +14,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 use super::{Error, Result};
 use crate::engine::memory::{Operation, Patience, SpillFile};
 use crate::engine::threads::compute;
-use crate::task::blocking;
+use crate::util::task::blocking;
 
 /// Pieces are copies, so that one in a stalled connection does not keep a whole batch alive.
 const PIECE_BYTES: usize = 128 << 10;

@@ -6,7 +6,7 @@ use tokio::sync::OwnedMutexGuard;
 
 use super::Result;
 use crate::engine::Operation;
-use crate::task::Lines;
+use crate::util::task::Lines;
 
 /// By the URI of a table or a branch.
 static QUEUES: Lines<String> = Lines::new();

@@ -14,8 +14,8 @@ use object_store::ObjectMeta;
 
 use super::{counted, readable};
 use crate::engine::{Need, TableHandle};
-use crate::fail;
-use crate::task::blocking;
+use crate::util::fail;
+use crate::util::task::blocking;
 
 /// What is held for each of a table's files while a cleanup is planned.
 const BYTES_FOR_A_FILE: u64 = 1 << 10;

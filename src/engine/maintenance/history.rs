@@ -6,10 +6,10 @@ use std::path::{Path, PathBuf};
 use parking_lot::Mutex;
 use rusqlite::{Connection, params};
 
-use crate::catalog::{Catalog, Location, Result};
-use crate::db::{self, Database, Schema, from_json, to_json};
+use crate::core::catalog::{Catalog, Location, Result};
+use crate::core::store;
 use crate::maintenance::Report;
-use crate::store;
+use crate::util::db::{self, Database, Schema, from_json, to_json};
 
 pub(in crate::engine) const SCHEMA: Schema = Schema {
     file_name: "maintenance.db",
@@ -55,7 +55,7 @@ impl History {
     }
 
     fn save(&self, location: &str, report: &Report) -> Result<()> {
-        crate::fail::point("maintenance.record").map_err(db::injected)?;
+        crate::util::fail::point("maintenance.record").map_err(db::injected)?;
         self.with(|db| {
             let db = db.unchecked_transaction()?;
             let insert = "INSERT INTO runs (location, report) VALUES (?1, ?2)";

@@ -28,10 +28,10 @@ use tokio_util::sync::CancellationToken;
 
 use super::handle::Tables;
 use super::threads::{Priority, Threads};
-use crate::catalog::{self, Location, Table};
+use crate::core::catalog::{self, Location, Table};
 use crate::maintenance::{Policy, Progress, Report};
-use crate::settings::Settings;
-use crate::{clock, random};
+use crate::server::settings::Settings;
+use crate::util::{clock, random};
 use history::History;
 
 /// A fragment with fewer rows is small, as LanceDB counts.

@@ -7,10 +7,10 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::time::Instant;
 
-use crate::catalog::Location;
-use crate::clock;
+use crate::core::catalog::Location;
+use crate::core::store::BucketName;
 use crate::engine::caches::is_manifest;
-use crate::store::BucketName;
+use crate::util::clock;
 
 /// The wait after a lost race starts from the quiet period, but no lower than this, and doubles.
 const SHORTEST_BACK_OFF: Duration = Duration::from_millis(500);

@@ -6,10 +6,11 @@ use std::time::Duration;
 use super::cleanup::{self, Plan};
 use super::survey::Survey;
 use super::{Maintenance, readable, run};
-use crate::catalog::{self, Location};
+use crate::core::catalog::{self, Location};
+use crate::core::store;
 use crate::engine::{TableHandle, plain_message};
-use crate::task::blocking;
-use crate::{clock, random, store};
+use crate::util::task::blocking;
+use crate::util::{clock, random};
 
 /// Previews that can still be confirmed.
 const MAX_PREVIEWS: usize = 16;

@@ -11,14 +11,14 @@ use tokio_util::task::AbortOnDropHandle;
 use super::cleanup::Plan;
 use super::survey::{self, Survey};
 use super::{Claim, Cleanup, Maintenance, Order, Preview, compact, reindex, schedule};
-use crate::catalog::{Location, Table};
+use crate::core::catalog::{Location, Table};
 use crate::engine::data::{self, Fault};
 use crate::engine::memory::FLAG;
 use crate::engine::{TableHandle, plain_message, threads};
+use crate::formats::lance::{self as manifest, Cause};
 use crate::maintenance::{Job, JobReport, Outcome, Report};
-use crate::manifest::{self, Cause};
-use crate::task::blocking;
-use crate::{clock, fail};
+use crate::util::task::blocking;
+use crate::util::{clock, fail};
 
 /// Set to `false` in a table's catalog properties, Lance config or Lance metadata.
 const SWITCH: &str = "mini.maintenance";

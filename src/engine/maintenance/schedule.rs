@@ -7,12 +7,12 @@ use tokio::time::Instant;
 
 use super::survey::{self, Survey};
 use super::{ENOUGH_SMALL_FRAGMENTS, Maintenance, run};
-use crate::auth::Grant;
-use crate::catalog::{self, Kind, Location, Paging, Table};
-use crate::clock;
+use crate::core::auth::Grant;
+use crate::core::catalog::{self, Kind, Location, Paging, Table};
+use crate::formats::lance as manifest;
 use crate::maintenance::Outcome;
-use crate::manifest;
-use crate::task::blocking;
+use crate::util::clock;
+use crate::util::task::blocking;
 
 /// Does nothing before `first_look`.
 pub(super) async fn for_ever(maintenance: Arc<Maintenance>, first_look: Instant) {

@@ -2,12 +2,12 @@
 
 use super::SMALL_FRAGMENT_ROWS;
 use super::expiry::Versions;
-use crate::catalog::{self, Location, Table};
+use crate::core::catalog::{self, Location, Table};
+use crate::core::store::Store;
 use crate::engine::handle::Tables;
+use crate::formats::lance::StoredTable;
+use crate::formats::lance::{self as manifest, Cause, Dataset, Index, Order};
 use crate::maintenance::Figures;
-use crate::manifest::{self, Cause, Dataset, Index, Order};
-use crate::store::Store;
-use crate::table_files::StoredTable;
 
 pub(super) struct Survey {
     pub(super) figures: Figures,

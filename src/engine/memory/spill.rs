@@ -49,7 +49,7 @@ impl Space {
     }
 
     pub(super) fn file(self: &Arc<Self>) -> io::Result<SpillFile> {
-        crate::fail::point("engine.spill")?;
+        crate::util::fail::point("engine.spill")?;
         let file = tempfile::tempfile()?;
         Ok(SpillFile { file, space: Arc::clone(self), bytes: AtomicU64::new(0) })
     }

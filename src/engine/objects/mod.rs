@@ -18,8 +18,8 @@ use object_store::{PutMultipartOptions, PutOptions, PutPayload, PutResult, Resul
 pub(super) use scope::Scope;
 
 use super::caches::Generation;
-use crate::store::{self, ListQuery, Listed, Object, ObjectInfo, Staged};
-use crate::task::blocking;
+use crate::core::store::{self, ListQuery, Listed, Object, ObjectInfo, Staged};
+use crate::util::task::blocking;
 use upload::Upload;
 
 /// Reading this much from the page cache costs less than a change of thread.

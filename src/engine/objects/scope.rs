@@ -10,12 +10,12 @@ use object_store::{Error, PutMode, PutResult, Result};
 use parking_lot::Mutex;
 
 use super::{failure, refusal};
-use crate::catalog::{Catalog, Location};
+use crate::core::catalog::{Catalog, Location};
+use crate::core::store::{self, Attributes, Precondition, Staged, Store};
 use crate::engine::caches::{Generation, is_manifest};
 use crate::engine::handle::Tables;
 use crate::engine::{Operation, io_failure, threads};
-use crate::store::{self, Attributes, Precondition, Staged, Store};
-use crate::{clock, fail};
+use crate::util::{clock, fail};
 
 pub(in crate::engine) struct Scope {
     pub(in crate::engine) store: Store,

@@ -9,8 +9,8 @@ use object_store::{MultipartUpload, PutMode, PutPayload, PutResult, Result, Uplo
 use parking_lot::Mutex;
 
 use super::{TableObjects, refusal};
-use crate::store::Staged;
-use crate::task::blocking;
+use crate::core::store::Staged;
+use crate::util::task::blocking;
 
 pub(super) struct Upload(Arc<Shared>);
 

@@ -100,7 +100,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::testing::seeded;
+    use crate::util::testing::seeded;
 
     proptest! {
         #![proptest_config(seeded(64))]

@@ -1,0 +1,206 @@
+//! Temporary keys. Nothing is stored for them: the secret is derived from the access key, and the
+//! session token carries scope and expiry under a MAC that binds them to it.
+//!
+//! A token names the key that it came from and holds no rights, so it never gives more than that
+//! key's identity has today, and ends when that key is removed or its secret changes.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
+use hmac::{Hmac, KeyInit, Mac};
+use serde::{Deserialize, Serialize};
+use sha2::Sha256;
+
+use super::policy::Policy;
+use super::{Auth, Claim, Denied, Error, Grant, Secret, Vending};
+use super::{PLACEHOLDER_ACCESS_KEY, PLACEHOLDER_SECRET_KEY};
+use crate::core::catalog::Location;
+use crate::util::{clock, random};
+
+pub(crate) const MAX_LIFETIME: Duration = Duration::from_secs(7 * 24 * 3600);
+
+const ACCESS_KEY_PREFIX: &str = "ASIAMINI";
+
+/// What a session token says. Tokens outlive a restart, so fields may only be added.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub(super) struct Session {
+    parent: Option<String>,
+    /// A MAC over the parent's secret.
+    parent_proof: String,
+    expires_at_millis: i64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) scope: Option<Scope>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) name: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    policy: Option<String>,
+    /// The keys stand in for the parent's own at a catalog, so what it vends may outlast them.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    is_login: bool,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) struct Scope {
+    pub(super) bucket: String,
+    pub(super) dir: String,
+    /// When the table was last known to exist.
+    seen_at_nanos: i64,
+}
+
+#[derive(Debug)]
+pub(crate) struct Keys {
+    pub(crate) access_key: String,
+    pub(crate) secret_key: Secret,
+    /// Both absent for placeholders.
+    pub(crate) session_token: Option<Secret>,
+    pub(crate) expires_at_millis: Option<i64>,
+}
+
+pub(super) fn is_temporary(access_key: &str) -> bool {
+    access_key.starts_with(ACCESS_KEY_PREFIX)
+}
+
+impl Auth {
+    /// The keys that go with a table's location. `seen_at_nanos` is a time before the table was
+    /// looked up, so that a drop in between ends these keys too.
+    pub(crate) fn vend(
+        &self,
+        grant: &Grant,
+        location: &Location,
+        seen_at_nanos: i64,
+    ) -> Option<Keys> {
+        match self.vending {
+            Vending::Nothing => None,
+            Vending::Placeholders => Some(Keys {
+                access_key: PLACEHOLDER_ACCESS_KEY.to_owned(),
+                secret_key: PLACEHOLDER_SECRET_KEY.into(),
+                session_token: None,
+                expires_at_millis: None,
+            }),
+            Vending::Scoped(lifetime) => {
+                let scope = Scope {
+                    bucket: location.bucket.to_string(),
+                    dir: location.dir(),
+                    seen_at_nanos,
+                };
+                let session = Session { scope: Some(scope), ..Session::default() };
+                grant.require_more_than_s3().ok().map(|()| self.issue(grant, session, lifetime))
+            }
+        }
+    }
+
+    /// Keys with the caller's own rights, less what `policy` leaves out.
+    pub(crate) fn start_session(
+        &self,
+        grant: &Grant,
+        name: &str,
+        policy: Option<&Policy>,
+        lifetime: Duration,
+    ) -> Result<Keys, Denied> {
+        let policy = policy.map(|policy| policy.text().to_owned());
+        self.issue_to_identity(
+            grant,
+            Session { name: Some(name.to_owned()), policy, ..Session::default() },
+            lifetime,
+        )
+    }
+
+    /// The keys behind an OAuth token.
+    #[cfg(feature = "iceberg")]
+    pub(crate) fn log_in(&self, grant: &Grant, lifetime: Duration) -> Result<Keys, Denied> {
+        self.issue_to_identity(grant, Session { is_login: true, ..Session::default() }, lifetime)
+    }
+
+    fn issue_to_identity(
+        &self,
+        grant: &Grant,
+        session: Session,
+        lifetime: Duration,
+    ) -> Result<Keys, Denied> {
+        match grant.session {
+            None => Ok(self.issue(grant, session, lifetime)),
+            Some(_) => Err(Denied(
+                "temporary keys cannot be used to get further keys; use an identity's own".into(),
+            )),
+        }
+    }
+
+    fn issue(&self, grant: &Grant, mut session: Session, lifetime: Duration) -> Keys {
+        let parent_expiry = grant
+            .session
+            .as_ref()
+            .filter(|it| !it.is_login)
+            .map_or(i64::MAX, |it| it.expires_at_millis);
+        let lifetime = lifetime.min(MAX_LIFETIME).as_millis() as i64;
+        session.expires_at_millis = parent_expiry.min(clock::now_millis() + lifetime);
+        session.parent.clone_from(&grant.access_key);
+        session.parent_proof = self.parent_proof(session.parent.as_deref());
+
+        let access_key = format!("{ACCESS_KEY_PREFIX}{}", random::hex(10).to_uppercase());
+        let claims =
+            BASE64_URL_SAFE_NO_PAD.encode(serde_json::to_vec(&session).unwrap_or_default());
+        let token = format!("{claims}.{}", self.mac("token", &[&access_key, &claims]));
+        Keys {
+            secret_key: self.mac("secret", &[&access_key]).into(),
+            session_token: Some(token.into()),
+            expires_at_millis: Some(session.expires_at_millis),
+            access_key,
+        }
+    }
+
+    pub(super) fn claim_temporary(&self, access_key: &str, token: &str) -> Result<Claim, Error> {
+        let session = self.open_token(access_key, token).ok_or(Error::InvalidToken)?;
+        if clock::now_millis() >= session.expires_at_millis {
+            return Err(Error::Expired);
+        }
+        let parent = session.parent.as_deref();
+        let identity = match parent {
+            Some(parent) => self.by_access_key.get(parent).map(|(identity, _)| identity),
+            None => self.anonymous.as_ref(),
+        };
+        let identity = identity.filter(|_| self.parent_proof(parent) == session.parent_proof);
+        let identity =
+            identity.ok_or(Error::Revoked("the key they came from was removed or changed"))?;
+        if let Some(Scope { bucket, dir, seen_at_nanos }) = &session.scope
+            && self.catalog.dropped_since(
+                &bucket.parse().map_err(|_| Error::InvalidToken)?,
+                dir,
+                *seen_at_nanos,
+            )?
+        {
+            return Err(Error::Revoked("their table was dropped"));
+        }
+        let policy = session.policy.as_deref().map(str::parse).transpose();
+        let policy = policy.map_err(|_| Error::InvalidToken)?.map(Arc::new);
+        let grant = Grant { policy, ..Grant::of(identity, parent) };
+        Ok(Claim {
+            secret: Some(self.mac("secret", &[access_key]).into()),
+            grant: Grant { session: Some(Arc::new(session)), ..grant },
+        })
+    }
+
+    fn open_token(&self, access_key: &str, token: &str) -> Option<Session> {
+        let (claims, mac) = token.split_once('.')?;
+        Secret::from(self.mac("token", &[access_key, claims])).is(mac).then_some(())?;
+        serde_json::from_slice(&BASE64_URL_SAFE_NO_PAD.decode(claims).ok()?).ok()
+    }
+
+    fn parent_proof(&self, parent: Option<&str>) -> String {
+        let secret =
+            parent.and_then(|parent| self.by_access_key.get(parent)).map(|(_, it)| it.expose());
+        let keyless = if self.open { "open" } else { "anonymous" };
+        self.mac("parent", &[secret.unwrap_or(keyless)])[..16].to_owned()
+    }
+
+    /// The label keeps a MAC made for one purpose from passing for another.
+    fn mac(&self, label: &str, parts: &[&str]) -> String {
+        let mut mac = Hmac::<Sha256>::new_from_slice(self.server_key.expose().as_bytes())
+            .expect("HMAC takes a key of any length");
+        for part in [label].iter().chain(parts) {
+            mac.update(&(part.len() as u64).to_be_bytes());
+            mac.update(part.as_bytes());
+        }
+        BASE64_URL_SAFE_NO_PAD.encode(mac.finalize().into_bytes())
+    }
+}

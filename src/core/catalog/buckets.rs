@@ -1,0 +1,216 @@
+//! What the catalog adds to a bucket's directory: a format, properties and CORS rules.
+
+use rusqlite::{Connection, OptionalExtension, params};
+use serde::{Deserialize, Serialize};
+
+use super::transaction::Space;
+use super::{Catalog, Error, Format, NamespaceId, Properties, Result};
+use crate::core::auth::{Action, Grant};
+use crate::core::store::{self, BucketName};
+use crate::util::clock;
+use crate::util::db::{from_json, to_json};
+
+#[derive(Clone, Debug)]
+pub(crate) struct Bucket {
+    pub(crate) name: BucketName,
+    /// `None` for a plain bucket, which takes tables of either format.
+    pub(crate) format: Option<Format>,
+    pub(crate) created_nanos: i64,
+    pub(crate) properties: Properties,
+    pub(crate) cors: Vec<CorsRule>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct CorsRule {
+    pub(crate) id: Option<String>,
+    pub(crate) origins: Vec<String>,
+    pub(crate) methods: Vec<String>,
+    pub(crate) headers: Vec<String>,
+    pub(crate) exposed_headers: Vec<String>,
+    pub(crate) max_age_seconds: Option<i32>,
+}
+
+impl Catalog {
+    /// The buckets in which the caller has any right, in order of name.
+    pub(crate) fn buckets(&self, grant: &Grant) -> Result<Vec<Bucket>> {
+        let visible = self.store.buckets()?.into_iter().filter(|name| grant.sees_bucket(name));
+        let found = visible.map(|name| self.bucket(&name));
+        found.filter(|it| !matches!(it, Err(Error::NoSuchNamespace(_)))).collect()
+    }
+
+    /// Checks no right. Never waits for a lock.
+    pub(crate) fn bucket(&self, name: &BucketName) -> Result<Bucket> {
+        self.db.read(|db| self.bucket_in(db, name))
+    }
+
+    pub(super) fn bucket_in(&self, db: &Connection, name: &BucketName) -> Result<Bucket> {
+        if !self.store.has_bucket(name)? {
+            return Err(Error::no_such_bucket(name));
+        }
+        match row(db, name)? {
+            Some(bucket) => Ok(bucket),
+            None => Ok(Bucket {
+                created_nanos: self.store.bucket_mtime(name)?,
+                ..new_bucket(name, None, Properties::new())
+            }),
+        }
+    }
+
+    /// The bucket, if tables of `format` may live in it.
+    pub(super) fn bucket_for(
+        &self,
+        db: &Connection,
+        format: Format,
+        name: &BucketName,
+    ) -> Result<Bucket> {
+        let bucket = self.bucket_in(db, name)?;
+        match bucket.format {
+            Some(found) if found != format => {
+                Err(Error::WrongFormat { what: format!("bucket {name}"), found })
+            }
+            _ => Ok(bucket),
+        }
+    }
+
+    pub(crate) fn create_bucket(
+        &self,
+        grant: &Grant,
+        name: &BucketName,
+        format: Option<Format>,
+        properties: Properties,
+    ) -> Result<()> {
+        grant.require_all(Action::Admin, name, "")?;
+        // The row comes first: a directory without one would be a plain bucket for good.
+        let record = |db: &Connection| {
+            if self.store.has_bucket(name)? {
+                return Err(Error::NamespaceExists(NamespaceId::of_bucket(name.clone())));
+            }
+            forget(db, name)?;
+            save(db, &new_bucket(name, format, properties.clone()))
+        };
+        self.transact(Space::Takes, record, |()| Ok(self.store.create_bucket(name)?))
+    }
+
+    /// Makes a bucket that was asked for at start-up. A directory that was copied in takes `format`.
+    pub(crate) fn ensure_bucket(&self, name: &BucketName, format: Option<Format>) -> Result<()> {
+        let record = |db: &Connection| {
+            let describe = |format: Option<Format>| match format {
+                Some(format) => format!("-tableBucket={name}:{format}"),
+                None => format!("-bucket={name}"),
+            };
+            match row(db, name)? {
+                Some(existing) if existing.format == format => {}
+                Some(existing) if self.store.has_bucket(name)? => {
+                    return Err(Error::Invalid(format!(
+                        "bucket {name} exists as {}, and a bucket's format cannot change. Use {} \
+                         instead of {}, or choose another name",
+                        existing.format.map_or("a plain bucket", Format::name),
+                        describe(existing.format),
+                        describe(format),
+                    )));
+                }
+                _ => save(db, &new_bucket(name, format, Properties::new()))?,
+            }
+            Ok(())
+        };
+        self.transact(Space::Takes, record, |()| Ok(self.store.create_bucket(name)?))
+    }
+
+    /// Removes a bucket that holds no namespace, table or object.
+    pub(crate) fn delete_bucket(&self, grant: &Grant, name: &BucketName) -> Result<()> {
+        grant.require_all(Action::Admin, name, "")?;
+        self.db.read(|db| self.require_unused(db, name))?;
+        self.store.prepare_to_delete_bucket(name)?;
+        let mut removed = None;
+        let remove = |db: &Connection| {
+            // The directory comes first, since it may have got an object meanwhile. On a second
+            // attempt it is gone, unless someone has made a new bucket.
+            if removed.is_none() {
+                self.require_unused(db, name)?;
+                removed = Some(self.store.delete_bucket(name)?);
+            }
+            if self.store.has_bucket(name)? { Ok(()) } else { forget(db, name) }
+        };
+        let forgotten = self.transact(Space::Frees, remove, Ok);
+        removed.map(store::RemovedBucket::clear_up).transpose()?;
+        forgotten
+    }
+
+    fn require_unused(&self, db: &Connection, name: &BucketName) -> Result<()> {
+        self.bucket_in(db, name)?;
+        let in_use = "SELECT 1 FROM namespaces WHERE bucket = ?1
+                      UNION ALL SELECT 1 FROM entries WHERE bucket = ?1 AND state != 'deregistered'";
+        if !db.prepare_cached(in_use)?.exists([name])? {
+            return Ok(());
+        }
+        Err(Error::NamespaceNotEmpty(
+            NamespaceId::of_bucket(name.clone()),
+            "drop its tables and namespaces through their catalog first".to_owned(),
+        ))
+    }
+
+    pub(crate) fn set_cors(
+        &self,
+        grant: &Grant,
+        name: &BucketName,
+        cors: Vec<CorsRule>,
+    ) -> Result<()> {
+        grant.require_all(Action::Admin, name, "")?;
+        self.write(|db| save(db, &Bucket { cors: cors.clone(), ..self.bucket_in(db, name)? }))
+    }
+
+    /// A table bucket's entries outlive its directory, which a backup may drop for being empty.
+    pub(super) fn restore_table_buckets(&self) -> Result<()> {
+        let db = self.db.writer();
+        let mut statement = db.prepare("SELECT name FROM buckets WHERE format IS NOT NULL")?;
+        for name in statement.query_map([], |row| row.get(0))? {
+            self.store.create_bucket(&name?)?;
+        }
+        Ok(())
+    }
+}
+
+fn new_bucket(name: &BucketName, format: Option<Format>, properties: Properties) -> Bucket {
+    Bucket {
+        name: name.clone(),
+        format,
+        created_nanos: clock::now_nanos(),
+        properties,
+        cors: Vec::new(),
+    }
+}
+
+pub(super) fn row(db: &Connection, name: &BucketName) -> Result<Option<Bucket>> {
+    let read = |row: &rusqlite::Row<'_>| {
+        Ok(Bucket {
+            name: name.clone(),
+            format: row.get(0)?,
+            created_nanos: row.get(1)?,
+            properties: from_json(row, 2)?,
+            cors: from_json(row, 3)?,
+        })
+    };
+    let select = "SELECT format, created, properties, cors FROM buckets WHERE name = ?1";
+    Ok(db.prepare_cached(select)?.query_row([name], read).optional()?)
+}
+
+pub(super) fn save(db: &Connection, bucket: &Bucket) -> Result<()> {
+    db.prepare_cached("INSERT OR REPLACE INTO buckets VALUES (?, ?, ?, ?, ?)")?.execute(
+        params![
+            bucket.name,
+            bucket.format,
+            bucket.created_nanos,
+            to_json(&bucket.properties)?,
+            to_json(&bucket.cors)?
+        ],
+    )?;
+    Ok(())
+}
+
+fn forget(db: &Connection, name: &BucketName) -> Result<()> {
+    db.execute("DELETE FROM buckets WHERE name = ?1", [name])?;
+    db.execute("DELETE FROM namespaces WHERE bucket = ?1", [name])?;
+    db.execute("DELETE FROM entries WHERE bucket = ?1", [name])?;
+    Ok(())
+}

@@ -1,0 +1,149 @@
+//! Dropping all that a namespace holds.
+//!
+//! What to drop is read with the lock free, and then dropped in batches, between which other
+//! changes go ahead. The namespace goes last, so a cascade that is interrupted leaves each table
+//! whole or dropped, and can be repeated.
+
+use rusqlite::{Connection, params};
+
+use super::drops::Dropping;
+use super::transaction::Space;
+use super::{Bucket, Catalog, Error, Format, Location, NamespaceId, Result, Table, TableId};
+use super::{namespaces, placement, rows};
+use crate::core::store::ListQuery;
+use crate::util::{db, fail};
+
+const STEPS_PER_TRANSACTION: usize = 128;
+/// Each failed attempt means that someone created something in the namespace meanwhile.
+const MAX_ATTEMPTS: usize = 8;
+
+enum Step {
+    DropTable(TableId),
+    DropNamespace(NamespaceId),
+    End,
+}
+
+impl Catalog {
+    /// Drops everything below `id`. `also` runs in the last transaction.
+    pub(super) fn empty_namespace(
+        &self,
+        format: Format,
+        id: &NamespaceId,
+        also: impl Fn(&Connection) -> Result<()>,
+    ) -> Result<()> {
+        let attempt = || {
+            let steps = self.db.read(|db| self.plan_cascade(db, format, id))?;
+            steps.chunks(STEPS_PER_TRANSACTION).try_for_each(|batch| {
+                let take = |db: &Connection| self.take_steps(db, format, id, batch, &also);
+                self.finish(self.transact(Space::Frees, take, Ok)?)
+            })
+        };
+        let is_overtaken = |it: &Result<()>| matches!(it, Err(Error::NamespaceNotEmpty(..)));
+        (1..MAX_ATTEMPTS).map(|_| attempt()).find(|it| !is_overtaken(it)).unwrap_or_else(attempt)
+    }
+
+    fn plan_cascade(&self, db: &Connection, format: Format, id: &NamespaceId) -> Result<Vec<Step>> {
+        self.properties_of(db, format, id)?;
+        let (bucket, mut below, mut steps) =
+            (self.bucket_in(db, &id.bucket)?, Vec::new(), Vec::new());
+        self.visit_namespaces(
+            db,
+            &bucket,
+            id,
+            "",
+            |_| true,
+            |namespace| {
+                below.push(namespace);
+                Ok(true)
+            },
+        )?;
+        for namespace in std::iter::once(id).chain(&below) {
+            self.visit_tables(db, &bucket, namespace, "", usize::MAX, |table| {
+                steps.push(Step::DropTable(of_format(table, format)?.id));
+                Ok(true)
+            })?;
+        }
+        steps.extend(below.into_iter().rev().map(Step::DropNamespace).chain([Step::End]));
+        Ok(steps)
+    }
+
+    fn take_steps(
+        &self,
+        db: &Connection,
+        format: Format,
+        id: &NamespaceId,
+        steps: &[Step],
+        also: impl Fn(&Connection) -> Result<()>,
+    ) -> Result<Vec<Dropping>> {
+        fail::point("cascade.batch").map_err(db::injected)?;
+        let (bucket, mut drops) = (self.bucket_for(db, format, &id.bucket)?, Vec::new());
+        self.adopt_namespace(db, &bucket, id)?;
+        for step in steps {
+            match step {
+                Step::DropTable(id) => {
+                    // Dropping an entry can uncover a derived table of the same name.
+                    while let Some(table) = self.find_table(db, &bucket, id)? {
+                        rows::save(db, &table)?;
+                        drops.push(self.decide_drop(db, of_format(table, format)?)?);
+                    }
+                }
+                Step::DropNamespace(below) => {
+                    require_nothing_recorded(db, below)
+                        .and_then(|()| namespaces::remove(db, below))?;
+                }
+                Step::End => require_nothing_recorded(db, id).and_then(|()| also(db))?,
+            }
+        }
+        Ok(drops)
+    }
+
+    /// A cascade deletes only tables, so a bucket with other files would be emptied but not removed.
+    pub(super) fn require_only_tables(&self, format: Format, id: &NamespaceId) -> Result<()> {
+        let bucket = self.db.read(|db| self.bucket_for(db, format, &id.bucket))?;
+        self.store.reconcile(&id.bucket, "")?;
+        let mut after = String::new();
+        loop {
+            let query = ListQuery { after: &after, limit: 1, ..ListQuery::default() };
+            let Some(entry) = self.store.list(&id.bucket, query)?.entries.pop() else {
+                return Ok(());
+            };
+            let Some(owner) = self.db.read(|db| self.owner_of(db, &bucket, &entry.key))? else {
+                let advice = format!(
+                    "{:?} belongs to no table in the catalog, and Cascade deletes only tables. \
+                     Nothing was dropped; delete such files through S3 first",
+                    entry.key
+                );
+                return Err(Error::NamespaceNotEmpty(id.clone(), advice));
+            };
+            after = entry.key.max(owner.key(&char::MAX.to_string()));
+        }
+    }
+
+    fn owner_of(&self, db: &Connection, bucket: &Bucket, key: &str) -> Result<Option<Location>> {
+        let held = placement::reservations_of_key(db, &bucket.name, key)?;
+        let mut owner = held.into_iter().find(|it| !it.deregistered).map(|it| it.location);
+        for (end, _) in key.match_indices('/').take(2) {
+            owner = owner.or(self.derived_at(db, bucket, &key[..end])?.map(|it| it.location));
+        }
+        Ok(owner)
+    }
+}
+
+fn of_format(table: Table, format: Format) -> Result<Table> {
+    match table.kind.format() {
+        found if found == format => Ok(table),
+        found => Err(Error::WrongFormat { what: format!("table {}", table.id), found }),
+    }
+}
+
+/// A dataset that was written past the catalog meanwhile stays, and implies its namespace.
+fn require_nothing_recorded(db: &Connection, id: &NamespaceId) -> Result<()> {
+    let select = "SELECT 1 FROM entries WHERE bucket = ?1 AND namespace = ?2 AND name > ''";
+    if !db.prepare_cached(select)?.exists(params![id.bucket, id.path])?
+        && namespaces::rows_below(db, id, "", 1)?.is_empty()
+    {
+        return Ok(());
+    }
+    let advice = "tables or namespaces keep being created in it; stop that, and drop it again";
+    Err(Error::NamespaceNotEmpty(id.clone(), advice.to_owned()))
+}

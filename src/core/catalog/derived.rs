@@ -1,0 +1,167 @@
+//! Tables that nobody declared. In a LANCE bucket, a `<name>.lance` dataset that no entry owns is a
+//! table too, and implies its namespace. They are read from the store at each request.
+
+use std::collections::BTreeSet;
+
+use rusqlite::Connection;
+
+use super::{Bucket, Catalog, Format, Kind, Location, NamespaceId, Properties, Result};
+use super::{Table, TableId, namespaces, placement};
+use crate::core::store::{BucketName, ListQuery};
+
+pub(super) const SUFFIX: &str = ".lance";
+/// Keeps a deregistered dataset hidden even if it is copied to a server with another catalog.
+pub(super) const DEREGISTERED_MARKER: &str = ".lance-deregistered";
+
+/// The directories gone through at a time, in a search for any table.
+const SEARCH_BATCH: usize = 16;
+
+/// One stretch of the names that directories may stand for.
+#[derive(Default)]
+pub(super) struct Candidates {
+    pub(super) names: BTreeSet<String>,
+    /// Where the stretch ends, unless it goes on to the last name.
+    pub(super) until: Option<String>,
+}
+
+impl Catalog {
+    /// Whether a Lance writer has committed a version there.
+    pub(crate) fn has_dataset(&self, location: &Location) -> Result<bool> {
+        Ok(self.store.has_objects(&location.bucket, &location.key("_versions/"))?)
+    }
+
+    /// The table at `id`'s directory, if that is an unowned dataset. Ignores entries named `id`.
+    pub(super) fn derived(
+        &self,
+        db: &Connection,
+        bucket: &Bucket,
+        id: &TableId,
+    ) -> Result<Option<Table>> {
+        let path = format!("{}{}{SUFFIX}", id.namespace.dir(), id.name);
+        let Ok(location) = Location::parse(&path, &bucket.name) else { return Ok(None) };
+        let is_table = bucket.format == Some(Format::Lance)
+            && !is_owned(db, &location)?
+            && self.has_dataset(&location)?
+            && !self.store.has(&bucket.name, &location.key(DEREGISTERED_MARKER))?
+            && self.derived_at(db, bucket, &id.namespace.path)?.is_none();
+        Ok(is_table.then(|| Table {
+            id: id.clone(),
+            kind: Kind::LanceTable,
+            location,
+            properties: Properties::new(),
+            metadata_location: None,
+        }))
+    }
+
+    /// The derived table whose directory is exactly `path`.
+    pub(super) fn derived_at(
+        &self,
+        db: &Connection,
+        bucket: &Bucket,
+        path: &str,
+    ) -> Result<Option<Table>> {
+        let Some(stem) = path.strip_suffix(SUFFIX) else { return Ok(None) };
+        let (dir, name) = stem.rsplit_once('/').unwrap_or(("", stem));
+        match namespace_of_dir(&bucket.name, dir).and_then(|it| it.table(name).ok()) {
+            Some(id) => self.derived(db, bucket, &id),
+            None => Ok(None),
+        }
+    }
+
+    /// The names after `after` that begin with `prefix` and have a directory `<name><suffix>` in
+    /// `parent`, as far as `batch` entries reach, and perhaps a few that have none.
+    pub(super) fn candidates(
+        &self,
+        bucket: &Bucket,
+        parent: &str,
+        prefix: &str,
+        suffix: &str,
+        after: &str,
+        batch: usize,
+    ) -> Result<Candidates> {
+        if bucket.format != Some(Format::Lance) {
+            return Ok(Candidates::default());
+        }
+        let (prefix, from) = (format!("{parent}{prefix}"), format!("{parent}{after}"));
+        let query = ListQuery { prefix: &prefix, delimiter: "/", after: &from, limit: batch };
+        let page = self.store.list(&bucket.name, query)?;
+        let dirs = page.entries.iter().filter_map(|it| it.key[parent.len()..].strip_suffix('/'));
+        let mut names: BTreeSet<_> = dirs.filter_map(|dir| dir.strip_suffix(suffix)).collect();
+        let until = page.next_after().map(|key| &key[parent.len()..]);
+        if let Some(until) = until {
+            // `a` sorts before `a-b`, but `a.lance/` and `a/` after it.
+            names.extend(until.match_indices(|c| c <= '/').map(|(at, _)| &until[..at]));
+            names.insert(until);
+        }
+        let names = names.into_iter().filter(|name| *name > after).map(str::to_owned).collect();
+        Ok(Candidates { names, until: until.map(str::to_owned) })
+    }
+
+    /// The first thing that `find` makes of one of the [`Catalog::candidates`].
+    fn search<T>(
+        &self,
+        bucket: &Bucket,
+        (parent, prefix, suffix): (&str, &str, &str),
+        find: impl Fn(&str) -> Result<Option<T>>,
+    ) -> Result<Option<T>> {
+        let mut next = Some(String::new());
+        while let Some(after) = next {
+            let Candidates { names, until } =
+                self.candidates(bucket, parent, prefix, suffix, &after, SEARCH_BATCH)?;
+            for name in names.iter().filter(|name| name.starts_with(prefix)) {
+                if let Some(found) = find(name)? {
+                    return Ok(Some(found));
+                }
+            }
+            next = until;
+        }
+        Ok(None)
+    }
+
+    pub(super) fn first_derived(
+        &self,
+        db: &Connection,
+        bucket: &Bucket,
+        namespace: &NamespaceId,
+    ) -> Result<Option<Table>> {
+        self.search(bucket, (&namespace.dir(), "", SUFFIX), |name| {
+            namespace.table(name).map_or(Ok(None), |id| self.derived(db, bucket, &id))
+        })
+    }
+
+    /// Whether there is a derived table in the namespace, or in one below it.
+    pub(super) fn is_implied(
+        &self,
+        db: &Connection,
+        bucket: &Bucket,
+        id: &NamespaceId,
+    ) -> Result<bool> {
+        let in_dir = |dir: &str| {
+            namespace_of_dir(&bucket.name, dir)
+                .map_or(Ok(None), |it| self.first_derived(db, bucket, &it))
+        };
+        Ok(in_dir(&id.path)?.is_some()
+            || self.search(bucket, ("", &id.prefix_below(), ""), in_dir)?.is_some())
+    }
+}
+
+/// Whether an entry or a namespace has a claim on files at `location`. Case matters here: the store
+/// keeps twins apart, and a table must not vanish because its twin got an entry.
+fn is_owned(db: &Connection, location: &Location) -> Result<bool> {
+    // The marker speaks for a deregistered dataset, which may since have been replaced through S3.
+    let claims = |held: &placement::Reservation| {
+        held.location.overlaps(location) && !(held.deregistered && held.location == *location)
+    };
+    if placement::reservations(db, location)?.iter().any(claims) {
+        return Ok(true);
+    }
+    match namespace_of_dir(&location.bucket, &location.path) {
+        Some(namespace) => Ok(namespaces::row(db, &namespace)?.is_some()),
+        None => Ok(false),
+    }
+}
+
+pub(super) fn namespace_of_dir(bucket: &BucketName, dir: &str) -> Option<NamespaceId> {
+    let levels: Vec<_> = if dir.is_empty() { Vec::new() } else { dir.split('.').collect() };
+    NamespaceId::new(bucket.clone(), &levels).ok()
+}

@@ -1,0 +1,109 @@
+//! Buckets, namespaces and tables, for both table formats.
+//!
+//! One invariant keeps tables from harming each other: no two tables' locations are equal or
+//! nested, and none is a bucket's root or covers a namespace's directory. [`placement`] checks it,
+//! inside the transaction of every operation that could break it.
+//!
+//! Operations check the caller's [`Grant`](crate::core::auth::Grant) themselves, so every door has the
+//! same rules. They are synchronous, like the store's.
+
+mod buckets;
+mod cascade;
+mod derived;
+mod drops;
+mod error;
+mod listing;
+mod location;
+#[cfg(feature = "iceberg")]
+pub(crate) mod metadata;
+mod names;
+mod namespaces;
+mod placement;
+mod removal;
+mod rows;
+mod tables;
+#[cfg(test)]
+mod tests;
+mod transaction;
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::{Arc, OnceLock};
+
+use rusqlite::OptionalExtension;
+
+pub(crate) use buckets::{Bucket, CorsRule};
+pub(crate) use error::{Error, Result};
+pub(crate) use listing::{Page, Paging};
+pub(crate) use location::Location;
+pub(crate) use names::{Format, Kind, NamespaceId, TableId};
+pub(crate) use namespaces::IfExists;
+pub(crate) use removal::Seen;
+pub(crate) use rows::SCHEMA;
+pub(crate) use tables::{NewTable, Table};
+
+use crate::core::store::Store;
+use crate::util::db::Database;
+use crate::util::random;
+
+pub(crate) type Properties = BTreeMap<String, String>;
+
+type Observer = Box<dyn Fn(&Location) + Send + Sync>;
+
+/// A cheap handle to the catalog.
+#[derive(Clone)]
+pub(crate) struct Catalog {
+    db: Arc<Database>,
+    store: Store,
+    /// New Lance tables in a namespace get a directory named `<table>.lance`.
+    lance_suffix: bool,
+    stalled: Arc<drops::StalledDrops>,
+    /// The locations chosen for tables that have no entry yet.
+    claims: Arc<parking_lot::Mutex<Vec<(Location, TableId)>>>,
+    on_register: Arc<OnceLock<Observer>>,
+}
+
+impl Catalog {
+    /// Opens the catalog in `dir`. Run [`Catalog::finish_drops`] in the background afterwards.
+    pub(crate) fn open(dir: &Path, store: Store, fsync: bool, lance_suffix: bool) -> Result<Self> {
+        let db = Database::open(dir, &SCHEMA, fsync).map_err(crate::core::store::Error::from)?;
+        let catalog = Self {
+            db: Arc::new(db),
+            store,
+            lance_suffix,
+            stalled: Arc::default(),
+            claims: Arc::default(),
+            on_register: Arc::default(),
+        };
+        catalog.restore_table_buckets()?;
+        catalog.find_interrupted_drops()?;
+        let db = Arc::clone(&catalog.db);
+        catalog.store.find_tables_with(move |bucket, key| {
+            db.read(|db| placement::table_dir_of(db, bucket, key)).ok().flatten()
+        });
+        Ok(catalog)
+    }
+
+    /// Has `observer` called with each location that is registered, which changes none of its files.
+    #[cfg(feature = "engine")]
+    pub(crate) fn observe_registrations(
+        &self,
+        observer: impl Fn(&Location) + Send + Sync + 'static,
+    ) {
+        let first = self.on_register.set(Box::new(observer)).is_ok();
+        debug_assert!(first, "the catalog takes one observer");
+    }
+
+    /// The key behind temporary credentials. It is stored so that they outlive a restart.
+    pub(crate) fn server_key(&self) -> Result<String> {
+        self.write(|db| {
+            let select = "SELECT value FROM settings WHERE name = 'server key'";
+            if let Some(key) = db.query_row(select, [], |row| row.get(0)).optional()? {
+                return Ok(key);
+            }
+            let key = random::hex(32);
+            db.execute("INSERT INTO settings VALUES ('server key', ?1)", [&key])?;
+            Ok(key)
+        })
+    }
+}

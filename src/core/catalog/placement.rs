@@ -1,0 +1,222 @@
+//! The rule on locations, and the choice of a new table's location.
+
+use rusqlite::{Connection, Row, params};
+use sha2::{Digest, Sha256};
+
+use super::derived::{self, SUFFIX};
+use super::{Bucket, Catalog, Error, Format, Kind, Location, NamespaceId, Result, TableId};
+use super::{buckets, rows};
+use crate::core::store::{self, BucketName};
+use crate::util::random;
+
+/// Leaves room in a directory's name for a random part and the suffix.
+const MAX_STEM_BYTES: usize = 230;
+
+/// An entry's hold on a location.
+pub(super) struct Reservation {
+    pub(super) location: Location,
+    pub(super) deregistered: bool,
+    /// `None` unless the entry is live.
+    pub(super) table: Option<TableId>,
+}
+
+impl Catalog {
+    /// `s3://bucket/namespace/table`, or `s3://bucket/table.lance` for a Lance table in a bucket.
+    pub(crate) fn usual_location(&self, id: &TableId, kind: Kind) -> Location {
+        self.location_with(id, kind, "")
+    }
+
+    fn location_with(&self, id: &TableId, kind: Kind, unique: &str) -> Location {
+        let suffixed = kind == Kind::LanceTable && (self.lance_suffix || id.namespace.is_bucket());
+        let stem = stem_of(&id.name, kind);
+        let suffix = if suffixed { SUFFIX } else { "" };
+        Location {
+            bucket: id.bucket().clone(),
+            path: format!("{}{stem}{unique}{suffix}", id.namespace.dir()),
+        }
+    }
+
+    /// The usual location if it is unowned and empty, or else one with a random part. A renamed
+    /// table keeps its directory, and a new table under its old name must not write there.
+    pub(super) fn choose_location(
+        &self,
+        db: &Connection,
+        bucket: &Bucket,
+        id: &TableId,
+        kind: Kind,
+    ) -> Result<Location> {
+        let usual = self.usual_location(id, kind);
+        // An implied namespace may have a name that no location can hold.
+        Location::parse(&usual.path, &bucket.name)?;
+        let is_claimed = self.claims.lock().iter().any(|(location, claimant)| {
+            claimant != id && location.bucket == usual.bucket && location.place() == usual.place()
+        });
+        if !is_claimed && self.conflict(db, bucket, &usual)?.is_none() && self.is_vacant(&usual)? {
+            return self.require_room(&usual).map(|()| usual);
+        }
+        let unique = self.location_with(id, kind, &format!("-{}", random::hex(4)));
+        self.check_new_location(db, bucket, &unique).map(|()| unique)
+    }
+
+    /// A new table's location must also be empty, or dropping the table would delete other files.
+    pub(super) fn check_new_location(
+        &self,
+        db: &Connection,
+        bucket: &Bucket,
+        location: &Location,
+    ) -> Result<()> {
+        self.check_location(db, bucket, location)?;
+        match self.is_vacant(location)? {
+            true => self.require_room(location),
+            false => Err(Error::Invalid(format!(
+                "{location} already holds files; register them as a table, or choose an empty location"
+            ))),
+        }
+    }
+
+    pub(super) fn check_location(
+        &self,
+        db: &Connection,
+        bucket: &Bucket,
+        location: &Location,
+    ) -> Result<()> {
+        match self.conflict(db, bucket, location)? {
+            None => Ok(()),
+            Some(other) => Err(Error::Invalid(format!(
+                "{location} overlaps {other}, so dropping one would destroy the other; choose \
+                 another location"
+            ))),
+        }
+    }
+
+    /// A namespace's directory must not be a table's location.
+    pub(super) fn check_namespace_dir(
+        &self,
+        db: &Connection,
+        bucket: &Bucket,
+        id: &NamespaceId,
+    ) -> Result<()> {
+        let dir = Location { bucket: id.bucket.clone(), path: id.path.clone() };
+        let owned = reservations(db, &dir)?.iter().any(|it| it.location.place() == dir.place());
+        if owned || self.derived_at(db, bucket, &id.path)?.is_some() {
+            return Err(Error::Invalid(format!(
+                "the directory of namespace {id}, {dir}, is a table's location; choose another name"
+            )));
+        }
+        Ok(())
+    }
+
+    /// Describes what is at, above or below `location`, if anything is.
+    fn conflict(
+        &self,
+        db: &Connection,
+        bucket: &Bucket,
+        location: &Location,
+    ) -> Result<Option<String>> {
+        for Reservation { location: held, deregistered, table } in reservations(db, location)? {
+            match table {
+                Some(table) => return Ok(Some(format!("table {table} at {held}"))),
+                None if !deregistered => {
+                    return Ok(Some(format!("a table being dropped at {held}")));
+                }
+                // Its files were deleted through S3, so there is nothing left to protect.
+                None if self.is_vacant(&held)? => rows::remove(db, &held)?,
+                None => return Ok(Some(format!("a deregistered table at {held}"))),
+            }
+        }
+        if covers_namespace(db, location)? {
+            return Ok(Some("a namespace's directory".to_owned()));
+        }
+        let dir = location.dir();
+        let mut derived = None;
+        for (end, _) in dir.match_indices('/').take(2) {
+            derived = derived.or(self.derived_at(db, bucket, &dir[..end])?);
+        }
+        if let Some(namespace) = derived::namespace_of_dir(&bucket.name, &location.path) {
+            derived = derived.or(self.first_derived(db, bucket, &namespace)?);
+        }
+        Ok(derived.map(|table| format!("table {} at {}", table.id, table.location)))
+    }
+
+    fn require_room(&self, location: &Location) -> Result<()> {
+        match self.store.require_room_for_dir(&location.bucket, &location.dir()) {
+            Err(blocked @ store::Error::FileInTheWay(_)) => {
+                Err(Error::Invalid(blocked.to_string()))
+            }
+            result => Ok(result?),
+        }
+    }
+
+    fn is_vacant(&self, location: &Location) -> Result<bool> {
+        Ok(self.store.is_vacant(&location.bucket, &location.path)?)
+    }
+}
+
+/// A table's name as a directory. Older Lance clients, DuckDB's among them, percent-encode a
+/// location and take the result for the key, so they would miss the files or write beside them.
+fn stem_of(name: &str, kind: Kind) -> String {
+    let cut = |max_bytes| name[..name.floor_char_boundary(max_bytes)].trim_end();
+    let needs_escape = |c: char| c == ' ' || !c.is_ascii();
+    if kind != Kind::LanceTable || !name.contains(needs_escape) {
+        return cut(MAX_STEM_BYTES).to_owned();
+    }
+    let digest = hex::encode(&Sha256::digest(name)[..4]);
+    format!("{}-{digest}", cut(MAX_STEM_BYTES - 1 - digest.len()).replace(needs_escape, "_"))
+}
+
+/// The entries, in any state, whose location is at, above or below `location`.
+pub(super) fn reservations(db: &Connection, location: &Location) -> Result<Vec<Reservation>> {
+    let read = |row: &Row<'_>| {
+        let namespace = NamespaceId { bucket: location.bucket.clone(), path: row.get(2)? };
+        Ok(Reservation {
+            location: Location { bucket: location.bucket.clone(), path: row.get(0)? },
+            deregistered: row.get(1)?,
+            table: row.get::<_, Option<String>>(3)?.map(|name| TableId { namespace, name }),
+        })
+    };
+    let mut statement = db.prepare_cached(
+        "SELECT location, state = 'deregistered', namespace, name FROM entries
+         WHERE bucket = ?1 AND place >= ?2 AND place <= ?3",
+    )?;
+    let (place, mut found) = (location.place(), Vec::new());
+    for (end, _) in place.match_indices('/') {
+        let from = &place[..=end];
+        let until = if from == place { format!("{from}{}", char::MAX) } else { from.to_owned() };
+        for reservation in statement.query_map(params![location.bucket, from, until], read)? {
+            found.push(reservation?);
+        }
+    }
+    Ok(found)
+}
+
+/// The entries, in any state, whose location holds `key`.
+pub(super) fn reservations_of_key(
+    db: &Connection,
+    bucket: &BucketName,
+    key: &str,
+) -> Result<Vec<Reservation>> {
+    // No location holds this name, so none is below it.
+    let mut held = reservations(db, &Location { bucket: bucket.clone(), path: format!("{key}?") })?;
+    held.retain(|it| key.starts_with(&it.location.dir()));
+    Ok(held)
+}
+
+/// The directory of the table that `key` is part of, or that writing it may begin.
+pub(super) fn table_dir_of(
+    db: &Connection,
+    bucket: &BucketName,
+    key: &str,
+) -> Result<Option<String>> {
+    if let Some(held) = reservations_of_key(db, bucket, key)?.pop() {
+        return Ok(Some(held.location.dir()));
+    }
+    let mut dirs = key.match_indices('/').take(2).map(|(end, _)| &key[..end]);
+    let Some(dir) = dirs.find(|dir| dir.ends_with(SUFFIX)) else { return Ok(None) };
+    let is_lance = buckets::row(db, bucket)?.is_some_and(|it| it.format == Some(Format::Lance));
+    Ok(is_lance.then(|| format!("{dir}/")))
+}
+
+fn covers_namespace(db: &Connection, location: &Location) -> Result<bool> {
+    let select = "SELECT 1 FROM namespaces WHERE bucket = ?1 AND place = ?2";
+    Ok(db.prepare_cached(select)?.exists(params![location.bucket, location.place()])?)
+}

@@ -1,0 +1,129 @@
+//! Deregistering and dropping.
+
+use bytes::Bytes;
+use rusqlite::Connection;
+
+use super::derived::DEREGISTERED_MARKER;
+use super::transaction::Space;
+use super::{Catalog, Error, Format, Kind, NamespaceId, Result, Table, TableId};
+use super::{namespaces, rows, tables};
+use crate::core::auth::{Action, Grant};
+use crate::core::store::Precondition;
+use crate::util::{db, fail};
+
+/// A table as it was when someone was asked about it.
+pub(crate) struct Seen {
+    pub(crate) table: Table,
+    pub(crate) at_nanos: i64,
+}
+
+impl Catalog {
+    /// Removes the name and keeps the files, which no later drop or cascade will touch.
+    pub(crate) fn deregister(&self, grant: &Grant, kind: Kind, id: &TableId) -> Result<Table> {
+        self.write(|db| self.deregister_in(db, grant, kind, id))
+    }
+
+    /// Like [`Catalog::deregister`], unless the table has changed.
+    pub(crate) fn deregister_as_seen(&self, grant: &Grant, seen: &Seen) -> Result<Table> {
+        self.write(|db| {
+            self.require_as_seen(db, grant, seen)?;
+            self.deregister_in(db, grant, seen.table.kind, &seen.table.id)
+        })
+    }
+
+    pub(super) fn deregister_in(
+        &self,
+        db: &Connection,
+        grant: &Grant,
+        kind: Kind,
+        id: &TableId,
+    ) -> Result<Table> {
+        let table = self.adopt_table(db, grant, kind, id)?;
+        if kind == Kind::LanceTable {
+            let marker = table.location.key(DEREGISTERED_MARKER);
+            self.store.put(id.bucket(), &marker, &Bytes::new(), &Precondition::default())?;
+        }
+        fail::point("deregister.unname").map_err(db::injected)?;
+        rows::unname(db, &table.location, "deregistered")?;
+        Ok(table)
+    }
+
+    /// Removes the name and the files. One that has failed midway can be repeated.
+    pub(crate) fn drop_table(&self, grant: &Grant, kind: Kind, id: &TableId) -> Result<Table> {
+        let may_drop = |it: &Table| tables::require(grant, Action::Write, &it.location).is_ok();
+        match self.drop_found(|db| self.adopt_table(db, grant, kind, id)) {
+            absent @ Err(Error::NoSuchTable(_)) => {
+                self.repeat_drop(kind, id, may_drop).unwrap_or(absent)
+            }
+            dropped => dropped,
+        }
+    }
+
+    /// Like [`Catalog::drop_table`], unless the table has changed.
+    pub(crate) fn drop_as_seen(&self, grant: &Grant, seen: &Seen) -> Result<Table> {
+        self.drop_found(|db| {
+            self.require_as_seen(db, grant, seen)?;
+            self.adopt_table(db, grant, seen.table.kind, &seen.table.id)
+        })
+    }
+
+    fn drop_found(&self, find: impl Fn(&Connection) -> Result<Table>) -> Result<Table> {
+        let decide = |db: &Connection| {
+            let table = find(db)?;
+            Ok((self.decide_drop(db, table.clone())?, table))
+        };
+        let (dropping, table) = self.transact(Space::Frees, decide, Ok)?;
+        self.finish(vec![dropping]).map(|()| table)
+    }
+
+    fn require_as_seen(&self, db: &Connection, grant: &Grant, seen: &Seen) -> Result<()> {
+        let Table { id, kind, location, .. } = &seen.table;
+        if self.table_in(db, grant, Action::Write, *kind, id)? != seen.table
+            || self.dropped_since(&location.bucket, &location.dir(), seen.at_nanos)?
+        {
+            return Err(Error::Changed(id.clone()));
+        }
+        Ok(())
+    }
+
+    /// Drops a namespace or a bucket: an empty one, or with `cascade` all that it contains.
+    pub(crate) fn drop_namespace(
+        &self,
+        grant: &Grant,
+        format: Format,
+        id: &NamespaceId,
+        cascade: bool,
+    ) -> Result<()> {
+        if cascade || id.is_bucket() {
+            grant.require_all(Action::Admin, &id.bucket, "")?;
+        } else {
+            grant.require_all(Action::Write, &id.bucket, &id.dir())?;
+        }
+        if cascade {
+            if id.is_bucket() {
+                self.require_only_tables(format, id)?;
+            }
+            self.empty_namespace(format, id, |db| namespaces::remove(db, id))?;
+        } else if id.is_bucket() {
+            // Removing the bucket checks again, and has less to go through under the lock.
+            self.db.read(|db| self.require_empty(db, format, id))?;
+        } else {
+            let remove = |db: &Connection| {
+                self.require_empty(db, format, id).and_then(|()| namespaces::remove(db, id))
+            };
+            self.transact(Space::Frees, remove, Ok)?;
+        }
+        if id.is_bucket() { self.delete_bucket(grant, &id.bucket) } else { Ok(()) }
+    }
+
+    fn require_empty(&self, db: &Connection, format: Format, id: &NamespaceId) -> Result<()> {
+        self.properties_of(db, format, id)?;
+        let (bucket, advice) = (
+            self.bucket_in(db, &id.bucket)?,
+            "drop its tables and namespaces first, or drop it with Cascade",
+        );
+        let refuse = || Err(Error::NamespaceNotEmpty(id.clone(), advice.to_owned()));
+        self.visit_tables(db, &bucket, id, "", 1, |_| refuse())?;
+        self.visit_namespaces(db, &bucket, id, "", |_| true, |_| refuse())
+    }
+}

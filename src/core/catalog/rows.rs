@@ -1,0 +1,156 @@
+//! The catalog's schema, and its statements on entries.
+
+use rusqlite::types::{Assign, FromSql, FromSqlError, FromSqlResult, ToSql, ValueRef};
+use rusqlite::{Connection, OptionalExtension, Result, Row, params};
+
+use super::{Format, Kind, Location, NamespaceId, Table, TableId};
+use crate::util::db::{Schema, from_json, to_json};
+
+pub(crate) const SCHEMA: Schema = Schema {
+    file_name: "catalog.db",
+    migrations: &[FORMAT_1],
+    remedy: "If it is damaged, restore it from a backup, or move it and catalog.db-wal away and \
+             register the tables again: their files are all under buckets/",
+};
+
+// An entry that is deregistered or being dropped has lost its name but keeps its place. Two
+// entries share a place only if datasets that differ by case were written past the catalog.
+const FORMAT_1: &str = "
+CREATE TABLE settings (name TEXT PRIMARY KEY, value TEXT NOT NULL) WITHOUT ROWID;
+CREATE TABLE buckets (
+    name TEXT PRIMARY KEY, format TEXT, created INTEGER NOT NULL, properties TEXT, cors TEXT
+) WITHOUT ROWID;
+CREATE TABLE namespaces (
+    bucket TEXT NOT NULL, path TEXT NOT NULL, place TEXT NOT NULL, properties TEXT,
+    PRIMARY KEY (bucket, path)
+) WITHOUT ROWID;
+CREATE INDEX namespaces_by_place ON namespaces (bucket, place);
+CREATE TABLE entries (
+    bucket TEXT NOT NULL, place TEXT NOT NULL, location TEXT NOT NULL,
+    state TEXT NOT NULL CHECK (state IN ('live', 'deregistered', 'dropping')),
+    namespace TEXT NOT NULL, name TEXT CHECK ((name IS NOT NULL) = (state = 'live')),
+    kind TEXT NOT NULL, properties TEXT, metadata_location TEXT,
+    PRIMARY KEY (bucket, place, location)
+) WITHOUT ROWID;
+CREATE UNIQUE INDEX entries_by_name ON entries (bucket, namespace, name);
+CREATE INDEX entries_being_dropped ON entries (state) WHERE state = 'dropping';
+CREATE TABLE drops (
+    bucket TEXT NOT NULL, location TEXT NOT NULL, dropped INTEGER NOT NULL,
+    PRIMARY KEY (bucket, location)
+) WITHOUT ROWID;
+";
+
+/// The columns that [`table_in`] reads.
+pub(super) const TABLE_COLUMNS: &str =
+    "bucket, namespace, name, kind, location, properties, metadata_location";
+
+pub(super) fn table_in(row: &Row<'_>) -> Result<Table> {
+    let namespace = NamespaceId { bucket: row.get(0)?, path: row.get(1)? };
+    Ok(Table {
+        location: Location { bucket: namespace.bucket.clone(), path: row.get(4)? },
+        id: TableId { namespace, name: row.get(2)? },
+        kind: row.get(3)?,
+        properties: from_json(row, 5)?,
+        metadata_location: row.get(6)?,
+    })
+}
+
+pub(super) fn entry(db: &Connection, id: &TableId) -> Result<Option<Table>> {
+    db.prepare_cached(&format!(
+        "SELECT {TABLE_COLUMNS} FROM entries WHERE bucket = ?1 AND namespace = ?2 AND name = ?3"
+    ))?
+    .query_row(params![id.bucket(), id.namespace.path, id.name], table_in)
+    .optional()
+}
+
+/// The kind and the metadata file of what was deregistered at `location`, if anything was.
+pub(super) fn deregistered(
+    db: &Connection,
+    location: &Location,
+) -> Result<Option<(Kind, Option<String>)>> {
+    db.prepare_cached(
+        "SELECT kind, metadata_location FROM entries
+         WHERE bucket = ?1 AND place = ?2 AND location = ?3 AND state = 'deregistered'",
+    )?
+    .query_row(params![location.bucket, location.place(), location.path], |row| row.try_into())
+    .optional()
+}
+
+/// Writes a live entry, in place of whatever held its location.
+pub(super) fn save(db: &Connection, table: &Table) -> Result<()> {
+    remove(db, &table.location)?;
+    db.prepare_cached("INSERT INTO entries VALUES (?, ?, ?, 'live', ?, ?, ?, ?, ?)")?.execute(
+        params![
+            table.id.bucket(),
+            table.location.place(),
+            table.location.path,
+            table.id.namespace.path,
+            table.id.name,
+            table.kind,
+            to_json(&table.properties)?,
+            table.metadata_location,
+        ],
+    )?;
+    Ok(())
+}
+
+pub(super) fn remove(db: &Connection, location: &Location) -> Result<()> {
+    db.prepare_cached("DELETE FROM entries WHERE bucket = ?1 AND place = ?2 AND location = ?3")?
+        .execute(params![location.bucket, location.place(), location.path])?;
+    Ok(())
+}
+
+/// Takes an entry's name away. `state` says what becomes of its data.
+pub(super) fn unname(db: &Connection, location: &Location, state: &str) -> Result<()> {
+    db.prepare_cached(
+        "UPDATE entries SET name = NULL, state = ?4
+         WHERE bucket = ?1 AND place = ?2 AND location = ?3",
+    )?
+    .execute(params![location.bucket, location.place(), location.path, state])?;
+    Ok(())
+}
+
+/// Ends the keys that have been vended for `location`. Returns the time.
+pub(super) fn record_drop(db: &Connection, location: &Location) -> Result<i64> {
+    let now = crate::util::clock::now_nanos();
+    db.prepare_cached("INSERT OR REPLACE INTO drops VALUES (?, ?, ?)")?.execute(params![
+        location.bucket,
+        location.dir(),
+        now
+    ])?;
+    Ok(now)
+}
+
+impl ToSql for Format {
+    fn to_sql(&self, parameter: Assign) -> Result<()> {
+        self.name().to_sql(parameter)
+    }
+}
+
+impl FromSql for Format {
+    fn column_result(value: ValueRef<'_>) -> FromSqlResult<Self> {
+        value.as_str()?.parse().map_err(FromSqlError::other)
+    }
+}
+
+fn stored_name(kind: Kind) -> &'static str {
+    match kind {
+        Kind::LanceTable => "lance table",
+        Kind::IcebergTable => "iceberg table",
+        Kind::IcebergView => "iceberg view",
+    }
+}
+
+impl ToSql for Kind {
+    fn to_sql(&self, parameter: Assign) -> Result<()> {
+        stored_name(*self).to_sql(parameter)
+    }
+}
+
+impl FromSql for Kind {
+    fn column_result(value: ValueRef<'_>) -> FromSqlResult<Self> {
+        let (text, kinds) =
+            (value.as_str()?, [Self::LanceTable, Self::IcebergTable, Self::IcebergView]);
+        kinds.into_iter().find(|kind| stored_name(*kind) == text).ok_or(FromSqlError::InvalidType)
+    }
+}

@@ -1,0 +1,305 @@
+//! Looking up, declaring, registering and renaming tables.
+
+use rusqlite::Connection;
+
+use super::derived::DEREGISTERED_MARKER;
+use super::transaction::Space;
+use super::{Bucket, Catalog, Error, Kind, Location, Properties, Result, TableId};
+use super::{names, placement, rows};
+use crate::core::auth::{Action, Grant};
+use crate::core::store::{self, Precondition};
+use crate::util::{db, fail};
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Table {
+    pub(crate) id: TableId,
+    pub(crate) kind: Kind,
+    pub(crate) location: Location,
+    pub(crate) properties: Properties,
+    /// An Iceberg table's or view's current metadata file. A Lance dataset tracks its own versions.
+    pub(crate) metadata_location: Option<String>,
+}
+
+#[derive(Clone)]
+pub(crate) struct NewTable {
+    pub(crate) id: TableId,
+    pub(crate) kind: Kind,
+    /// `None` lets the catalog choose.
+    pub(crate) location: Option<Location>,
+    pub(crate) properties: Properties,
+}
+
+impl Catalog {
+    /// The table, if the caller may do `action` throughout its location.
+    pub(crate) fn table(
+        &self,
+        grant: &Grant,
+        action: Action,
+        kind: Kind,
+        id: &TableId,
+    ) -> Result<Table> {
+        self.db.read(|db| self.table_in(db, grant, action, kind, id))
+    }
+
+    /// Like [`Catalog::table`], but never waits: `None` means that it takes the store to answer.
+    pub(crate) fn recorded_table(
+        &self,
+        grant: &Grant,
+        action: Action,
+        kind: Kind,
+        id: &TableId,
+    ) -> Result<Option<Table>> {
+        let entry = self.db.read(|db| rows::entry(db, id))?;
+        Ok(entry.filter(|it| it.kind == kind && require(grant, action, &it.location).is_ok()))
+    }
+
+    pub(super) fn table_in(
+        &self,
+        db: &Connection,
+        grant: &Grant,
+        action: Action,
+        kind: Kind,
+        id: &TableId,
+    ) -> Result<Table> {
+        let found = match self.bucket_for(db, kind.format(), id.bucket()) {
+            Ok(bucket) => self.find_table(db, &bucket, id),
+            Err(Error::NoSuchNamespace(_)) => Ok(None),
+            Err(error) => Err(error),
+        };
+        if let Err(unscanned @ Error::Store(store::Error::Unscanned(_))) = found {
+            return Err(unscanned);
+        }
+        // Whether a table exists is told only to those who could reach it if it did.
+        let usual = self.usual_location(id, kind);
+        let location =
+            found.as_ref().ok().and_then(Option::as_ref).map_or(&usual, |it| &it.location);
+        require(grant, action, location)?;
+        match found? {
+            Some(table) if table.kind == kind => Ok(table),
+            Some(table) if table.kind.format() != kind.format() => {
+                Err(Error::WrongFormat { what: format!("table {id}"), found: table.kind.format() })
+            }
+            _ => Err(Error::NoSuchTable(id.clone())),
+        }
+    }
+
+    /// An entry wins a clash of names with a derived table.
+    pub(super) fn find_table(
+        &self,
+        db: &Connection,
+        bucket: &Bucket,
+        id: &TableId,
+    ) -> Result<Option<Table>> {
+        match rows::entry(db, id)? {
+            Some(entry) => Ok(Some(entry)),
+            None => self.derived(db, bucket, id),
+        }
+    }
+
+    /// The table to be changed, as an entry even if it was only derived.
+    pub(super) fn adopt_table(
+        &self,
+        db: &Connection,
+        grant: &Grant,
+        kind: Kind,
+        id: &TableId,
+    ) -> Result<Table> {
+        let table = self.table_in(db, grant, Action::Write, kind, id)?;
+        self.adopt_namespace(db, &self.bucket_in(db, id.bucket())?, &id.namespace)?;
+        rows::save(db, &table)?;
+        Ok(table)
+    }
+
+    /// Reserves a name and an empty location.
+    pub(crate) fn declare(&self, grant: &Grant, new: NewTable) -> Result<Table> {
+        self.write(|db| {
+            let table = self.plan_table(db, grant, new.clone())?;
+            rows::save(db, &table)?;
+            Ok(table)
+        })
+    }
+
+    /// The entry that declaring `new` would make.
+    pub(super) fn plan_table(
+        &self,
+        db: &Connection,
+        grant: &Grant,
+        new: NewTable,
+    ) -> Result<Table> {
+        let NewTable { id, kind, location, properties } = new;
+        let bucket = self.prepare_name(db, grant, kind, &id)?;
+        self.require_free_name(db, &bucket, kind, &id)?;
+        let location = match location {
+            Some(location) => {
+                require(grant, Action::Write, &location)?;
+                self.check_new_location(db, &bucket, &location).map(|()| location)?
+            }
+            None => self.choose_location(db, &bucket, &id, kind)?,
+        };
+        require(grant, Action::Write, &location)?;
+        Ok(Table { id, kind, location, properties, metadata_location: None })
+    }
+
+    /// Names files that exist. With `replace`, a table of that name is deregistered first.
+    pub(crate) fn register(&self, grant: &Grant, table: Table, replace: bool) -> Result<Table> {
+        let Table { id, kind, location, .. } = &table;
+        require(grant, Action::Write, location)?;
+        if replace {
+            grant.require_all(Action::Admin, id.bucket(), "")?;
+        }
+        let record = |db: &Connection| {
+            let bucket = self.prepare_name(db, grant, *kind, id)?;
+            let (recorded, named) =
+                (rows::entry(db, id)?.is_some(), self.find_table(db, &bucket, id)?);
+            let stays =
+                named.as_ref().is_some_and(|it| it.location == *location && it.kind == *kind);
+            // Registering a derived table under its own name only records it.
+            if !replace && (recorded || !stays) {
+                self.require_free_name(db, &bucket, *kind, id)?;
+            }
+            if !stays {
+                self.check_registrable(db, &bucket, &table)?;
+                if named.is_some() {
+                    self.deregister_in(db, grant, *kind, id)?;
+                }
+            }
+            Ok(rows::save(db, &table)?)
+        };
+        // After the entry, or the dataset could show under its directory's name. Under the lock,
+        // or it could remove the marker of a deregistration that follows.
+        self.transact(Space::Takes, record, |()| {
+            let marker = location.key(DEREGISTERED_MARKER);
+            Ok(self.store.delete(&location.bucket, &marker, &Precondition::default())?)
+        })?;
+        if let Some(observer) = self.on_register.get() {
+            observer(location);
+        }
+        Ok(table)
+    }
+
+    fn check_registrable(&self, db: &Connection, bucket: &Bucket, table: &Table) -> Result<()> {
+        let location = &table.location;
+        let held = placement::reservations(db, location)?;
+        let held = held.into_iter().find(|it| it.location == *location);
+        let derived = self.derived_at(db, bucket, &location.path)?.map(|it| it.id);
+        if let Some(owner) = held.as_ref().and_then(|it| it.table.clone()).or(derived) {
+            return Err(Error::Invalid(format!(
+                "{location} is already table {owner}, and a location has one name; rename that \
+                 table, or deregister it first"
+            )));
+        }
+        let (former, is_lance) =
+            (rows::deregistered(db, location)?, table.kind == Kind::LanceTable);
+        let has_dataset = self.has_dataset(location)?;
+        match &former {
+            None => self.check_location(db, bucket, location)?,
+            Some((Kind::LanceTable, _)) if !is_lance && has_dataset => {
+                return Err(Error::Invalid(format!(
+                    "{location} holds a deregistered Lance table, which dropping this one would \
+                     delete; register that through the Lance catalog, or delete its files"
+                )));
+            }
+            Some((_, Some(file))) if is_lance && !has_dataset => {
+                return Err(Error::Invalid(format!(
+                    "{location} holds an Iceberg table or view, not a Lance dataset; register \
+                     {file} through the Iceberg catalog"
+                )));
+            }
+            Some(_) => {}
+        }
+        // A table that was only declared has nothing but its marker.
+        let marker = location.key(DEREGISTERED_MARKER);
+        if is_lance
+            && !has_dataset
+            && !(former.is_some() && self.store.has(&bucket.name, &marker)?)
+        {
+            return Err(Error::Invalid(format!(
+                "there is no Lance dataset at {location}; check the location, or declare the \
+                 table to create one"
+            )));
+        }
+        Ok(())
+    }
+
+    /// The metadata file that was current when the Iceberg table or view at `location` lost its name.
+    pub(crate) fn deregistered_metadata(&self, location: &Location) -> Result<Option<String>> {
+        Ok(self.db.read(|db| rows::deregistered(db, location))?.and_then(|(_, file)| file))
+    }
+
+    /// The Lance table at `location`, under whatever name it has now. Checks no right.
+    #[cfg(any(test, feature = "engine"))]
+    pub(crate) fn lance_table_at(&self, location: &Location) -> Result<Option<Table>> {
+        self.db.read(|db| {
+            let bucket = match self.bucket_in(db, &location.bucket) {
+                Err(Error::NoSuchNamespace(_)) => return Ok(None),
+                bucket => bucket?,
+            };
+            let held = placement::reservations(db, location)?;
+            let id =
+                match held.into_iter().find(|it| it.location == *location && it.table.is_some()) {
+                    Some(entry) => entry.table,
+                    None => self.derived_at(db, &bucket, &location.path)?.map(|it| it.id),
+                };
+            let found = id.map_or(Ok(None), |id| self.find_table(db, &bucket, &id))?;
+            Ok(found.filter(|it| it.location == *location && it.kind == Kind::LanceTable))
+        })
+    }
+
+    /// Moves only the entry. Moving files is not atomic, and would break open readers, vended
+    /// keys and Iceberg's absolute paths.
+    pub(crate) fn rename(
+        &self,
+        grant: &Grant,
+        kind: Kind,
+        from: &TableId,
+        to: &TableId,
+    ) -> Result<()> {
+        self.write(|db| {
+            let table = self.adopt_table(db, grant, kind, from)?;
+            if from.bucket() != to.bucket() {
+                return Err(Error::Invalid(format!(
+                    "a table's files stay where they are, so it cannot leave bucket {}; copy its \
+                     files to the other bucket and register them there",
+                    from.bucket()
+                )));
+            }
+            let bucket = self.prepare_name(db, grant, kind, to)?;
+            self.require_free_name(db, &bucket, kind, to)?;
+            fail::point("rename.record").map_err(db::injected)?;
+            Ok(rows::save(db, &Table { id: to.clone(), ..table })?)
+        })
+    }
+
+    /// Checks that the caller may use `id` as a name, and that its namespace exists.
+    pub(super) fn prepare_name(
+        &self,
+        db: &Connection,
+        grant: &Grant,
+        kind: Kind,
+        id: &TableId,
+    ) -> Result<Bucket> {
+        require(grant, Action::Write, &self.usual_location(id, kind))?;
+        names::check_new("table", &id.name)?;
+        let bucket = self.bucket_for(db, kind.format(), id.bucket())?;
+        self.adopt_namespace(db, &bucket, &id.namespace)?;
+        Ok(bucket)
+    }
+
+    pub(super) fn require_free_name(
+        &self,
+        db: &Connection,
+        bucket: &Bucket,
+        kind: Kind,
+        id: &TableId,
+    ) -> Result<()> {
+        match self.find_table(db, bucket, id)?.map(|table| table.kind.format()) {
+            None => Ok(()),
+            Some(found) if found == kind.format() => Err(Error::TableExists(id.clone())),
+            Some(found) => Err(Error::WrongFormat { what: format!("table {id}"), found }),
+        }
+    }
+}
+
+pub(super) fn require(grant: &Grant, action: Action, location: &Location) -> Result<()> {
+    Ok(grant.require_all(action, &location.bucket, &location.dir())?)
+}

@@ -1,0 +1,133 @@
+//! The catalog against a real store in a temporary directory.
+
+mod paging;
+mod safety;
+
+use bytes::Bytes;
+use tempfile::TempDir;
+
+use super::{Catalog, Error, Format, IfExists, Kind, Location, NamespaceId, NewTable};
+use super::{Properties, Result, Table, TableId};
+use crate::core::auth::{Action, Grant};
+use crate::core::store::{BucketName, Precondition, Store};
+
+const KIND: Kind = Kind::LanceTable;
+const MANIFEST: &str = "_versions/1.manifest";
+
+fn admin() -> Grant {
+    Grant::unrestricted()
+}
+
+fn bucket() -> BucketName {
+    "vectors".parse().unwrap()
+}
+
+/// From levels joined by dots.
+fn namespace(path: &str) -> NamespaceId {
+    super::derived::namespace_of_dir(&bucket(), path).unwrap()
+}
+
+fn location(path: &str) -> Location {
+    Location::parse(path, &bucket()).unwrap()
+}
+
+/// Where a client that knows only S3 puts a table.
+fn direct_location(id: &TableId) -> Location {
+    location(&format!("{}{}.lance", id.namespace.dir(), id.name))
+}
+
+struct Fixture {
+    catalog: Catalog,
+    dir: TempDir,
+}
+
+impl Fixture {
+    fn new(suffix: bool) -> Self {
+        Self::open(TempDir::new().unwrap(), suffix)
+    }
+
+    fn open(dir: TempDir, suffix: bool) -> Self {
+        let store = Store::open(dir.path(), false).unwrap();
+        let catalog = Catalog::open(dir.path(), store, false, suffix).unwrap();
+        catalog.ensure_bucket(&bucket(), Some(Format::Lance)).unwrap();
+        Self { catalog, dir }
+    }
+
+    fn restart(self) -> Self {
+        drop(self.catalog);
+        Self::open(self.dir, false)
+    }
+
+    fn create_namespace(&self, id: &NamespaceId, if_exists: IfExists) -> Result<Properties> {
+        self.catalog.create_namespace(&admin(), Format::Lance, id, if_exists, Properties::new())
+    }
+
+    fn declare(&self, id: &TableId, location: Option<Location>) -> Result<Table> {
+        let new = NewTable { id: id.clone(), kind: KIND, location, properties: Properties::new() };
+        self.catalog.declare(&admin(), new)
+    }
+
+    fn find(&self, id: &TableId) -> Option<Location> {
+        match self.catalog.table(&admin(), Action::Read, KIND, id) {
+            Err(Error::NoSuchTable(_)) => None,
+            found => Some(found.unwrap().location),
+        }
+    }
+
+    fn write(&self, location: &Location, rows: &str) {
+        let (key, body) = (location.key(MANIFEST), Bytes::from(rows.to_owned()));
+        self.catalog.store.put(&bucket(), &key, &body, &Precondition::default()).unwrap();
+    }
+
+    fn read(&self, location: &Location) -> Option<Bytes> {
+        let object = self.catalog.store.get(&bucket(), &location.key(MANIFEST)).ok()?;
+        Some(object.read(0..object.info.size()).unwrap())
+    }
+}
+
+#[test]
+fn an_interrupted_drop_keeps_its_location_and_is_finished_at_the_next_start() {
+    let (fixture, id) = (Fixture::new(false), namespace("").table("t").unwrap());
+    let old = fixture.declare(&id, None).unwrap().location;
+    fixture.write(&old, "old");
+    let table = fixture.catalog.table(&admin(), Action::Write, KIND, &id).unwrap();
+    drop(fixture.catalog.write(|db| fixture.catalog.decide_drop(db, table.clone())).unwrap());
+
+    let fixture = fixture.restart();
+    assert_eq!(fixture.find(&id), None);
+    let new = fixture.declare(&id, None).unwrap().location;
+    fixture.write(&new, "new");
+    let (store, always) = (&fixture.catalog.store, Precondition::default());
+    assert!(store.put(&bucket(), &old.key("late"), &Bytes::new(), &always).is_err());
+
+    fixture.catalog.finish_drops().unwrap();
+    assert_eq!((fixture.read(&old), fixture.read(&new)), (None, Some("new".into())));
+    assert!(fixture.catalog.dropped_since(&bucket(), &old.dir(), 0).unwrap());
+    fixture.declare(&namespace("").table("u").unwrap(), Some(old)).unwrap();
+}
+
+#[test]
+fn a_dataset_written_anew_where_a_deregistered_one_was_is_a_table() {
+    let (fixture, id) = (Fixture::new(false), namespace("").table("t").unwrap());
+    let place = direct_location(&id);
+    fixture.write(&place, "old");
+    fixture.catalog.deregister(&admin(), KIND, &id).unwrap();
+    assert_eq!(fixture.find(&id), None);
+
+    fixture.catalog.store.delete_under(&bucket(), &place.dir()).unwrap();
+    fixture.write(&place, "new");
+    assert_eq!(fixture.find(&id), Some(place));
+}
+
+#[test]
+fn datasets_that_differ_by_case_stay_two_tables() {
+    let fixture = Fixture::new(false);
+    let [lower, upper, renamed] = ["t", "T", "u"].map(|name| namespace("ml").table(name).unwrap());
+    fixture.write(&direct_location(&lower), "lower");
+    fixture.write(&direct_location(&upper), "upper");
+
+    fixture.catalog.rename(&admin(), KIND, &lower, &renamed).unwrap();
+    fixture.catalog.drop_table(&admin(), KIND, &upper).unwrap();
+    assert_eq!(fixture.read(&fixture.find(&renamed).unwrap()), Some("lower".into()));
+    assert_eq!(fixture.read(&direct_location(&upper)), None);
+}

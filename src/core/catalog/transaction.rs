@@ -1,0 +1,68 @@
+//! Changes to the catalog, each one transaction under the catalog's lock.
+
+use rusqlite::Connection;
+
+use super::{Catalog, Error, Result};
+use crate::core::store;
+use crate::util::{db, fail};
+
+/// Each is of one directory. After so many, the rest are made under the lock, so that the change
+/// goes through even while someone keeps editing files.
+const SCANS_OUTSIDE: usize = 8;
+
+/// What a change means for the disk.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Space {
+    Takes,
+    /// So on a full disk it may use the reserve.
+    Frees,
+}
+
+impl Catalog {
+    /// Runs `change` as one transaction, with no other change beside it.
+    pub(super) fn write<T>(&self, change: impl FnMut(&Connection) -> Result<T>) -> Result<T> {
+        self.transact(Space::Takes, change, Ok)
+    }
+
+    /// Like [`Catalog::write`], and runs `then` after the commit but still under the lock.
+    ///
+    /// `change` starts over if it needs a long scan, which is made with the lock free, so it must
+    /// look at the store before it changes anything there. One that frees space also starts over
+    /// when it runs out.
+    pub(super) fn transact<T, U>(
+        &self,
+        space: Space,
+        mut change: impl FnMut(&Connection) -> Result<T>,
+        then: impl FnOnce(T) -> Result<U>,
+    ) -> Result<U> {
+        if space == Space::Takes {
+            self.store.reserve().top_up();
+        }
+        let (mut scans, mut has_reused_log) = (0, false);
+        loop {
+            let mut writer = self.db.writer();
+            let mut attempt = || {
+                let transaction = writer.transaction()?;
+                let result = change(&transaction)?;
+                fail::point("catalog.commit").map_err(db::injected)?;
+                transaction.commit()?;
+                Ok(result)
+            };
+            match if scans < SCANS_OUTSIDE { self.store.briefly(attempt) } else { attempt() } {
+                Ok(result) => return then(result),
+                Err(Error::Store(store::Error::Unscanned(scan))) => {
+                    drop(writer);
+                    self.store.catch_up(&scan)?;
+                    scans += 1;
+                }
+                Err(error) if space == Space::Frees && error.lacks_room() => {
+                    has_reused_log = !has_reused_log && db::reuse_log(&writer);
+                    if !has_reused_log && !self.store.reserve().release() {
+                        return Err(error);
+                    }
+                }
+                Err(error) => return Err(error),
+            }
+        }
+    }
+}

@@ -1,0 +1,132 @@
+//! A bucket is a directory under `buckets/`, so one that is copied in is served too.
+
+use std::os::fd::AsFd;
+
+use rustix::fs::{self, AtFlags};
+use rustix::io::Errno;
+
+use super::error::Context;
+use super::object::Fingerprint;
+use super::unsaved::Locked;
+use super::{BucketName, Error, Result, Store, index, tree};
+use crate::util::fail;
+
+/// A bucket that is gone, but for the files of its unfinished uploads.
+#[must_use]
+pub(crate) struct RemovedBucket {
+    store: Store,
+    ended_uploads: Vec<String>,
+}
+
+impl RemovedBucket {
+    pub(crate) fn clear_up(self) -> Result<()> {
+        self.ended_uploads.iter().try_for_each(|id| self.store.remove_part_files(id))
+    }
+}
+
+impl Store {
+    /// Every bucket, in order of name.
+    pub(crate) fn buckets(&self) -> Result<Vec<BucketName>> {
+        let mut names = Vec::new();
+        for entry in tree::entries(self.0.tree.root()).context("list", "buckets/")? {
+            let (name, kind) = entry.context("list", "buckets/")?;
+            names.extend(name.parse::<BucketName>().ok().filter(|_| kind.is_dir()));
+        }
+        names.sort();
+        Ok(names)
+    }
+
+    /// Never waits for a lock.
+    pub(crate) fn has_bucket(&self, bucket: &BucketName) -> Result<bool> {
+        Ok(self.0.tree.open_dir(bucket).context("open", bucket)?.is_some())
+    }
+
+    /// Never waits for a lock.
+    pub(crate) fn require_bucket(&self, bucket: &BucketName) -> Result<()> {
+        if self.has_bucket(bucket)? { Ok(()) } else { Err(Error::NoSuchBucket(bucket.clone())) }
+    }
+
+    /// When the bucket's directory last changed, in nanoseconds since 1970.
+    pub(crate) fn bucket_mtime(&self, bucket: &BucketName) -> Result<i64> {
+        let stat = tree::stat(self.0.tree.root(), bucket).context("inspect", bucket)?;
+        Ok(Fingerprint::of(&stat.ok_or_else(|| Error::NoSuchBucket(bucket.clone()))?).mtime_nanos)
+    }
+
+    /// Creates the bucket unless it exists.
+    pub(crate) fn create_bucket(&self, bucket: &BucketName) -> Result<()> {
+        if self.has_bucket(bucket)? {
+            return Ok(());
+        }
+        let (root, path) = (self.0.tree.root(), format!("buckets/{bucket}"));
+        let ended_uploads = self.rebuilding(|| {
+            let locked = self.0.index.lock();
+            if self.has_bucket(bucket)? {
+                return Ok(Vec::new());
+            }
+            // A directory removed by hand leaves its rows and its overflow behind.
+            let ended_uploads = self.forget_bucket(&locked, bucket)?;
+            fail::point("bucket.mkdir")
+                .and_then(|()| Ok(fs::mkdirat(root, &**bucket, 0o777.into())?))
+                .context("create the directory", &path)?;
+            self.0.tree.sync(root).context("sync", "buckets/").map(|()| ended_uploads)
+        })?;
+        RemovedBucket { store: self.clone(), ended_uploads }.clear_up()
+    }
+
+    /// The slow part of removing a bucket, which needs no lock. Fails if it holds an object.
+    pub(crate) fn prepare_to_delete_bucket(&self, bucket: &BucketName) -> Result<()> {
+        self.require_bucket(bucket)?;
+        if self.holds_anything(bucket, "")? {
+            return Err(Error::BucketNotEmpty(bucket.clone()));
+        }
+        self.prune_empty_dirs(bucket).context("list", bucket)
+    }
+
+    /// Removes a bucket that has been prepared, unless an object has come meanwhile.
+    pub(crate) fn delete_bucket(&self, bucket: &BucketName) -> Result<RemovedBucket> {
+        let locked = self.0.index.lock();
+        if locked.read(|view| index::any_under(view, bucket, ""))? {
+            return Err(Error::BucketNotEmpty(bucket.clone()));
+        }
+        fail::point("bucket.rmdir").context("remove", bucket)?;
+        match fs::unlinkat(self.0.tree.root(), &**bucket, AtFlags::REMOVEDIR) {
+            // Something that is not an object is in there, such as a symlink.
+            Err(Errno::NOTEMPTY | Errno::EXIST) => {
+                return Err(Error::BucketNotEmpty(bucket.clone()));
+            }
+            Err(Errno::BUSY) => return Err(Error::BucketIsMount(bucket.clone())),
+            removed => removed.context("remove", bucket)?,
+        }
+        self.0.tree.sync(self.0.tree.root()).context("sync", "buckets/")?;
+        // The bucket is gone whatever this does. The next start or the next bucket clears the rest.
+        let ended_uploads = self.forget_bucket(&locked, bucket);
+        let ended_uploads = ended_uploads.inspect_err(|error| tracing::warn!("{error}"));
+        Ok(RemovedBucket { store: self.clone(), ended_uploads: ended_uploads.unwrap_or_default() })
+    }
+
+    /// Returns the ids of the uploads that it ended.
+    fn forget_bucket(&self, locked: &Locked<'_>, bucket: &BucketName) -> Result<Vec<String>> {
+        fail::point("bucket.forget").context("forget", bucket)?;
+        if locked.read(|view| index::any_under(view, bucket, ""))? {
+            locked.save()?;
+            locked.write(|db| db.execute("DELETE FROM objects WHERE bucket = ?1", [bucket]))?;
+        }
+        self.remove_overflow_dir(bucket).context("remove the overflow of", bucket)?;
+        self.end_uploads_in(locked, bucket)
+    }
+
+    fn prune_empty_dirs(&self, bucket: &BucketName) -> std::io::Result<()> {
+        let mut to_visit = vec![bucket.to_string()];
+        while let Some(path) = to_visit.pop() {
+            let Some(dir) = self.0.tree.open_dir(&path)? else { continue };
+            for entry in tree::entries(dir.as_fd())? {
+                let (name, kind) = entry?;
+                to_visit.extend(kind.is_dir().then(|| format!("{path}/{name}")));
+            }
+            // Or a commit could lose the directory that it has just made.
+            let _commits = self.0.index.lock();
+            self.0.tree.prune(&path);
+        }
+        Ok(())
+    }
+}

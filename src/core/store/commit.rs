@@ -1,0 +1,304 @@
+//! Writing an object, under the commit lock.
+//!
+//! There is one lock for the whole store because keys collide in more ways than by being equal:
+//! `a` against `a/b`, or `K` against `k`.
+
+use std::collections::BTreeMap;
+use std::io::ErrorKind;
+use std::time::Duration;
+
+use bytes::Bytes;
+
+use super::error::Context;
+use super::index;
+use super::place::Destination;
+use super::unsaved::Locked;
+use super::{Attributes, BucketName, Error, MAX_KEY_BYTES, ObjectInfo, Result, Staged, Store};
+use crate::util::db::without_sync;
+use crate::util::task::blocking;
+
+/// Freeing a larger file's blocks takes long enough to be kept out of the lock and the reply.
+const SLOW_TO_FREE_BYTES: u64 = 4 << 20;
+/// Several small commits long.
+const BRIEF_WAIT: Duration = Duration::from_millis(1);
+
+/// What must be true of an object for a change to go ahead. An ETag of `*` matches any object.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Precondition {
+    pub(crate) if_match: Option<String>,
+    pub(crate) if_none_match: Option<String>,
+    pub(crate) if_size: Option<u64>,
+    pub(crate) if_modified_at_second: Option<i64>,
+}
+
+impl Precondition {
+    pub(crate) fn absent() -> Self {
+        Self { if_none_match: Some("*".to_owned()), ..Self::default() }
+    }
+
+    pub(super) fn check(&self, key: &str, current: Option<&ObjectInfo>) -> Result<()> {
+        let Some(current) = current else {
+            return self.if_match.as_ref().map_or(Ok(()), |_| Err(Error::NoSuchKey(key.into())));
+        };
+        let matches = |etag: &str| etag == "*" || etag == current.etag;
+        let second = current.fingerprint.mtime_nanos / 1_000_000_000;
+        let holds = self.if_match.as_deref().is_none_or(matches)
+            && !self.if_none_match.as_deref().is_some_and(matches)
+            && self.if_size.is_none_or(|size| size == current.size())
+            && self.if_modified_at_second.is_none_or(|expected| expected == second);
+        if holds { Ok(()) } else { Err(Error::PreconditionFailed) }
+    }
+}
+
+/// How an attempt at a commit ended, unless it failed.
+pub(super) enum Attempt {
+    Done(ObjectInfo),
+    /// The file is staged on one filesystem, and belongs on another.
+    Elsewhere {
+        in_overflow: bool,
+    },
+}
+
+/// A sealed file and the row that will describe it.
+pub(super) struct NewVersion {
+    pub(super) staged: Staged,
+    pub(super) info: ObjectInfo,
+}
+
+/// An object that is on disk, and that nobody sees until it is committed.
+pub(crate) struct Prepared {
+    store: Store,
+    bucket: BucketName,
+    key: String,
+    version: NewVersion,
+}
+
+impl Prepared {
+    pub(crate) fn commit(self, precondition: &Precondition) -> Result<ObjectInfo> {
+        self.store.commit_version(&self.bucket, &self.key, self.version, precondition)
+    }
+}
+
+impl Store {
+    /// Makes `staged` the object at `key`, atomically with the check of `precondition`. Without an
+    /// `etag`, it gets one from its fingerprint.
+    pub(crate) fn commit(
+        &self,
+        bucket: &BucketName,
+        key: &str,
+        staged: Staged,
+        etag: Option<String>,
+        attributes: Attributes,
+        precondition: &Precondition,
+    ) -> Result<ObjectInfo> {
+        let version = self.new_version(staged, etag, attributes)?;
+        self.commit_version(bucket, key, version, precondition)
+    }
+
+    /// Like [`Store::commit`], for async code with a small body. Handing each to a thread of its own
+    /// would cost as much as the commit, so it runs on the caller's unless that means waiting.
+    pub(crate) async fn commit_small(
+        &self,
+        bucket: BucketName,
+        key: String,
+        staged: Staged,
+        etag: String,
+        attributes: Attributes,
+        precondition: Precondition,
+    ) -> Result<ObjectInfo> {
+        let store = self.clone();
+        if self.0.fsync {
+            return blocking(move || {
+                store.commit(&bucket, &key, staged, Some(etag), attributes, &precondition)
+            })
+            .await;
+        }
+        let mut version = self.new_version(staged, Some(etag), attributes)?;
+        if let Some(locked) = self.0.index.lock_within(BRIEF_WAIT) {
+            match self.commit_locked(&locked, &bucket, &key, &mut version, &precondition) {
+                Ok(Attempt::Done(info)) => return Ok(info),
+                Err(error) if !error.is_damage() => return Err(error),
+                _ => {}
+            }
+        }
+        blocking(move || store.commit_version(&bucket, &key, version, &precondition)).await
+    }
+
+    /// Stages and commits a body that is already in memory.
+    pub(crate) fn put(
+        &self,
+        bucket: &BucketName,
+        key: &str,
+        body: &Bytes,
+        precondition: &Precondition,
+    ) -> Result<ObjectInfo> {
+        self.prepare(bucket, key, body)?.commit(precondition)
+    }
+
+    /// The first half of [`Store::put`], for a caller that takes a lock only for the second.
+    pub(crate) fn prepare(&self, bucket: &BucketName, key: &str, body: &[u8]) -> Result<Prepared> {
+        let mut staged = self.stage(bucket, key)?;
+        staged.write(body)?;
+        let etag = hex::encode(fast_md5::digest(body));
+        let version = self.new_version(staged, Some(etag), Attributes::default())?;
+        Ok(Prepared { store: self.clone(), bucket: bucket.clone(), key: key.to_owned(), version })
+    }
+
+    pub(super) fn new_version(
+        &self,
+        staged: Staged,
+        etag: Option<String>,
+        attributes: Attributes,
+    ) -> Result<NewVersion> {
+        let fingerprint = self.seal(&staged)?;
+        let etag = etag.unwrap_or_else(|| fingerprint.etag());
+        Ok(NewVersion {
+            staged,
+            info: ObjectInfo { fingerprint, in_overflow: false, etag, attributes },
+        })
+    }
+
+    fn commit_version(
+        &self,
+        bucket: &BucketName,
+        key: &str,
+        version: NewVersion,
+        precondition: &Precondition,
+    ) -> Result<ObjectInfo> {
+        self.commit_with(bucket, key, version, |locked, version| {
+            self.commit_locked(locked, bucket, key, version, precondition)
+        })
+    }
+
+    /// Runs `attempt` under the commit lock, and again if the file must first be copied to another
+    /// filesystem, which happens outside it.
+    pub(super) fn commit_with(
+        &self,
+        bucket: &BucketName,
+        key: &str,
+        mut version: NewVersion,
+        attempt: impl Fn(&Locked<'_>, &mut NewVersion) -> Result<Attempt>,
+    ) -> Result<ObjectInfo> {
+        for _ in 0..3 {
+            match self.rebuilding(|| attempt(&self.0.index.lock(), &mut version))? {
+                Attempt::Done(info) => return Ok(info),
+                Attempt::Elsewhere { in_overflow } => {
+                    version.staged = self.restage(&version.staged, bucket, key, in_overflow)?;
+                    version.info.fingerprint = self.seal(&version.staged)?;
+                }
+            }
+        }
+        Err(rustix::io::Errno::XDEV).context("write", format_args!("{bucket}/{key}"))
+    }
+
+    pub(super) fn commit_locked(
+        &self,
+        locked: &Locked<'_>,
+        bucket: &BucketName,
+        key: &str,
+        NewVersion { staged, info }: &mut NewVersion,
+        precondition: &Precondition,
+    ) -> Result<Attempt> {
+        check_key(key)?;
+        self.require_unfenced(bucket, key)?;
+        let path = || format!("{bucket}/{key}");
+        let current = self.repair(locked, bucket, key)?;
+        let destination = precondition.check(key, current.as_ref()).and_then(|()| {
+            self.choose_destination(bucket, key, current.as_ref()).context("make room for", path())
+        });
+        let in_overflow = !matches!(destination, Ok(Destination::Plain(..)));
+        if in_overflow {
+            self.require_bucket(bucket)?;
+        }
+        let destination = destination?;
+        if in_overflow && current.is_none() {
+            self.require_room_for_table(bucket, key)?;
+        }
+        if let Some(current) = current.as_ref().filter(|it| it.fingerprint == info.fingerprint) {
+            // The filesystem's clock is too coarse to tell the two versions apart.
+            info.fingerprint = staged.set_mtime(current.fingerprint.mtime_nanos + 2_000_000_000)?;
+        }
+        let replaced = current.as_ref().and_then(|old| self.hold_if_large(bucket, key, old));
+
+        let recorded = locked
+            .save()
+            .and_then(|()| locked.write(|db| index::set_pending(db, bucket, key, info)));
+        recorded.inspect_err(|_| self.abandon(&destination))?;
+        // A rename that never replaces also wins or loses cleanly against a writer outside the
+        // server, such as Lance committing by local path.
+        let replace = current.is_some() || precondition.if_none_match.is_none();
+        info.in_overflow = in_overflow;
+        let installed = staged.persist(|from| {
+            self.install(from, bucket, key, &destination, replace, &mut info.in_overflow)
+        });
+        match installed {
+            Ok(()) => {}
+            Err(error) if error.kind() == ErrorKind::CrossesDevices => {
+                return Ok(Attempt::Elsewhere { in_overflow: info.in_overflow });
+            }
+            Err(error) => {
+                // Someone else's file may be there, or ours if only the sync failed.
+                self.abandon(&destination);
+                self.repair(locked, bucket, key)?;
+                return match error.kind() {
+                    ErrorKind::AlreadyExists => Err(Error::PreconditionFailed),
+                    _ => Err(error).context("write", path()),
+                };
+            }
+        }
+        self.note_change(locked, bucket, key, current.as_ref(), Some(info.clone()));
+        // The rename was the commit, so the write stands whatever becomes of its row. A power loss
+        // that takes the row takes all later writes too, which leaves the pending one.
+        let save = || locked.save();
+        let _ = if self.0.fsync { without_sync(&locked.db, save) } else { save() };
+        release_in_background(replaced);
+        Ok(Attempt::Done(info.clone()))
+    }
+
+    pub(crate) fn set_tags(
+        &self,
+        bucket: &BucketName,
+        key: &str,
+        tags: BTreeMap<String, String>,
+    ) -> Result<()> {
+        self.require_bucket(bucket)?;
+        self.rebuilding(|| {
+            let locked = self.0.index.lock();
+            let mut info =
+                self.repair(&locked, bucket, key)?.ok_or_else(|| Error::NoSuchKey(key.into()))?;
+            info.attributes.tags.clone_from(&tags);
+            // No file holds tags, so they count only once they are saved.
+            locked.save()?;
+            Ok(locked.write(|db| index::set(db, bucket, key.as_bytes(), &info))?)
+        })
+    }
+
+    /// An open file keeps its blocks when it loses its name.
+    pub(super) fn hold_if_large(
+        &self,
+        bucket: &BucketName,
+        key: &str,
+        info: &ObjectInfo,
+    ) -> Option<std::fs::File> {
+        if info.size() < SLOW_TO_FREE_BYTES {
+            return None;
+        }
+        self.open_file(bucket, key, info.in_overflow).ok()?.map(|(file, _)| file)
+    }
+}
+
+/// Drops `resource` on another thread, if there is a runtime to lend one.
+pub(super) fn release_in_background<T: Send + 'static>(resource: Option<T>) {
+    if let Some(resource) = resource
+        && let Ok(runtime) = tokio::runtime::Handle::try_current()
+    {
+        runtime.spawn_blocking(move || drop(resource));
+    }
+}
+
+pub(super) fn check_key(key: &str) -> Result<()> {
+    match key.len() {
+        1..=MAX_KEY_BYTES => Ok(()),
+        length => Err(Error::BadKeyLength(length)),
+    }
+}

@@ -1,0 +1,117 @@
+use std::fmt::Display;
+use std::io;
+
+use super::{BucketName, Scan};
+use crate::util::db;
+
+pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Error {
+    #[error("there is no bucket {0}; create it first, or start mini with -bucket={0}")]
+    NoSuchBucket(BucketName),
+    #[error("bucket {0} still holds objects; delete them first")]
+    BucketNotEmpty(BucketName),
+    #[error("there is no object with the key {0:?}")]
+    NoSuchKey(String),
+    #[error("a key must have 1 to 1024 bytes, and this one has {0}")]
+    BadKeyLength(usize),
+    #[error("the object is not in the state that the request's condition requires; read it again")]
+    PreconditionFailed,
+    #[error("there is no such upload for this key; it may have been completed or aborted")]
+    NoSuchUpload,
+    #[error("{0}")]
+    InvalidPart(String),
+    #[error("the parts must be listed once each, in ascending order of their numbers")]
+    InvalidPartOrder,
+    #[error("part {0} is smaller than 5 MiB, which only the last part may be")]
+    PartTooSmall(u32),
+    #[error("{0}")]
+    BadDigest(String),
+    #[error("bucket {0} is a mounted filesystem; it is empty, so unmount it to remove it")]
+    BucketIsMount(BucketName),
+    #[error("the table at s3://{0} is still being dropped; write there once that has ended")]
+    BeingDropped(String),
+    #[error(
+        "s3://{0} is a file, so a table cannot have it as a directory; delete or move it, or \
+         choose another location"
+    )]
+    FileInTheWay(String),
+    #[error(
+        "disk full: cannot {0}. Delete objects, abort uploads, drop tables or make room some other \
+         way, and try again"
+    )]
+    DiskFull(String),
+    #[error("cannot {action} {path}: {source}")]
+    Io { action: &'static str, path: String, source: io::Error },
+    #[error("the index failed: {0}")]
+    Index(rusqlite::Error),
+    #[error("index.db is damaged ({0})")]
+    DamagedIndex(String),
+    #[error(transparent)]
+    Open(#[from] db::OpenError),
+    /// Only within [`Store::briefly`](super::Store::briefly).
+    #[error("a directory is still being scanned; try again")]
+    Unscanned(Scan),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Class {
+    DiskFull,
+    /// The same request will work later.
+    Busy,
+    /// The caller must change something first.
+    Refused,
+    Other,
+}
+
+impl Error {
+    pub(crate) fn is_disk_full(&self) -> bool {
+        matches!(self, Self::DiskFull(_) | Self::Open(db::OpenError::DiskFull(_)))
+    }
+
+    /// What the catalogs and the admin make of it. S3 has a code for each error.
+    pub(crate) fn class(&self) -> Class {
+        match self {
+            _ if self.is_disk_full() => Class::DiskFull,
+            Self::BeingDropped(_) | Self::Unscanned(_) => Class::Busy,
+            Self::BucketIsMount(_) | Self::FileInTheWay(_) => Class::Refused,
+            _ => Class::Other,
+        }
+    }
+
+    pub(super) fn is_damage(&self) -> bool {
+        matches!(self, Self::DamagedIndex(_))
+    }
+}
+
+impl From<rusqlite::Error> for Error {
+    fn from(error: rusqlite::Error) -> Self {
+        if db::is_disk_full(&error) {
+            Self::DiskFull("write to index.db".to_owned())
+        } else if db::is_damage(&error) {
+            Self::DamagedIndex(error.to_string())
+        } else {
+            Self::Index(error)
+        }
+    }
+}
+
+pub(crate) fn is_disk_full(error: &io::Error) -> bool {
+    use io::ErrorKind::{FileTooLarge, QuotaExceeded, StorageFull};
+    matches!(error.kind(), StorageFull | QuotaExceeded | FileTooLarge)
+}
+
+/// Names the action and the path that an I/O error came from.
+pub(super) trait Context<T> {
+    fn context(self, action: &'static str, path: impl Display) -> Result<T>;
+}
+
+impl<T, E: Into<io::Error>> Context<T> for Result<T, E> {
+    fn context(self, action: &'static str, path: impl Display) -> Result<T> {
+        self.map_err(|source| match source.into() {
+            full if is_disk_full(&full) => Error::DiskFull(format!("{action} {path}: {full}")),
+            source => Error::Io { action, path: path.to_string(), source },
+        })
+    }
+}

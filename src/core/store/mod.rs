@@ -1,0 +1,155 @@
+//! The object store. Plain files are the truth, and an SQLite index mirrors them.
+//!
+//! The methods are synchronous: call them through [`crate::util::task::blocking`], unless they say that
+//! they never wait. The index's writer connection doubles as the one commit lock.
+
+mod assembly;
+mod bucket_name;
+mod buckets;
+mod checksum;
+mod commit;
+mod delete;
+mod error;
+mod fence;
+mod index;
+mod list;
+mod mounts;
+mod multipart;
+mod object;
+mod place;
+mod read;
+mod rebuild;
+mod reconcile;
+mod repair;
+mod reserve;
+mod scans;
+mod spelling;
+mod stage;
+#[cfg(test)]
+mod tests;
+mod tree;
+mod unsaved;
+mod upload_rows;
+mod uploads;
+mod vacancy;
+mod watches;
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicI64, AtomicU64};
+use std::sync::{Arc, OnceLock};
+
+pub(crate) use bucket_name::BucketName;
+pub(crate) use buckets::RemovedBucket;
+pub(crate) use checksum::{Algorithm, Checksum, Hasher};
+pub(crate) use commit::{Precondition, Prepared};
+pub(crate) use error::{Class, Error, Result, is_disk_full};
+pub(crate) use fence::Fence;
+pub(crate) use index::SCHEMA;
+pub(crate) use list::{ListQuery, Listed};
+pub(crate) use multipart::{ChosenPart, Completion};
+pub(crate) use object::{Attributes, ObjectInfo, PartInfo};
+pub(crate) use read::Object;
+pub(crate) use reserve::Reserve;
+pub(crate) use scans::Scan;
+pub(crate) use stage::Staged;
+pub(crate) use uploads::{ListedUpload, Upload, UploadChecksum};
+
+use error::Context;
+use unsaved::{Index, Locked};
+
+/// The longest key that S3 allows, in bytes.
+pub(crate) const MAX_KEY_BYTES: usize = 1024;
+
+/// The keys that a long job handles each time that it has the commit lock.
+const BATCH: usize = 64;
+
+type Observer = Box<dyn Fn(&BucketName, &str) + Send + Sync>;
+
+/// A cheap handle to the store.
+#[derive(Clone)]
+pub(crate) struct Store(Arc<Inner>);
+
+struct Inner {
+    index: Index,
+    /// Long jobs queue here for the commit lock, so that a write waits for one batch at most.
+    bulk: parking_lot::Mutex<()>,
+    rebuilds: AtomicU64,
+    reserve: Reserve,
+    tree: tree::Tree,
+    buckets: PathBuf,
+    mounts: mounts::Mounts,
+    fences: fence::Fences,
+    overflow: PathBuf,
+    staging: PathBuf,
+    parts: PathBuf,
+    assemblies: assembly::Assemblies,
+    fsync: bool,
+    last_mtime: AtomicI64,
+    unwalked: reconcile::Unwalked,
+    turns: scans::Turns,
+    observer: OnceLock<Observer>,
+    table_finder: OnceLock<vacancy::TableFinder>,
+}
+
+impl Store {
+    /// Opens the store in `dir` and finishes what a crash interrupted. It does not look for files
+    /// edited meanwhile: run [`Store::reconcile_all`] in the background for that.
+    pub(crate) fn open(dir: &Path, fsync: bool) -> Result<Self> {
+        let [buckets, overflow, staging, parts] =
+            ["buckets", "overflow", "staging", "uploads"].map(|name| dir.join(name));
+        for path in [&buckets, &overflow, &staging, &parts] {
+            fs::create_dir_all(path).context("create", path.display())?;
+        }
+        for leftover in fs::read_dir(&staging).context("list", staging.display())?.flatten() {
+            fs::remove_file(leftover.path()).context("remove", leftover.path().display())?;
+        }
+        let store = Self(Arc::new(Inner {
+            index: Index::open(dir, fsync)?,
+            bulk: parking_lot::Mutex::default(),
+            rebuilds: AtomicU64::new(0),
+            reserve: Reserve::new(dir),
+            tree: tree::Tree::open(&buckets, &staging, fsync).context("open", buckets.display())?,
+            buckets,
+            mounts: mounts::Mounts::default(),
+            fences: fence::Fences::default(),
+            overflow,
+            staging,
+            parts,
+            assemblies: assembly::Assemblies::default(),
+            fsync,
+            last_mtime: AtomicI64::new(0),
+            unwalked: reconcile::Unwalked::default(),
+            turns: scans::Turns::default(),
+            observer: OnceLock::new(),
+            table_finder: OnceLock::new(),
+        }));
+        store.sync_dir(dir).context("sync", dir.display())?;
+        store.find_mounted_buckets(&store.buckets()?);
+        store.rebuilding(|| store.recover_pending_commit())?;
+        Ok(store)
+    }
+
+    pub(crate) fn reserve(&self) -> &Reserve {
+        &self.0.reserve
+    }
+
+    /// Has `observer` called with every key that is written, deleted or found changed on disk. It
+    /// runs under the commit lock, so it must be quick and must not call the store.
+    #[cfg(feature = "engine")]
+    pub(crate) fn observe(&self, observer: impl Fn(&BucketName, &str) + Send + Sync + 'static) {
+        let first = self.0.observer.set(Box::new(observer)).is_ok();
+        debug_assert!(first, "the store takes one observer");
+    }
+
+    /// Runs one batch of a long job under the commit lock, and saves the rows that it changed.
+    fn in_bulk<T>(&self, batch: impl FnOnce(&Locked<'_>) -> T) -> T {
+        let turn = self.0.bulk.lock();
+        let locked = self.0.index.lock();
+        let result = batch(&locked);
+        locked.save_if_possible();
+        locked.yield_to_others();
+        parking_lot::MutexGuard::unlock_fair(turn);
+        result
+    }
+}

@@ -1,0 +1,103 @@
+//! Reading objects. Only a file that differs from its row needs the commit lock.
+
+use std::fs::File;
+use std::io;
+use std::ops::Range;
+
+use bytes::Bytes;
+use rustix::buffer::spare_capacity;
+
+use super::commit::check_key;
+use super::error::Context;
+use super::{BucketName, Error, ObjectInfo, Result, Store, index};
+use crate::util::task::blocking;
+
+/// One version of an object. It stays readable, and the same, if the key is written or deleted.
+pub(crate) struct Object {
+    pub(crate) info: ObjectInfo,
+    file: File,
+}
+
+impl Object {
+    /// Reads `range`, which must lie within the object, into memory.
+    pub(crate) fn read(&self, range: Range<u64>) -> Result<Bytes> {
+        let length = range.end.saturating_sub(range.start) as usize;
+        let mut buffer = Vec::with_capacity(length);
+        while buffer.len() < length {
+            let offset = range.start + buffer.len() as u64;
+            match rustix::io::pread(&self.file, spare_capacity(&mut buffer), offset) {
+                Ok(0) => Err(io::Error::other("its file was truncated outside the server")),
+                Ok(_) | Err(rustix::io::Errno::INTR) => Ok(()),
+                Err(error) => Err(error.into()),
+            }
+            .context("read", "the object")?;
+        }
+        buffer.truncate(length);
+        Ok(buffer.into())
+    }
+}
+
+impl Store {
+    pub(crate) fn get(&self, bucket: &BucketName, key: &str) -> Result<Object> {
+        self.rebuilding(|| match self.get_if_settled(bucket, key)? {
+            Some(object) => Ok(object),
+            None => self.get_repairing(bucket, key),
+        })
+    }
+
+    pub(crate) fn has(&self, bucket: &BucketName, key: &str) -> Result<bool> {
+        match self.get(bucket, key) {
+            Ok(_) => Ok(true),
+            Err(Error::NoSuchKey(_)) => Ok(false),
+            Err(error) => Err(error),
+        }
+    }
+
+    /// Like [`Store::get`], for async code. The usual case costs less than a change of thread, so
+    /// it runs on the caller's.
+    pub(crate) async fn fetch(&self, bucket: &BucketName, key: &str) -> Result<Object> {
+        match self.get_if_settled(bucket, key) {
+            Ok(Some(object)) => return Ok(object),
+            Err(error) if !error.is_damage() => return Err(error),
+            _ => {}
+        }
+        let (store, bucket, key) = (self.clone(), bucket.clone(), key.to_owned());
+        blocking(move || store.get(&bucket, &key)).await
+    }
+
+    /// `None` if the row and the disk disagree, through a commit under way or a direct edit.
+    fn get_if_settled(&self, bucket: &BucketName, key: &str) -> Result<Option<Object>> {
+        check_key(key)?;
+        let open = |in_overflow| {
+            self.open_file(bucket, key, in_overflow).context("open", format_args!("{bucket}/{key}"))
+        };
+        match self.0.index.read(|view| index::get(view, bucket, key))? {
+            Some(info) => Ok(open(info.in_overflow)?
+                .filter(|(_, fingerprint)| *fingerprint == info.fingerprint)
+                .map(|(file, _)| Object { info, file })),
+            None if open(false)?.is_some() || open(true)?.is_some() => Ok(None),
+            None => Err(self.missing(bucket, key)),
+        }
+    }
+
+    fn get_repairing(&self, bucket: &BucketName, key: &str) -> Result<Object> {
+        let locked = self.0.index.lock();
+        let repaired = self.repair(&locked, bucket, key)?;
+        locked.save_if_possible();
+        let mut info = repaired.ok_or_else(|| self.missing(bucket, key))?;
+        let (file, fingerprint) = self
+            .open_file(bucket, key, info.in_overflow)
+            .context("open", format_args!("{bucket}/{key}"))?
+            .ok_or_else(|| self.missing(bucket, key))?;
+        if fingerprint != info.fingerprint {
+            // Another program is writing the file right now: describe what was opened.
+            (info.fingerprint, info.etag) = (fingerprint, fingerprint.etag());
+            (info.attributes.checksum, info.attributes.upload_id) = (None, None);
+        }
+        Ok(Object { info, file })
+    }
+
+    fn missing(&self, bucket: &BucketName, key: &str) -> Error {
+        self.require_bucket(bucket).err().unwrap_or_else(|| Error::NoSuchKey(key.to_owned()))
+    }
+}

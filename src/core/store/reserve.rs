@@ -1,0 +1,69 @@
+//! A little disk space, held back in the file `reserve`. A drop must be recorded before it frees
+//! anything, so on a full disk it is given some of this.
+
+use std::fs::File;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use parking_lot::Mutex;
+use rustix::fs::{FallocateFlags, fallocate};
+
+use crate::util::db::share_of_disk;
+
+const MAX_BYTES: u64 = 1 << 20;
+/// Given up at a time, since another program may take whatever becomes free.
+const SLICE_BYTES: u64 = 32 << 10;
+
+pub(crate) struct Reserve {
+    path: PathBuf,
+    bytes: u64,
+    is_short: AtomicBool,
+    resizing: Mutex<()>,
+}
+
+impl Reserve {
+    pub(super) fn new(dir: &Path) -> Self {
+        Self {
+            path: dir.join("reserve"),
+            bytes: share_of_disk(dir, MAX_BYTES),
+            is_short: AtomicBool::new(false),
+            resizing: Mutex::default(),
+        }
+    }
+
+    /// Takes as much of its size as the disk has.
+    pub(crate) fn fill(&self) {
+        let _alone = self.resizing.lock();
+        let grow = || -> io::Result<()> {
+            let mut file = File::options().create(true).append(true).open(&self.path)?;
+            let missing = self.bytes.saturating_sub(file.metadata()?.len());
+            // Quicker than writing, but it is all or nothing, and some filesystems lack it.
+            if missing == 0 || fallocate(&file, FallocateFlags::empty(), 0, self.bytes).is_ok() {
+                return Ok(());
+            }
+            let slice = vec![0; SLICE_BYTES as usize];
+            (0..missing.div_ceil(SLICE_BYTES)).try_for_each(|_| file.write_all(&slice))
+        };
+        self.is_short.store(grow().is_err(), Relaxed);
+    }
+
+    /// Call before using space, or after freeing some. It costs nothing while the reserve is whole.
+    pub(crate) fn top_up(&self) {
+        if self.is_short.load(Relaxed) {
+            self.fill();
+        }
+    }
+
+    /// Frees one slice, and returns whether there was one.
+    pub(crate) fn release(&self) -> bool {
+        let _alone = self.resizing.lock();
+        self.is_short.store(true, Relaxed);
+        let shrink = || -> io::Result<bool> {
+            let file = File::options().write(true).open(&self.path)?;
+            let held = file.metadata()?.len();
+            file.set_len(held.saturating_sub(SLICE_BYTES)).map(|()| held > 0)
+        };
+        shrink().unwrap_or(false)
+    }
+}

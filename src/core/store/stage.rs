@@ -1,0 +1,142 @@
+//! A body on its way to disk. No reader sees it until it is committed.
+
+use std::fs::{File, Permissions};
+use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+use std::sync::atomic::Ordering::Relaxed;
+
+use tempfile::TempPath;
+
+use super::assembly::Slot;
+use super::error::Context;
+use super::mounts::WorkDir;
+use super::object::Fingerprint;
+use super::place::PlainPath;
+use super::{BucketName, Error, Result, Store};
+use crate::util::{clock, fail};
+
+const NAME: &str = "a staged file";
+
+pub(crate) struct Staged {
+    pub(super) file: File,
+    pub(super) place: Place,
+    pub(super) written: u64,
+    /// After `place`, so that it is empty by the time that it is dropped.
+    _work_dir: Option<WorkDir>,
+}
+
+pub(super) enum Place {
+    /// In `staging/` or a mount's working directory, and removed when dropped.
+    Own(TempPath),
+    /// A part's slot in its upload's shared file.
+    Slot(Slot),
+}
+
+impl Staged {
+    pub(super) fn at(file: File, path: TempPath) -> Self {
+        Self { file, place: Place::Own(path), written: 0, _work_dir: None }
+    }
+
+    pub(super) fn in_slot(file: File, slot: Slot) -> Self {
+        Self { file, place: Place::Slot(slot), written: 0, _work_dir: None }
+    }
+
+    pub(crate) fn write(&mut self, bytes: &[u8]) -> Result<()> {
+        if let Place::Slot(slot) = &mut self.place {
+            let too_long = || Error::InvalidPart("the part is longer than it declared".to_owned());
+            slot.remaining = slot.remaining.checked_sub(bytes.len() as u64).ok_or_else(too_long)?;
+        }
+        self.written += bytes.len() as u64;
+        fail::point("stage.write").and_then(|()| self.file.write_all(bytes)).context("write", NAME)
+    }
+
+    /// Copies `source` to `offset`, inside the kernel where it can. Returns how much there was.
+    pub(super) fn copy_to(&mut self, offset: u64, mut source: io::Take<impl Read>) -> Result<u64> {
+        fail::point("stage.copy").context("write", NAME)?;
+        self.file.seek(SeekFrom::Start(offset)).context("write", NAME)?;
+        io::copy(&mut source, &mut self.file).context("write", NAME)
+    }
+
+    /// Sets the mtime, and returns the fingerprint as the filesystem rounded it.
+    pub(super) fn set_mtime(&self, nanos: i64) -> Result<Fingerprint> {
+        self.file.set_modified(clock::from_nanos(nanos)).context("set the time of", NAME)?;
+        Ok(Fingerprint::of(&rustix::fs::fstat(&self.file).context("inspect", NAME)?))
+    }
+
+    /// Has `rename` move the file, after which it is no longer removed when dropped.
+    pub(super) fn persist<T>(
+        &mut self,
+        rename: impl FnOnce(&TempPath) -> io::Result<T>,
+    ) -> io::Result<T> {
+        let Place::Own(path) = &mut self.place else {
+            return Err(io::Error::other("a slot is not a file of its own"));
+        };
+        rename(path).inspect(|_| path.disable_cleanup(true))
+    }
+}
+
+impl Store {
+    /// Where to write the next version of an object.
+    pub(crate) fn stage(&self, bucket: &BucketName, key: &str) -> Result<Staged> {
+        self.require_unfenced(bucket, key)?;
+        self.stage_on(self.mount_for(bucket, key))
+    }
+
+    /// The mount that the key's file is expected to go to. The overflow is in the data directory.
+    pub(super) fn mount_for(&self, bucket: &BucketName, key: &str) -> Option<String> {
+        self.known_mount(bucket, key).filter(|_| PlainPath::of(bucket, key).is_some())
+    }
+
+    /// Without a `mount`, in the data directory.
+    pub(super) fn stage_on(&self, mount: Option<String>) -> Result<Staged> {
+        self.0.reserve.top_up();
+        let work_dir = mount.map(|it| self.work_dir(it.clone()).context("write in", it));
+        match work_dir.transpose()?.flatten() {
+            Some(dir) => stage_in(&dir.path()).map(|it| Staged { _work_dir: Some(dir), ..it }),
+            None => stage_in(&self.0.staging),
+        }
+    }
+
+    /// Copies a staged file to the filesystem that its commit has turned out to need.
+    pub(super) fn restage(
+        &self,
+        staged: &Staged,
+        bucket: &BucketName,
+        key: &str,
+        in_overflow: bool,
+    ) -> Result<Staged> {
+        let mount = match PlainPath::of(bucket, key).filter(|_| !in_overflow) {
+            Some(path) => {
+                let found = self.find_mount(&path.dir).context("inspect", &path.dir)?;
+                // Where the system cannot tell, the bucket is the likeliest place.
+                Some(found.unwrap_or_else(|| bucket.to_string())).inspect(|it| self.note_mount(it))
+            }
+            None => None,
+        };
+        let (mut copy, mut source) = (self.stage_on(mount)?, &staged.file);
+        source.rewind().context("read", NAME)?;
+        copy.copy_to(0, source.take(u64::MAX)).map(|_| copy)
+    }
+
+    /// Ends the writing: gives the file an mtime that no other write has, and syncs it if asked to.
+    pub(super) fn seal(&self, staged: &Staged) -> Result<Fingerprint> {
+        let now = clock::now_nanos();
+        // A step of a microsecond survives filesystems that keep no nanoseconds.
+        let next = |last: i64| now.max(last.saturating_add(1000));
+        let last = self.0.last_mtime.fetch_update(Relaxed, Relaxed, |last| Some(next(last)));
+        let fingerprint = staged.set_mtime(next(last.unwrap_or_else(|last| last)))?;
+        let synced = fail::point("stage.sync").and_then(|()| self.sync_file(&staged.file));
+        synced.context("sync", NAME)?;
+        Ok(fingerprint)
+    }
+}
+
+fn stage_in(dir: &Path) -> Result<Staged> {
+    // tempfile's own mode, 0600, would hide a container's files from its host.
+    let create =
+        |()| tempfile::Builder::new().permissions(Permissions::from_mode(0o666)).tempfile_in(dir);
+    let file = fail::point("stage.create").and_then(create);
+    let (file, path) = file.context("create a file in", dir.display())?.into_parts();
+    Ok(Staged::at(file, path))
+}

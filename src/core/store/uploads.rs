@@ -1,0 +1,285 @@
+//! Multipart uploads in progress. Their rows are in the index and their parts in `uploads/<id>/`.
+//!
+//! A completed upload's part rows stay as long as its object does, to answer reads by part.
+
+use std::fs;
+use std::path::PathBuf;
+
+use rusqlite::{Connection, OptionalExtension, Row, params};
+use serde::{Deserialize, Serialize};
+
+use super::commit::check_key;
+use super::error::Context;
+use super::place::remove_dir_if_present;
+use super::stage::Place;
+use super::unsaved::{Kept, Locked, View};
+use super::upload_rows::{find, is_alive, list};
+use super::{Algorithm, Attributes, BucketName, Checksum, Error, PartInfo};
+use super::{ListQuery, Result, Staged, Store, assembly};
+use crate::util::db::{self, from_json, to_json};
+use crate::util::{clock, fail, random};
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct UploadChecksum {
+    pub(crate) algorithm: Algorithm,
+    /// The object gets the checksum of its bytes, not that of its parts' checksums.
+    pub(crate) full_object: bool,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Upload {
+    pub(crate) id: String,
+    pub(crate) bucket: BucketName,
+    pub(crate) key: String,
+    pub(crate) started_nanos: i64,
+    pub(crate) attributes: Attributes,
+    pub(crate) checksum: Option<UploadChecksum>,
+}
+
+/// An entry in a listing of uploads.
+pub(crate) enum ListedUpload {
+    Upload(Box<Upload>),
+    CommonPrefix(String),
+}
+
+impl Store {
+    pub(crate) fn create_upload(
+        &self,
+        bucket: &BucketName,
+        key: &str,
+        attributes: Attributes,
+        checksum: Option<UploadChecksum>,
+    ) -> Result<Upload> {
+        check_key(key)?;
+        self.require_unfenced(bucket, key)?;
+        let started_nanos = clock::now_nanos();
+        // The time comes first so that one key's uploads list in the order they began.
+        let id = format!("{started_nanos:016x}{}", random::hex(12));
+        let (dir, json) = (self.parts_dir(&id), (to_json(&attributes)?, to_json(&checksum)?));
+        let insert = |db: &Connection| {
+            fail::point("upload.record").map_err(db::injected)?;
+            let row = params![id, bucket, key.as_bytes(), started_nanos, json.0, json.1];
+            db.prepare_cached("INSERT INTO uploads VALUES (?, ?, ?, ?, ?, ?)")?.execute(row)
+        };
+        let created = self.rebuilding(|| {
+            let locked = self.0.index.lock();
+            self.require_bucket(bucket)?;
+            fail::point("upload.mkdir")
+                .and_then(|()| fs::create_dir_all(&dir))
+                .and_then(|()| self.sync_dir(&self.0.parts))
+                .context("create", dir.display())?;
+            Ok(locked.write(insert)?)
+        });
+        created.inspect_err(|_| drop(fs::remove_dir(&dir)))?;
+        self.0.assemblies.open(&id);
+        Ok(Upload {
+            id,
+            bucket: bucket.clone(),
+            key: key.into(),
+            started_nanos,
+            attributes,
+            checksum,
+        })
+    }
+
+    /// An id is only good for the key that it was created for.
+    pub(crate) fn upload(&self, bucket: &BucketName, key: &str, id: &str) -> Result<Upload> {
+        self.require_bucket(bucket)?;
+        self.rebuilding(|| self.0.index.read(|view| find(view, bucket, key, id)))
+    }
+
+    /// A page of uploads in order of key and then id, and whether there are more. With an
+    /// `after_id`, it begins among the uploads of the key `query.after`.
+    pub(crate) fn uploads(
+        &self,
+        bucket: &BucketName,
+        query: ListQuery<'_>,
+        after_id: &str,
+    ) -> Result<(Vec<ListedUpload>, bool)> {
+        self.require_bucket(bucket)?;
+        let mut page = self
+            .rebuilding(|| Ok(self.0.index.read(|view| list(view, bucket, query, after_id))?))?;
+        let is_truncated = page.len() > query.limit;
+        page.truncate(query.limit);
+        Ok((page, is_truncated))
+    }
+
+    /// Adds a part, replacing any with the same number.
+    pub(crate) fn put_part(
+        &self,
+        upload: &Upload,
+        number: u32,
+        mut staged: Staged,
+        etag: String,
+        checksum: Option<Checksum>,
+    ) -> Result<PartInfo> {
+        let dir = self.parts_dir(&upload.id);
+        self.sync_file(&staged.file).context("sync a part in", dir.display())?;
+        let part = PartInfo {
+            number,
+            size: staged.written,
+            etag,
+            checksum,
+            modified_nanos: clock::now_nanos(),
+        };
+        let file = match &staged.place {
+            Place::Slot(slot) if slot.remaining == 0 => assembly::FILE_NAME.to_owned(),
+            Place::Slot(_) => {
+                return Err(Error::InvalidPart("the part is shorter than it declared".into()));
+            }
+            // A new name for each version of a part, so that its row never describes another's bytes.
+            Place::Own(_) => format!("{number}-{}", random::hex(8)),
+        };
+
+        let is_own_file = file != assembly::FILE_NAME;
+        if is_own_file {
+            let moved = fail::point("part.rename")
+                .and_then(|()| staged.persist(|path| fs::rename(path, dir.join(&file))));
+            // The directory goes when the upload ends.
+            moved.context("write to", dir.display()).or_else(|error| {
+                self.upload(&upload.bucket, &upload.key, &upload.id).and(Err(error))
+            })?;
+        }
+        let record = |db: &Connection| {
+            let replaced: Option<String> = db
+                .prepare_cached("SELECT file FROM parts WHERE upload = ?1 AND number = ?2")?
+                .query_row(params![upload.id, number], |row| row.get(0))
+                .optional()?;
+            fail::point("part.record").map_err(db::injected)?;
+            db.prepare_cached("INSERT OR REPLACE INTO parts VALUES (?, ?, ?, ?)")?
+                .execute(params![upload.id, number, file, to_json(&part)?])?;
+            Ok(replaced)
+        };
+        let replaced = self.rebuilding(|| {
+            let locked = self.0.index.lock();
+            locked.read(|view| find(view, &upload.bucket, &upload.key, &upload.id))?;
+            self.sync_dir(&dir).context("sync", dir.display())?;
+            Ok(locked.write(record)?)
+        });
+        let replaced = replaced
+            .inspect_err(|_| drop(is_own_file.then(|| fs::remove_file(dir.join(&file)))))?;
+
+        if let Some(replaced) = replaced.filter(|it| it != assembly::FILE_NAME) {
+            // If this fails, the file goes with its directory.
+            let _ = fs::remove_file(dir.join(replaced));
+        }
+        Ok(part)
+    }
+
+    /// The parts of an upload, or of the object that it became, in order.
+    pub(crate) fn parts(&self, upload_id: &str) -> Result<Vec<PartInfo>> {
+        self.parts_after(upload_id, 0, usize::MAX)
+    }
+
+    /// Up to `limit` of them, numbered above `after`.
+    pub(crate) fn parts_after(
+        &self,
+        upload_id: &str,
+        after: u32,
+        limit: usize,
+    ) -> Result<Vec<PartInfo>> {
+        let parts = self.parts_with_files(upload_id, after, limit)?;
+        Ok(parts.into_iter().map(|(part, _)| part).collect())
+    }
+
+    pub(super) fn parts_with_files(
+        &self,
+        upload_id: &str,
+        after: u32,
+        limit: usize,
+    ) -> Result<Vec<(PartInfo, PathBuf)>> {
+        let dir = self.parts_dir(upload_id);
+        let read = |row: &Row<'_>| {
+            let file = dir.join(row.get::<_, String>(1)?);
+            Ok(from_json::<Option<PartInfo>>(row, 0)?.map(|part| (part, file)))
+        };
+        let select = |view: View<'_>| {
+            if let Some(Kept::Only(parts)) = view.unsaved.ended_uploads.get(upload_id) {
+                let later = parts.iter().filter(|part| part.number > after).take(limit);
+                return Ok(later.map(|part| (part.clone(), dir.clone())).collect());
+            }
+            let select =
+                "SELECT info, file FROM parts WHERE upload = ?1 AND number > ?2 ORDER BY number";
+            (view.db.prepare_cached(select)?.query_map(params![upload_id, after], read)?)
+                .filter_map(rusqlite::Result::transpose)
+                .take(limit)
+                .collect::<rusqlite::Result<_>>()
+        };
+        self.rebuilding(|| Ok(self.0.index.read(select)?))
+    }
+
+    /// Needs no free space. If a crash takes the unsaved end of an upload, its missing directory
+    /// ends it again.
+    pub(crate) fn abort_upload(&self, upload: &Upload) -> Result<()> {
+        self.rebuilding(|| {
+            let locked = self.0.index.lock();
+            locked.read(|view| find(view, &upload.bucket, &upload.key, &upload.id))?;
+            discard(&locked, [upload.id.clone()]);
+            Ok(())
+        })?;
+        self.remove_part_files(&upload.id)
+    }
+
+    /// Returns their ids, for [`Store::remove_part_files`] once the lock is free.
+    pub(super) fn end_uploads_in(
+        &self,
+        locked: &Locked<'_>,
+        bucket: &BucketName,
+    ) -> Result<Vec<String>> {
+        let mut select = locked.db.prepare_cached("SELECT id FROM uploads WHERE bucket = ?1")?;
+        let ids = select.query_map([bucket], |row| row.get(0))?;
+        let ids = ids.collect::<rusqlite::Result<Vec<String>>>()?;
+        discard(locked, ids.iter().cloned());
+        Ok(ids)
+    }
+
+    /// Removes the parts that a crash left without an upload, and the uploads that it left
+    /// without a directory or a bucket.
+    pub(super) fn remove_orphans(&self) -> Result<()> {
+        let entries = fs::read_dir(&self.0.parts).context("list", self.0.parts.display())?;
+        for id in entries.flatten().filter_map(|entry| entry.file_name().into_string().ok()) {
+            // Under the lock, because an upload being created has its directory before its row.
+            let alive = self.0.index.lock().read(|view| is_alive(view, &id))?;
+            if !alive && self.parts_dir(&id).is_dir() {
+                self.remove_part_files(&id)?;
+            }
+        }
+        let uploads: Vec<(String, BucketName)> = self.0.index.read(|view| {
+            let mut select = view.db.prepare("SELECT id, bucket FROM uploads")?;
+            select.query_map([], |row| row.try_into())?.collect()
+        })?;
+        for (id, bucket) in uploads {
+            let has_dir = self.parts_dir(&id).try_exists().unwrap_or(true);
+            if !has_dir || !self.has_bucket(&bucket)? {
+                let locked = self.0.index.lock();
+                // If it has just been completed, the rows of its parts must stay.
+                if locked.read(|view| is_alive(view, &id))? {
+                    discard(&locked, [id.clone()]);
+                    drop(locked);
+                    self.remove_part_files(&id)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn remove_part_files(&self, upload_id: &str) -> Result<()> {
+        self.0.assemblies.close(upload_id);
+        let dir = self.parts_dir(upload_id);
+        let removed = fail::point("upload.remove_parts").and_then(|()| {
+            // A part that was on its way may arrive in mid-removal.
+            remove_dir_if_present(&dir).or_else(|_| remove_dir_if_present(&dir))
+        });
+        removed.context("remove", dir.display())
+    }
+
+    pub(super) fn parts_dir(&self, upload_id: &str) -> PathBuf {
+        self.0.parts.join(upload_id)
+    }
+}
+
+fn discard(locked: &Locked<'_>, ids: impl IntoIterator<Item = String>) {
+    let ended = ids.into_iter().map(|id| (id, Kept::Only(Vec::new())));
+    locked.note(|unsaved| unsaved.ended_uploads.extend(ended));
+    locked.save_if_possible();
+}

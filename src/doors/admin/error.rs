@@ -1,0 +1,79 @@
+//! The door's errors. A browser gets one as a page, and a program as `{"error": "..."}`.
+
+use axum::response::{IntoResponse, Response};
+use axum::{Extension, Json};
+use http::StatusCode;
+use serde_json::json;
+
+use crate::core::{auth, catalog, store};
+use crate::front::{Reason, Rejection};
+
+pub(super) type Result<T, E = Error> = std::result::Result<T, E>;
+
+#[derive(Debug)]
+pub(super) struct Error {
+    pub(super) status: StatusCode,
+    pub(super) message: String,
+}
+
+impl Error {
+    pub(super) fn new(status: StatusCode, message: impl ToString) -> Self {
+        Self { status, message: message.to_string() }
+    }
+
+    pub(super) fn invalid(message: impl ToString) -> Self {
+        Self::new(StatusCode::BAD_REQUEST, message)
+    }
+}
+
+impl IntoResponse for Error {
+    fn into_response(self) -> Response {
+        let body = Json(json!({ "error": self.message }));
+        (self.status, Extension(Reason(self.message)), body).into_response()
+    }
+}
+
+impl From<Rejection> for Error {
+    fn from(rejection: Rejection) -> Self {
+        Self::new(rejection.status, rejection.message)
+    }
+}
+
+impl From<auth::Error> for Error {
+    fn from(error: auth::Error) -> Self {
+        Rejection::from(error).into()
+    }
+}
+
+impl From<catalog::Error> for Error {
+    fn from(error: catalog::Error) -> Self {
+        use catalog::Error::*;
+        let status = match error {
+            Store(error) => return error.into(),
+            NoSuchNamespace(_) | NoSuchTable(_) => StatusCode::NOT_FOUND,
+            Invalid(_) | WrongFormat { .. } => StatusCode::BAD_REQUEST,
+            Denied(_) => StatusCode::FORBIDDEN,
+            Database(_) => StatusCode::INTERNAL_SERVER_ERROR,
+            _ => StatusCode::CONFLICT,
+        };
+        Self::new(status, error)
+    }
+}
+
+impl From<store::Error> for Error {
+    fn from(error: store::Error) -> Self {
+        use store::Error::*;
+        let status = match error {
+            NoSuchBucket(_) | NoSuchKey(_) => StatusCode::NOT_FOUND,
+            BucketNotEmpty(_) => StatusCode::CONFLICT,
+            BadKeyLength(_) => StatusCode::BAD_REQUEST,
+            _ => match error.class() {
+                store::Class::DiskFull => StatusCode::INSUFFICIENT_STORAGE,
+                store::Class::Busy => StatusCode::SERVICE_UNAVAILABLE,
+                store::Class::Refused => StatusCode::CONFLICT,
+                store::Class::Other => StatusCode::INTERNAL_SERVER_ERROR,
+            },
+        };
+        Self::new(status, error)
+    }
+}

@@ -1,0 +1,88 @@
+//! The frame around every page.
+
+use axum::response::Html;
+use http::StatusCode;
+use maud::{DOCTYPE, Markup, html};
+
+use super::{form, problem};
+use crate::doors::admin::visit::Visit;
+
+#[derive(Clone, Copy, PartialEq)]
+pub(in crate::doors::admin) enum Tab {
+    Buckets,
+    Tables,
+    Requests,
+}
+
+const TABS: [(Tab, &str, &str); 3] = [
+    (Tab::Buckets, "Buckets", "/"),
+    (Tab::Tables, "Tables", "/tables"),
+    (Tab::Requests, "Requests", "/requests"),
+];
+
+pub(in crate::doors::admin) fn document(title: &str, body: Markup) -> Html<String> {
+    let document = html! {
+        (DOCTYPE)
+        html lang="en" {
+            head {
+                meta charset="utf-8";
+                meta name="viewport" content="width=device-width, initial-scale=1";
+                title { (title) " · mini" }
+                link rel="icon" href="/assets/icon.svg";
+                link rel="stylesheet" href="/assets/admin.css";
+                script src="/assets/admin.js" defer {}
+            }
+            body { (body) }
+        }
+    };
+    Html(document.into_string())
+}
+
+pub(in crate::doors::admin) fn brand() -> Markup {
+    html! { a.brand href="/" { img src="/assets/icon.svg" alt="" width="22" height="22"; "mini" } }
+}
+
+pub(in crate::doors::admin) fn page(
+    visit: &Visit,
+    tab: Tab,
+    title: &str,
+    main: Markup,
+) -> Html<String> {
+    let body = html! {
+        header {
+            div.bar {
+                (brand())
+                nav {
+                    @for (this, name, path) in TABS {
+                        a href=(path) aria-current=[(this == tab).then_some("page")] { (name) }
+                    }
+                }
+                span.muted { "v" (env!("CARGO_PKG_VERSION")) }
+                @if let Some(user) = &visit.user {
+                    span { (user) }
+                    (form(visit, "/logout", html! { button { "Log out" } }))
+                } @else if visit.services.auth.is_open() {
+                    span.badge title="There are no identities, so any key or none works" { "open mode" }
+                }
+            }
+        }
+        main { (main) }
+    };
+    document(title, body)
+}
+
+pub(in crate::doors::admin) fn error_page(
+    visit: &Visit,
+    status: StatusCode,
+    why: &str,
+) -> Html<String> {
+    let title = match status {
+        StatusCode::NOT_FOUND => "Not found",
+        _ if status.is_server_error() => "Something failed",
+        _ => "That can't be done",
+    };
+    let main = html! {
+        div.narrow.stack { h1 { (title) } (problem(why)) p { a href="/" data-back { "← Back" } } }
+    };
+    page(visit, Tab::Buckets, title, main)
+}

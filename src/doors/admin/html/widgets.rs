@@ -1,0 +1,76 @@
+//! The parts that several pages use.
+
+use maud::{Markup, Render, html};
+
+use crate::core::catalog::{Format, Properties};
+use crate::doors::admin::visit::Visit;
+
+/// A titled box. Its `id` is the title in lower case, with hyphens.
+pub(in crate::doors::admin) fn section(title: &str, body: Markup) -> Markup {
+    html! { section id=(title.to_lowercase().replace(' ', "-")) { h2 { (title) } (body) } }
+}
+
+/// Padding for what is not a table.
+pub(in crate::doors::admin) fn card(body: Markup) -> Markup {
+    html! { div.card.stack { (body) } }
+}
+
+/// `rows` are `tr` elements. A heading that begins with `#` is for a column of `td.number`.
+pub(in crate::doors::admin) fn table(headings: &[&str], rows: Markup, if_empty: &str) -> Markup {
+    html! {
+        @if rows.0.is_empty() {
+            p.card.muted { (if_empty) }
+        } @else {
+            div.sheet {
+                table {
+                    thead { tr { @for it in headings {
+                        th.number[it.starts_with('#')] { (it.trim_start_matches('#')) }
+                    } } }
+                    tbody { (rows) }
+                }
+            }
+        }
+    }
+}
+
+/// Names with their values.
+pub(in crate::doors::admin) fn facts<N: Render, V: Render>(
+    all: impl IntoIterator<Item = (N, V)>,
+) -> Markup {
+    html! { dl.card { @for (name, value) in all { dt { (name) } dd { (value) } } } }
+}
+
+/// One large figure, for a `div.tiles`.
+pub(in crate::doors::admin) fn tile(name: &str, value: impl Render) -> Markup {
+    html! { div.tile { span { (name) } strong { (value) } } }
+}
+
+/// Messages begin in lower case, to follow a prefix. The style sheet gives them a capital.
+pub(in crate::doors::admin) fn problem(message: impl ToString) -> Markup {
+    html! { p.problem role="alert" { (message.to_string()) } }
+}
+
+/// A form that changes something, with the token that lets it.
+pub(in crate::doors::admin) fn form(visit: &Visit, action: &str, fields: Markup) -> Markup {
+    html! {
+        form method="post" action=(action) {
+            input type="hidden" name="csrf" value=(visit.form_token.expose());
+            (fields)
+        }
+    }
+}
+
+/// Nothing if there are none.
+pub(in crate::doors::admin) fn properties(title: &str, all: &Properties) -> Markup {
+    let shown = all.iter().map(|(name, value)| (name, html! { code { (value) } }));
+    html! { @if !all.is_empty() { (section(title, facts(shown))) } }
+}
+
+/// `None` is a plain bucket.
+pub(in crate::doors::admin) fn format_badge(format: Option<Format>) -> Markup {
+    match format {
+        Some(Format::Lance) => html! { span.badge.lance { "Lance" } },
+        Some(Format::Iceberg) => html! { span.badge.iceberg { "Iceberg" } },
+        None => html! { span.badge { "Plain" } },
+    }
+}

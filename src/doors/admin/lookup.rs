@@ -1,0 +1,68 @@
+//! Finds tables of any format. The catalog's own calls each ask for one kind.
+
+use super::error::Result;
+use crate::core::auth::{Action, Grant};
+use crate::core::catalog::{
+    self, Catalog, Format, Kind, NamespaceId, Page, Paging, Table, TableId,
+};
+
+const KINDS: [Kind; 3] = [Kind::LanceTable, Kind::IcebergTable, Kind::IcebergView];
+
+/// The kinds of table that a namespace can hold.
+pub(super) fn kinds_in(catalog: &Catalog, id: &NamespaceId) -> Result<Vec<Kind>> {
+    let format = catalog.bucket(&id.bucket)?.format;
+    Ok(KINDS.into_iter().filter(|kind| format.is_none_or(|it| it == kind.format())).collect())
+}
+
+/// The format to name when asking about a namespace. A plain bucket's answer to either.
+pub(super) fn format_of(catalog: &Catalog, id: &NamespaceId) -> Result<Format> {
+    Ok(catalog.bucket(&id.bucket)?.format.unwrap_or(Format::Lance))
+}
+
+pub(super) fn table(catalog: &Catalog, id: &TableId) -> Result<Table> {
+    for kind in kinds_in(catalog, &id.namespace)? {
+        match catalog.table(&Grant::unrestricted(), Action::Read, kind, id) {
+            Err(catalog::Error::NoSuchTable(_) | catalog::Error::WrongFormat { .. }) => {}
+            found => return Ok(found?),
+        }
+    }
+    Err(catalog::Error::NoSuchTable(id.clone()).into())
+}
+
+/// A page of the tables that `is_wanted` takes, in and below `top` or else in every bucket.
+pub(super) fn tables(
+    catalog: &Catalog,
+    top: Option<&NamespaceId>,
+    paging: Paging<'_>,
+    is_wanted: impl Fn(&Table) -> bool,
+) -> Result<Page<Table>> {
+    let (limit, mut items) = (paging.limit.saturating_add(1).clamp(64, 1000), Vec::new());
+    for kind in top.map_or(Ok(KINDS.into()), |top| kinds_in(catalog, top))? {
+        let (mut after, enough) = (Some(paging.after.to_owned()), items.len() + paging.limit);
+        while let Some(position) = after.filter(|_| items.len() <= enough) {
+            let batch = Paging { after: &position, limit };
+            let page = catalog.all_tables(&Grant::unrestricted(), kind, top, false, batch)?;
+            items.extend(page.items.into_iter().filter(&is_wanted));
+            after = page.next;
+        }
+    }
+    items.sort_by(|a, b| a.id.cmp(&b.id));
+    let has_more = items.len() > paging.limit;
+    items.truncate(paging.limit);
+    Ok(Page { next: items.last().filter(|_| has_more).map(|it| it.id.to_string()), items })
+}
+
+/// The first `limit` namespaces below `id`, at any depth, after `after`, that `is_wanted` takes.
+pub(super) fn namespaces(
+    catalog: &Catalog,
+    id: &NamespaceId,
+    range: (Option<&NamespaceId>, usize),
+    is_wanted: impl Fn(&NamespaceId) -> bool,
+) -> Result<Vec<NamespaceId>> {
+    let format = format_of(catalog, id)?;
+    Ok(catalog.namespaces_below(&Grant::unrestricted(), format, id, range, is_wanted)?)
+}
+
+pub(super) fn properties(catalog: &Catalog, id: &NamespaceId) -> Result<catalog::Properties> {
+    Ok(catalog.namespace(&Grant::unrestricted(), format_of(catalog, id)?, id)?)
+}

@@ -1,0 +1,91 @@
+//! What `mini maintain` calls.
+
+use axum::Json;
+use http::StatusCode;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use crate::core::auth::{Action, Grant};
+use crate::core::catalog::{self, Catalog, Kind, Paging, Table};
+use crate::doors::admin::error::{Error, Result};
+use crate::doors::admin::visit::{ById, Input, Visit, namespace_id, table_id};
+use crate::engine::Order;
+use crate::maintenance::{Progress, parse_duration};
+use crate::util::clock;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Run {
+    /// A table, a namespace or a bucket. Without one, everything.
+    id: Option<String>,
+    retain: Option<String>,
+    #[serde(default)]
+    dry_run: bool,
+}
+
+pub(super) async fn run(visit: Visit, Input(run): Input<Run>) -> Result<Json<Value>> {
+    let started = visit.run(move |visit| {
+        let decided_nanos = clock::now_nanos();
+        let (tables, by_name) = select(&visit.services.catalog, run.id.as_deref())?;
+        let cleanup = visit.services.engine.maintenance.cleanup(retention(run.retain.as_deref())?);
+        request(visit, tables, Order { cleanup, decided_nanos, dry_run: run.dry_run, by_name })
+    });
+    Ok(Json(json!({ "run": started.await? })))
+}
+
+#[derive(Deserialize)]
+pub(super) struct ByRun {
+    run: String,
+    /// The reports that the caller has already.
+    #[serde(default)]
+    skip: usize,
+}
+
+pub(super) async fn progress(visit: Visit, Input(asked): Input<ByRun>) -> Result<Json<Progress>> {
+    let progress = visit.services.engine.maintenance.progress(&asked.run, asked.skip);
+    let unknown = "there is no such run; the server may have restarted, so start it again";
+    progress.map(Json).ok_or_else(|| Error::new(StatusCode::NOT_FOUND, unknown))
+}
+
+pub(super) async fn history(visit: Visit, Input(ById { id }): Input<ById>) -> Result<Json<Value>> {
+    let reports = visit.run(move |visit| {
+        let table = lance_table(&visit.services.catalog, &id)?;
+        Ok(visit.services.engine.maintenance.history(&table.location)?)
+    });
+    Ok(Json(json!({ "reports": reports.await? })))
+}
+
+pub(super) fn lance_table(catalog: &Catalog, id: &str) -> Result<Table> {
+    Ok(catalog.table(&Grant::unrestricted(), Action::Read, Kind::LanceTable, &table_id(id)?)?)
+}
+
+pub(super) fn retention(text: Option<&str>) -> Result<Option<std::time::Duration>> {
+    let parsed = text.map(parse_duration).transpose();
+    parsed.map_err(|advice| Error::invalid(format!("the retention is not valid: {advice}")))
+}
+
+pub(super) fn request(visit: &Visit, tables: Vec<Table>, order: Order) -> Result<String> {
+    let started = visit.services.engine.maintenance.request(tables, order);
+    started.map_err(|error| Error::new(StatusCode::TOO_MANY_REQUESTS, error))
+}
+
+/// The tables that `id` stands for, and whether it is the name of one.
+fn select(catalog: &Catalog, id: Option<&str>) -> Result<(Vec<Table>, bool)> {
+    let under = |top| {
+        let all = Grant::unrestricted();
+        catalog.all_tables(&all, Kind::LanceTable, top, true, Paging::ALL).map(|it| it.items)
+    };
+    let Some(id) = id else { return Ok((under(None)?, false)) };
+    if !id.contains('/') {
+        return Ok((under(Some(&namespace_id(id)?))?, false));
+    }
+    let no_table = match lance_table(catalog, id) {
+        Err(error) if error.status == StatusCode::NOT_FOUND => error,
+        found => return Ok((vec![found?], true)),
+    };
+    let Ok(namespace) = namespace_id(id) else { return Err(no_table) };
+    match under(Some(&namespace)) {
+        Err(catalog::Error::NoSuchNamespace(_)) => Err(no_table),
+        tables => Ok((tables?, false)),
+    }
+}

@@ -1,0 +1,54 @@
+//! `/metrics`, in Prometheus's text format.
+
+use axum::response::IntoResponse;
+use http::header::CONTENT_TYPE;
+
+use super::error::Result;
+use super::visit::Visit;
+use crate::core::store;
+use crate::front::request_log::DURATION_BOUNDS;
+
+pub(super) async fn text(visit: Visit) -> Result<impl IntoResponse> {
+    Ok(([(CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], visit.run(collect).await?))
+}
+
+/// No label needs escaping: each is a door's name, a bucket's name or a number.
+fn collect(visit: &Visit) -> Result<String> {
+    let (mut requests, mut durations) = (Vec::new(), Vec::new());
+    for (door, totals) in visit.services.log.totals() {
+        for (status, count) in totals.by_status {
+            requests.push(format!(r#"{{door="{door}",status="{}"}} {count}"#, status.as_u16()));
+        }
+        let bounds = DURATION_BOUNDS.iter().map(|bound| bound.as_secs_f64().to_string());
+        let mut so_far = 0;
+        for (bound, count) in bounds.chain(["+Inf".to_owned()]).zip(totals.by_duration) {
+            so_far += count;
+            durations.push(format!(r#"_bucket{{door="{door}",le="{bound}"}} {so_far}"#));
+        }
+        durations.push(format!(r#"_sum{{door="{door}"}} {}"#, totals.duration.as_secs_f64()));
+        durations.push(format!(r#"_count{{door="{door}"}} {so_far}"#));
+    }
+    let (mut objects, mut bytes) = (Vec::new(), Vec::new());
+    for bucket in visit.services.store.buckets()? {
+        let usage = match visit.services.store.usage(&bucket, "") {
+            Err(store::Error::NoSuchBucket(_)) => continue,
+            usage => usage?,
+        };
+        objects.push(format!(r#"{{bucket="{bucket}"}} {}"#, usage.objects));
+        bytes.push(format!(r#"{{bucket="{bucket}"}} {}"#, usage.bytes));
+    }
+    let version = vec![format!(r#"{{version="{}"}} 1"#, env!("CARGO_PKG_VERSION"))];
+
+    let mut text = String::new();
+    for (name, kind, help, samples) in [
+        ("build_info", "gauge", "The server's version.", version),
+        ("requests_total", "counter", "Requests answered.", requests),
+        ("request_duration_seconds", "histogram", "Time until the reply's headers.", durations),
+        ("bucket_objects", "gauge", "Objects in a bucket.", objects),
+        ("bucket_bytes", "gauge", "Size of a bucket's objects.", bytes),
+    ] {
+        text += &format!("# HELP mini_{name} {help}\n# TYPE mini_{name} {kind}\n");
+        text.extend(samples.iter().map(|sample| format!("mini_{name}{sample}\n")));
+    }
+    Ok(text)
+}

@@ -1,0 +1,96 @@
+//! The question before something is removed. Each says whether the data goes.
+
+use maud::{Markup, html};
+
+use super::{Page, shown};
+use crate::core::catalog::Table;
+use crate::doors::admin::error::Result;
+use crate::doors::admin::html::{self, Tab, url_of};
+use crate::doors::admin::lookup;
+use crate::doors::admin::visit::{ById, Input, Visit, namespace_id, table_id};
+use crate::util::clock;
+
+pub(in crate::doors::admin) async fn drop_table(
+    visit: Visit,
+    Input(ById { id }): Input<ById>,
+) -> Page {
+    let render = move |visit: &Visit| {
+        let (table, shown) = subject(visit, &id)?;
+        let usage = visit.services.store.usage(table.id.bucket(), &table.location.dir())?;
+        let effect = html! {
+            p.problem { strong { "The data is deleted," } " with all its versions. This cannot be undone." }
+            p {
+                "That is everything under " code { (table.location.to_string()) } ": "
+                (html::count(usage.objects)) " files, " (html::bytes(usage.bytes)) "."
+            }
+            p.muted {
+                "To remove only the name, " a href=(url_of("/table/deregister", &id)) { "deregister it" } " instead."
+            }
+        };
+        let button = html! { (shown) button.danger { "Drop and delete the data" } };
+        Ok(ask(visit, "/table", "Drop", &id, effect, button))
+    };
+    visit.run(render).await
+}
+
+pub(in crate::doors::admin) async fn deregister(
+    visit: Visit,
+    Input(ById { id }): Input<ById>,
+) -> Page {
+    let render = move |visit: &Visit| {
+        let (table, shown) = subject(visit, &id)?;
+        let effect = html! {
+            p.notice { strong { "The data stays." } " Only the name leaves the catalog." }
+            p { "To bring the table back, register this location:" }
+            code { (table.metadata_location.clone().unwrap_or_else(|| table.location.to_string())) }
+        };
+        let button = html! { (shown) button.primary { "Deregister and keep the data" } };
+        Ok(ask(visit, "/table", "Deregister", &id, effect, button))
+    };
+    visit.run(render).await
+}
+
+pub(in crate::doors::admin) async fn drop_namespace(
+    visit: Visit,
+    Input(ById { id }): Input<ById>,
+) -> Page {
+    let render = move |visit: &Visit| {
+        let namespace = namespace_id(&id)?;
+        lookup::properties(&visit.services.catalog, &namespace)?;
+        let condition = match namespace.is_bucket() {
+            true => "A bucket is dropped only if it holds no namespace, table or object.",
+            false => "A namespace is dropped only if it holds no table and no other namespace.",
+        };
+        let effect = html! { p.notice { strong { "No data is deleted." } " " (condition) } };
+        Ok(ask(visit, "/namespace", "Drop", &id, effect, html! { button.danger { "Drop" } }))
+    };
+    visit.run(render).await
+}
+
+/// The table, and the fields that tie the answer to it as it is now.
+fn subject(visit: &Visit, id: &str) -> Result<(Table, Markup)> {
+    let at_nanos = clock::now_nanos();
+    let table = lookup::table(&visit.services.catalog, &table_id(id)?)?;
+    let fields = shown::fields(&visit.services.store, &table, at_nanos);
+    Ok((table, fields))
+}
+
+/// The form posts to the page's own path, which is the verb below `subject`.
+fn ask(
+    visit: &Visit,
+    subject: &str,
+    verb: &str,
+    id: &str,
+    effect: Markup,
+    button: Markup,
+) -> axum::response::Html<String> {
+    let title = format!("{verb} {id}?");
+    let fields = html! {
+        input type="hidden" name="id" value=(id);
+        div.row.more { a.button href=(url_of(subject, id)) { "Cancel" } (button) }
+    };
+    let form = html::form(visit, &format!("{subject}/{}", verb.to_lowercase()), fields);
+    let main =
+        html! { div.narrow.stack { h1 { (title) } (html::card(html! { (effect) (form) })) } };
+    html::page(visit, Tab::Buckets, &title, main)
+}

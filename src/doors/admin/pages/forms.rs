@@ -1,0 +1,130 @@
+//! Where the forms post. Each answers with the page to go to next.
+
+use axum::response::Redirect;
+use serde::Deserialize;
+
+use super::shown;
+use crate::core::auth::Grant;
+use crate::core::catalog::{
+    self, Catalog, Kind, Location, NamespaceId, Properties, Seen, Table, TableId,
+};
+use crate::core::store::Store;
+use crate::doors::admin::error::{Error, Result};
+use crate::doors::admin::html::url_of;
+use crate::doors::admin::iceberg_metadata::Metadata;
+use crate::doors::admin::visit::{Input, Visit, namespace_id, table_id};
+use crate::doors::admin::{changes, lookup};
+
+/// Each form has some of these.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(in crate::doors::admin) struct Fields {
+    id: String,
+    name: String,
+    format: String,
+    location: String,
+    shown: String,
+}
+
+type Next = Result<Redirect>;
+
+async fn change(
+    visit: Visit,
+    work: impl FnOnce(&Catalog) -> Result<String> + Send + 'static,
+) -> Next {
+    Ok(Redirect::to(&visit.run(|visit| work(&visit.services.catalog)).await?))
+}
+
+pub(in crate::doors::admin) async fn create_bucket(
+    visit: Visit,
+    Input(form): Input<Fields>,
+) -> Next {
+    change(visit, move |catalog| {
+        let id = NamespaceId::from_parts(&[form.name.trim()])?;
+        changes::create_namespace(catalog, &id, &form.format, Properties::new())?;
+        Ok("/".to_owned())
+    })
+    .await
+}
+
+pub(in crate::doors::admin) async fn create_namespace(
+    visit: Visit,
+    Input(form): Input<Fields>,
+) -> Next {
+    change(visit, move |catalog| {
+        let id = namespace_id(&form.id)?.child(form.name.trim())?;
+        changes::create_namespace(catalog, &id, "", Properties::new())?;
+        Ok(url_of("/namespace", id))
+    })
+    .await
+}
+
+pub(in crate::doors::admin) async fn drop_namespace(
+    visit: Visit,
+    Input(form): Input<Fields>,
+) -> Next {
+    change(visit, move |catalog| {
+        let id = namespace_id(&form.id)?;
+        changes::drop_namespace(catalog, &id)?;
+        Ok(id.parent().map_or_else(|| "/".to_owned(), |parent| url_of("/namespace", parent)))
+    })
+    .await
+}
+
+pub(in crate::doors::admin) async fn drop_table(visit: Visit, Input(form): Input<Fields>) -> Next {
+    remove_table(visit, form, Catalog::drop_as_seen).await
+}
+
+pub(in crate::doors::admin) async fn deregister(visit: Visit, Input(form): Input<Fields>) -> Next {
+    remove_table(visit, form, Catalog::deregister_as_seen).await
+}
+
+async fn remove_table(
+    visit: Visit,
+    form: Fields,
+    remove: fn(&Catalog, &Grant, &Seen) -> catalog::Result<Table>,
+) -> Next {
+    let store = visit.services.store.clone();
+    change(visit, move |catalog| {
+        let table = lookup::table(catalog, &table_id(&form.id)?)?;
+        let seen = shown::confirm(&store, table, &form.location, &form.shown)?;
+        Ok(url_of("/namespace", remove(catalog, &Grant::unrestricted(), &seen)?.id.namespace))
+    })
+    .await
+}
+
+pub(in crate::doors::admin) async fn register(visit: Visit, Input(form): Input<Fields>) -> Next {
+    let store = visit.services.store.clone();
+    change(visit, move |catalog| {
+        let id = namespace_id(&form.id)?.table(form.name.trim())?;
+        let given = form.location.trim();
+        let left_off = catalog.deregistered_metadata(&Location::parse(given, id.bucket())?)?;
+        let table = table_at(&store, id, left_off.as_deref().unwrap_or(given))?;
+        Ok(url_of("/table", catalog.register(&Grant::unrestricted(), table, false)?.id))
+    })
+    .await
+}
+
+/// `url` is a Lance dataset's directory or an Iceberg metadata file.
+fn table_at(store: &Store, id: TableId, url: &str) -> Result<Table> {
+    let (given, properties) = (Location::parse(url, id.bucket())?, Properties::new());
+    if !url.ends_with(".json") {
+        let kind = Kind::LanceTable;
+        return Ok(Table { id, kind, location: given, properties, metadata_location: None });
+    }
+    let url = given.to_string();
+    let metadata = Metadata::read(store, id.bucket(), &url)?;
+    let location = Location::parse(&metadata.location, id.bucket())?;
+    if !given.dir().starts_with(&location.dir()) {
+        return Err(Error::invalid(format!(
+            "the metadata file must be inside its table, {location}"
+        )));
+    }
+    if id.namespace.is_bucket() {
+        return Err(Error::invalid(
+            "an Iceberg table lives in a namespace; register it from that one's page",
+        ));
+    }
+    let kind = if metadata.view_uuid.is_some() { Kind::IcebergView } else { Kind::IcebergTable };
+    Ok(Table { id, kind, location, properties, metadata_location: Some(url) })
+}

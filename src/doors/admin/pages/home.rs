@@ -1,0 +1,101 @@
+//! The home page: every bucket.
+
+use maud::{Markup, html};
+
+use super::Page;
+use crate::core::auth::Grant;
+use crate::core::catalog::{Bucket, Format, NamespaceId, Paging};
+use crate::doors::admin::error::Result;
+use crate::doors::admin::html::{self, Tab, bytes, count, section};
+use crate::doors::admin::visit::Visit;
+use crate::doors::admin::{lookup, snippets};
+use crate::server::settings::Port;
+
+/// Counting stops here, so that the page stays quick.
+const MAX_COUNTED_TABLES: usize = 10_000;
+
+pub(in crate::doors::admin) async fn page(visit: Visit) -> Page {
+    visit.run(render).await
+}
+
+fn render(visit: &Visit) -> Page {
+    let buckets = visit.services.catalog.buckets(&Grant::unrestricted())?;
+    let (mut rows, mut has_tables) = (Vec::new(), false);
+    for bucket in &buckets {
+        let (markup, tables) = row(visit, bucket)?;
+        rows.push(markup);
+        has_tables |= tables > 0;
+    }
+    let doors = [
+        ("S3", visit.endpoints.s3()),
+        ("Lance catalog", visit.endpoints.url(Port::Lance)),
+        ("Iceberg catalog", visit.endpoints.url(Port::Iceberg)),
+    ];
+    let create = html! {
+        div.row {
+            input name="name" placeholder="Bucket name" aria-label="Bucket name" required;
+            select name="format" aria-label="Format" {
+                option value=(Format::Lance) { "Lance tables" }
+                option value=(Format::Iceberg) { "Iceberg tables" }
+                option value="" { "Plain objects" }
+            }
+            button.primary { "Create bucket" }
+        }
+    };
+    let headings = ["Name", "Format", "Endpoint", "#Tables", "#Objects", "#Size"];
+    let main = html! {
+        div.row { h1.grow { "Buckets" } (html::form(visit, "/bucket/create", create)) }
+        div.tiles {
+            @for (name, url) in doors {
+                (html::tile(name, html! { code { (url.as_deref().unwrap_or("off")) } }))
+            }
+        }
+        div #buckets {
+            (html::table(&headings, html! { @for row in rows { (row) } }, "There are no buckets yet."))
+        }
+        @if !has_tables { (section("Get started", how_to_start(visit, &buckets))) }
+    };
+    Ok(html::page(visit, Tab::Buckets, "Buckets", main))
+}
+
+/// Also returns the number of tables.
+fn row(visit: &Visit, bucket: &Bucket) -> Result<(Markup, usize)> {
+    let id = NamespaceId::of_bucket(bucket.name.clone());
+    let paging = Paging { after: "", limit: MAX_COUNTED_TABLES };
+    let tables = lookup::tables(&visit.services.catalog, Some(&id), paging, |_| true)?;
+    let usage = visit.services.store.usage(&bucket.name, "")?;
+    let endpoint = match bucket.format {
+        Some(format) => visit.endpoints.url(Port::of_catalog(format)),
+        None => visit.endpoints.s3(),
+    };
+    let (files, contents) = (html::files_url(&bucket.name, ""), html::url_of("/namespace", &id));
+    let is_only_files = bucket.format.is_none() && tables.items.is_empty();
+    let markup = html! {
+        tr {
+            td.name { a href=(if is_only_files { &files } else { &contents }) { (*bucket.name) } }
+            td { (html::format_badge(bucket.format)) }
+            td { code { (endpoint.as_deref().unwrap_or("off")) } }
+            td.number { (count(tables.items.len() as u64)) @if tables.next.is_some() { "+" } }
+            td.number { a href=(files) { (count(usage.objects)) } }
+            td.number { (bytes(usage.bytes)) }
+        }
+    };
+    Ok((markup, tables.items.len()))
+}
+
+fn how_to_start(visit: &Visit, buckets: &[Bucket]) -> Markup {
+    let first = |format| Some((format, buckets.iter().find(|it| it.format == Some(format))?));
+    match first(Format::Lance).or(first(Format::Iceberg)) {
+        Some((format, bucket)) => html! {
+            div.stack {
+                p.muted { "Write a first table into " code { (*bucket.name) } " from Python, then reload this page." }
+                (snippets::starting(visit, format, &bucket.name))
+            }
+        },
+        None => html::card(html! {
+            p { "Tables live in table buckets. Create one above, or name them when you start the server:" }
+            code { "mini -tableBucket=warehouse,vectors:LANCE" }
+            p.muted { "This page then shows the code that writes a first table." }
+        }),
+    }
+}

@@ -1,0 +1,90 @@
+//! What an Iceberg table's or view's metadata says.
+
+use std::collections::HashMap;
+
+use maud::{Markup, html};
+
+use super::PAGE_SIZE;
+use super::table::{self, Contents};
+use crate::core::catalog::Table;
+use crate::core::store::Store;
+use crate::doors::admin::html::{self, count, known, section};
+use crate::doors::admin::iceberg_metadata::{Metadata, Snapshot};
+
+/// `skipped` is the number of snapshots on earlier pages.
+pub(super) fn contents(store: &Store, table: &Table, skipped: Option<u64>) -> Contents {
+    let metadata = match Metadata::of(store, table) {
+        Ok(metadata) => metadata,
+        Err(error) => return Contents::unreadable(error.message),
+    };
+    let mut facts = vec![
+        ("Metadata", html! { code { (table.metadata_location.as_deref().unwrap_or_default()) } }),
+        ("Format version", html! { (metadata.format_version) }),
+    ];
+    let partitions = metadata.partition_fields().iter();
+    let partitions: Vec<_> =
+        partitions.map(|it| format!("{} ({})", it.name, it.transform)).collect();
+    facts.extend(
+        (!partitions.is_empty()).then(|| ("Partitioned by", html! { (partitions.join(", ")) })),
+    );
+    let changed = metadata.last_updated_ms.or(metadata.view_version().map(|it| it.timestamp_ms));
+    facts.extend(changed.map(|millis| ("Changed", html::moment(millis))));
+
+    let columns = metadata.fields().iter().map(|it| (&*it.name, it.type_name(), !it.required));
+    let structure = html! {
+        (table::schema(columns))
+        (html::properties("Properties", &metadata.properties))
+    };
+    let shared = Contents { facts, structure, ..Contents::default() };
+    if let Some(view) = metadata.view_version() {
+        let queries =
+            view.representations.iter().map(|it| (&it.dialect, html! { code { (it.sql) } }));
+        return Contents { history: section("SQL", html::facts(queries)), ..shared };
+    }
+    let current = metadata.snapshot(metadata.current_snapshot_id);
+    Contents {
+        tiles: vec![
+            ("Rows", metadata.rows()),
+            ("Data files", known(current.map_or(Some(0), |it| it.total("data-files")))),
+            ("Snapshots", count(metadata.snapshots.len() as u64)),
+        ],
+        history: section("Snapshots", snapshots(&metadata, table, skipped)),
+        ..shared
+    }
+}
+
+fn snapshots(metadata: &Metadata, table: &Table, skipped: Option<u64>) -> Markup {
+    let mut all: Vec<_> = metadata.snapshots.iter().collect();
+    all.sort_by_key(|it| it.timestamp_ms);
+    let start = skipped.unwrap_or(0) as usize;
+    let shown: Vec<_> = all.iter().rev().skip(start).take(PAGE_SIZE).copied().collect();
+    let next = (all.len().saturating_sub(start) > PAGE_SIZE).then(|| (start + PAGE_SIZE) as u64);
+
+    // Only the current snapshot's ancestors are plotted: another branch's rows would zigzag.
+    let mut parents: HashMap<_, _> =
+        all.iter().map(|it| (it.snapshot_id, it.parent_snapshot_id)).collect();
+    let mut ancestor = metadata.current_snapshot_id;
+    while let Some(id) = ancestor {
+        ancestor = parents.remove(&id).flatten();
+    }
+    let point = |it: &&Snapshot| Some((format!("snapshot {}", it.snapshot_id), it.exact_rows()?));
+    let points = shown.iter().filter(|it| !parents.contains_key(&it.snapshot_id)).filter_map(point);
+
+    let rows = html! {
+        @for snapshot in &shown {
+            tr {
+                td {
+                    code.whole { (snapshot.snapshot_id) }
+                    @for (name, _) in metadata.refs.iter().filter(|(_, it)| it.snapshot_id == snapshot.snapshot_id) {
+                        " " span.badge.iceberg { (name) }
+                    }
+                }
+                td.muted { (html::moment(snapshot.timestamp_ms)) }
+                td { (snapshot.summary.get("operation").map_or("", String::as_str)) }
+                td.number { (snapshot.rows()) }
+            }
+        }
+    };
+    let list = html::table(&["Snapshot", "Committed", "Operation", "#Rows"], rows, "No snapshots.");
+    table::history(&table.id, points.collect(), list, [skipped, next])
+}

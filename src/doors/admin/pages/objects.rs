@@ -1,0 +1,105 @@
+//! The object browser.
+
+use std::time::UNIX_EPOCH;
+
+use axum::body::Body;
+use axum::response::IntoResponse;
+use maud::html;
+use percent_encoding::utf8_percent_encode;
+use serde::Deserialize;
+
+use super::{PAGE_SIZE, Page};
+use crate::core::catalog::NamespaceId;
+use crate::core::store::{BucketName, ListQuery};
+use crate::doors::admin::error::{Error, Result};
+use crate::doors::admin::html::{self, Tab, files_url};
+use crate::doors::admin::visit::{Input, Visit};
+use crate::front::sigv4::COMPONENT;
+use crate::front::streaming;
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(in crate::doors::admin) struct Query {
+    bucket: String,
+    prefix: String,
+    /// What the names in `prefix` begin with.
+    q: String,
+    after: String,
+}
+
+pub(in crate::doors::admin) async fn page(visit: Visit, Input(query): Input<Query>) -> Page {
+    visit.run(move |visit| render(visit, &query)).await
+}
+
+fn render(visit: &Visit, Query { bucket, prefix, q, after }: &Query) -> Page {
+    let bucket: BucketName = bucket.parse().map_err(Error::invalid)?;
+    visit.services.store.require_bucket(&bucket)?;
+    if prefix.len() + q.len() > crate::core::store::MAX_KEY_BYTES {
+        return Err(Error::invalid("a prefix, like a key, has at most 1024 bytes"));
+    }
+    let wanted = format!("{prefix}{q}");
+    let query = ListQuery { prefix: &wanted, delimiter: "/", after, limit: PAGE_SIZE };
+    let listing = visit.services.store.list(&bucket, query)?;
+    let rows = html! {
+        @for entry in &listing.entries {
+            // A directory's marker has no name of its own.
+            @let name = entry.key.strip_prefix(prefix).filter(|it| !it.is_empty()).unwrap_or(".");
+            tr {
+                @if let Some(info) = &entry.info {
+                    @let modified = info.modified().duration_since(UNIX_EPOCH).unwrap_or_default();
+                    td.name { (name) }
+                    td.number { (html::bytes(info.size())) }
+                    td.number.muted { (html::moment(modified.as_millis() as i64)) }
+                    td.number {
+                        a href=(html::url("/download", &[("bucket", &bucket), ("key", &entry.key)])) { "Download" }
+                    }
+                } @else {
+                    td.name colspan="4" { a href=(files_url(&bucket, &entry.key)) { (name) } }
+                }
+            }
+        }
+    };
+
+    let mut trail = html::trail(Some(&NamespaceId::of_bucket(bucket.clone())));
+    trail.push(("Files".to_owned(), files_url(&bucket, "")));
+    let mut end = 0;
+    for segment in prefix.split_inclusive('/') {
+        end += segment.len();
+        trail.push((segment.trim_end_matches('/').to_owned(), files_url(&bucket, &prefix[..end])));
+    }
+    let (title, _) = trail.pop().unwrap_or_default();
+    let place = [("bucket", &*bucket), ("prefix", prefix)];
+    let search = html::search("/objects", &place, q, "Names that begin with");
+    let main = html! {
+        (html::heading(&trail, &title, html! {}, search))
+        div #objects {
+            (html::table(&["Name", "#Size", "#Modified", "#"], rows, "No objects here."))
+            (html::pager("/objects", &[place[0], place[1], ("q", q)], ("after", after), listing.next_after()))
+        }
+    };
+    Ok(html::page(visit, Tab::Buckets, &format!("{bucket}/{prefix}"), main))
+}
+
+#[derive(Deserialize)]
+pub(in crate::doors::admin) struct Download {
+    bucket: String,
+    key: String,
+}
+
+/// Ignores the object's own headers: whatever it holds must never run in the admin's origin.
+pub(in crate::doors::admin) async fn download(
+    visit: Visit,
+    Input(Download { bucket, key }): Input<Download>,
+) -> Result<impl IntoResponse> {
+    let object = visit.services.store.fetch(&bucket.parse().map_err(Error::invalid)?, &key).await?;
+    let name = key.rsplit('/').find(|segment| !segment.is_empty()).unwrap_or("object");
+    let (name, size) = (utf8_percent_encode(name, COMPONENT), object.info.size());
+    let headers = [
+        ("content-type", "application/octet-stream".to_owned()),
+        ("content-disposition", format!("attachment; filename*=UTF-8''{name}")),
+        ("content-security-policy", "sandbox; default-src 'none'".to_owned()),
+        ("content-length", size.to_string()),
+    ];
+    let chunks = streaming::chunks(0..size, move |range| object.read(range));
+    Ok((headers, Body::from_stream(streaming::paced(chunks))))
+}

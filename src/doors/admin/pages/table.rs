@@ -1,0 +1,107 @@
+//! A table's page: what all formats share.
+
+use maud::{Markup, html};
+use serde::Deserialize;
+
+use super::{Page, iceberg_table, lance_table};
+use crate::core::catalog::Kind;
+use crate::doors::admin::html::{self, Tab, section, url_of};
+use crate::doors::admin::visit::{Input, Visit, table_id};
+use crate::doors::admin::{lookup, maintenance, snippets};
+use crate::util::clock;
+
+#[derive(Deserialize)]
+pub(in crate::doors::admin) struct Query {
+    id: String,
+    /// Where this page of the history starts.
+    after: Option<u64>,
+}
+
+/// What a format has to say about a table.
+#[derive(Default)]
+pub(super) struct Contents {
+    /// Why something is missing from the page.
+    pub(super) notice: Markup,
+    pub(super) tiles: Vec<(&'static str, String)>,
+    pub(super) facts: Vec<(&'static str, Markup)>,
+    pub(super) structure: Markup,
+    pub(super) history: Markup,
+}
+
+impl Contents {
+    pub(super) fn unreadable(reason: impl ToString) -> Self {
+        Self { notice: html::problem(reason), ..Self::default() }
+    }
+}
+
+pub(in crate::doors::admin) async fn page(visit: Visit, Input(query): Input<Query>) -> Page {
+    visit.run(move |visit| render(visit, &query)).await
+}
+
+fn render(visit: &Visit, query: &Query) -> Page {
+    let (id, store) = (table_id(&query.id)?, &visit.services.store);
+    let table = lookup::table(&visit.services.catalog, &id)?;
+    let (format, read_at) = (table.kind.format(), clock::now_millis());
+    let Contents { notice, tiles, mut facts, structure, history } = match table.kind {
+        Kind::LanceTable => lance_table::contents(store, &table, query.after),
+        _ => iceberg_table::contents(store, &table, query.after),
+    };
+    let usage = store.usage(id.bucket(), &table.location.dir())?;
+    facts.insert(0, ("Location", html! { code { (table.location.to_string()) } }));
+    facts.push(("Read at", html::moment(read_at)));
+
+    let is_view = table.kind == Kind::IcebergView;
+    let badges = html! { (html::format_badge(Some(format))) @if is_view { span.badge { "View" } } };
+    let actions = html! {
+        a.button href=(html::files_url(id.bucket(), &table.location.dir())) { "Files" }
+        a.button href=(url_of("/table/deregister", &id)) { "Deregister" }
+        a.button.danger href=(url_of("/table/drop", &id)) { "Drop" }
+    };
+    let main = html! {
+        (html::heading(&html::trail(Some(&id.namespace)), id.name(), badges, actions))
+        (notice)
+        @if !tiles.is_empty() {
+            div.tiles {
+                @for (name, value) in tiles { (html::tile(name, value)) }
+                (html::tile("Size, with history", html::bytes(usage.bytes)))
+            }
+        }
+        div.columns {
+            div.column {
+                (structure)
+                (section("Details", html::facts(facts)))
+                (html::properties("Catalog properties", &table.properties))
+            }
+            div.column { (history) }
+        }
+        @if !is_view { (section("Open it", snippets::reading(visit, format, &id))) }
+        @if table.kind == Kind::LanceTable { (maintenance::sections(visit, &table)) }
+    };
+    Ok(html::page(visit, Tab::Tables, &id.to_string(), main))
+}
+
+/// `columns` are names, types and whether they may be null.
+pub(super) fn schema<'a>(columns: impl Iterator<Item = (&'a str, String, bool)>) -> Markup {
+    let rows = html! {
+        @for (name, kind, nullable) in columns {
+            tr { td.name { (name) } td { code { (kind) } } td.muted { (if nullable { "yes" } else { "no" }) } }
+        }
+    };
+    section("Schema", html::table(&["Column", "Type", "Nullable"], rows, "No columns."))
+}
+
+/// A plot above one page of versions. `points` are newest first, like the list.
+pub(super) fn history(
+    id: impl ToString,
+    mut points: Vec<(String, u64)>,
+    list: Markup,
+    [after, next]: [Option<u64>; 2],
+) -> Markup {
+    points.reverse();
+    let [after, next] = [after, next].map(|it| it.map(|number| number.to_string()));
+    let cursor = ("after", after.as_deref().unwrap_or_default());
+    html! {
+        div.stack { (html::plot(&points)) (list) }
+        (html::pager("/table", &[("id", &id.to_string())], cursor, next.as_deref()))
+    }
+}

@@ -1,0 +1,81 @@
+//! What handlers take: the admitted caller, and the request's arguments.
+
+use std::sync::Arc;
+
+use axum::extract::{FromRequest, FromRequestParts, Request};
+use axum::{Form, Json};
+use http::request::Parts;
+use http::{HeaderMap, StatusCode};
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+
+use super::error::{Error, Result};
+use crate::core::auth::Secret;
+use crate::core::catalog::{NamespaceId, TableId};
+use crate::doors::Services;
+use crate::front::{Endpoints, header};
+use crate::util::task::blocking;
+
+/// A request from someone who may do everything. Only the [`guard`](super::access::guard) makes one.
+#[derive(Clone)]
+pub(super) struct Visit {
+    pub(super) services: Arc<Services>,
+    pub(super) endpoints: Endpoints,
+    /// Who logged in, if the request came with a session.
+    pub(super) user: Option<String>,
+    /// What this caller's forms must send back.
+    pub(super) form_token: Secret,
+}
+
+impl Visit {
+    /// Runs `work`, which may call the store and the catalog, on a thread that may block.
+    pub(super) async fn run<T: Send + 'static>(
+        self,
+        work: impl FnOnce(&Self) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        blocking(move || work(&self)).await
+    }
+}
+
+impl<S: Sync> FromRequestParts<S> for Visit {
+    type Rejection = Error;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self> {
+        let visit = parts.extensions.get().cloned();
+        visit.ok_or_else(|| Error::new(StatusCode::UNAUTHORIZED, "log in first"))
+    }
+}
+
+/// The arguments of a request: a GET's query, or a POST's form or JSON.
+pub(super) struct Input<T>(pub(super) T);
+
+impl<S: Send + Sync, T: DeserializeOwned> FromRequest<S> for Input<T> {
+    type Rejection = Error;
+
+    async fn from_request(request: Request, state: &S) -> Result<Self> {
+        let parsed = if request.method() == http::Method::POST && is_json(request.headers()) {
+            Json::from_request(request, state).await.map(|it| it.0).map_err(|it| it.body_text())
+        } else {
+            Form::from_request(request, state).await.map(|it| it.0).map_err(|it| it.body_text())
+        };
+        parsed.map(Self).map_err(Error::invalid)
+    }
+}
+
+pub(super) fn is_json(headers: &HeaderMap) -> bool {
+    header(headers, "content-type").and_then(|it| it.split(';').next()) == Some("application/json")
+}
+
+/// The argument of most routes: `bucket`, `bucket/namespace` or `bucket/namespace/table`.
+#[derive(Deserialize)]
+pub(super) struct ById {
+    pub(super) id: String,
+}
+
+pub(super) fn namespace_id(path: &str) -> Result<NamespaceId> {
+    Ok(NamespaceId::from_parts(&path.split('/').collect::<Vec<_>>())?)
+}
+
+pub(super) fn table_id(path: &str) -> Result<TableId> {
+    Ok(TableId::from_parts(&path.split('/').collect::<Vec<_>>())?)
+}

@@ -1,0 +1,126 @@
+//! The operations that are the same for tables and views.
+
+use std::sync::Arc;
+
+use axum::Json;
+use axum::response::Response;
+use bytes::Bytes;
+use http::StatusCode;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::call::{Call, Identifier, Target};
+use super::error::{Error, Result};
+use super::reply::{Served, stored_file};
+use super::{json, vending};
+use crate::core::auth::Action;
+use crate::core::catalog::metadata::MAX_FILE_BYTES;
+use crate::core::catalog::{self, Kind, Location, NewTable, Table, TableId};
+use crate::front::budget::Lease;
+use crate::util::clock;
+
+pub(super) async fn list(target: Target) -> Result<Json<Value>> {
+    let list = |target: &Target| {
+        let (id, paging) = (target.namespace()?, target.paging()?);
+        let page = target.catalog().tables(&target.grant, target.kind, &id, false, paging)?;
+        let levels: Vec<_> = id.levels().collect();
+        let identify = |table: &Table| json!({ "namespace": levels, "name": table.id.name() });
+        let identifiers: Vec<_> = page.items.iter().map(identify).collect();
+        Ok(Json(json!({ "identifiers": identifiers, "next-page-token": page.next })))
+    };
+    target.run(list).await
+}
+
+/// The entry in the route, if the caller may read it. Blocks.
+pub(super) fn readable(target: &Target) -> Result<Table> {
+    Ok(target.catalog().table(&target.grant, Action::Read, target.kind, &target.id()?)?)
+}
+
+pub(super) async fn exists(target: Target) -> Result<StatusCode> {
+    target.run(readable).await.map(|_| StatusCode::NO_CONTENT)
+}
+
+/// Accounts for the metadata file at `url` before the catalog reads it. Blocks.
+pub(super) fn make_room(target: &Target, id: &TableId, url: &str, lease: &mut Lease) -> Result<()> {
+    let size = stored_file(target, id, url).map(|file| file.info.size());
+    Ok(lease.need(size.filter(|size| *size <= MAX_FILE_BYTES).unwrap_or(0) as usize)?)
+}
+
+/// An entry and its metadata file, or the catalog's refusal. Blocks.
+pub(super) fn current(
+    target: &Target,
+    action: Action,
+    id: &TableId,
+    lease: &mut Lease,
+) -> Result<catalog::Result<(Table, Bytes)>> {
+    let (catalog, grant) = (target.catalog(), &target.grant);
+    if let Ok(Table { metadata_location: Some(url), .. }) =
+        catalog.table(grant, action, target.kind, id)
+    {
+        make_room(target, id, &url, lease)?;
+    }
+    Ok(catalog.current_metadata(grant, action, target.kind, id))
+}
+
+pub(super) async fn load(target: Target) -> Result<Response> {
+    let load = |target: &Target, lease: &mut Lease| {
+        let (id, seen_at) = (target.id()?, clock::now_nanos());
+        let (table, contents) = current(target, Action::Read, &id, lease)??;
+        let served = Served::of(contents, &json::describe_file(&table), lease)?;
+        Ok(loaded(target, &table, served, seen_at))
+    };
+    Arc::new(target).run_in_budget(load).await
+}
+
+/// The reply to load, create and register. A view has no files for a client to reach.
+pub(super) fn loaded(target: &Target, table: &Table, served: Served, seen_at: i64) -> Response {
+    let access = match table.kind {
+        Kind::IcebergView => json!({ "config": {} }),
+        _ => vending::access(target, table, seen_at),
+    };
+    served.reply(target, table, access)
+}
+
+/// Creates an entry with the metadata that `build` gives for its location. Blocks.
+pub(super) fn create(
+    target: &Target,
+    new: NewTable,
+    staged: bool,
+    build: impl FnOnce(&Location) -> Result<Bytes>,
+) -> Result<Response> {
+    let seen_at = clock::now_nanos();
+    let build = |at: &Location| build(at).map_err(|error| catalog::Error::Invalid(error.message));
+    let (table, contents) =
+        target.catalog().create_with_metadata(&target.grant, new, staged, build)?;
+    Ok(loaded(target, &table, Served::AsStored(contents), seen_at))
+}
+
+#[derive(Deserialize)]
+pub(super) struct RenameRequest {
+    source: Identifier,
+    destination: Identifier,
+}
+
+pub(super) async fn rename(Call(target, request): Call<RenameRequest>) -> Result<StatusCode> {
+    let rename = move |target: &Target| {
+        let (from, to) = (request.source.resolve(target)?, request.destination.resolve(target)?);
+        Ok(target.catalog().rename(&target.grant, target.kind, &from, &to)?)
+    };
+    target.run(rename).await.map(|()| StatusCode::NO_CONTENT)
+}
+
+/// A view's only files are the ones that the catalog wrote, so they always go with it.
+pub(super) async fn drop(target: Target) -> Result<StatusCode> {
+    let purge = target.query("purgeRequested").map_or(Ok(false), |it| it.to_lowercase().parse());
+    let purge = purge.map_err(|_| Error::invalid("purgeRequested must be true or false"))?;
+    let drop = move |target: &Target| {
+        let (catalog, grant, id) = (target.catalog(), &target.grant, target.id()?);
+        if purge || target.kind == Kind::IcebergView {
+            catalog.drop_table(grant, target.kind, &id)?;
+        } else {
+            catalog.drop_keeping_files(grant, target.kind, &id)?;
+        }
+        Ok(StatusCode::NO_CONTENT)
+    };
+    target.run(drop).await
+}

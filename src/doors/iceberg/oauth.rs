@@ -1,0 +1,85 @@
+//! OAuth2 client credentials: an access key and its secret buy a bearer token.
+//!
+//! The token is a set of temporary keys joined by colons, which the front takes like any others.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::extract::{Request, State};
+use axum::response::{IntoResponse, Response};
+use axum::{Extension, Json};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use http::header::CACHE_CONTROL;
+use http::{HeaderMap, StatusCode};
+use serde_json::json;
+
+use crate::core::auth::{Auth, PLACEHOLDER_ACCESS_KEY};
+use crate::doors::Services;
+use crate::front::{Reason, header, read_body};
+
+const LIFETIME: Duration = Duration::from_secs(3600);
+const MAX_FORM_BYTES: usize = 64 << 10;
+
+/// The Java client renews a token with this grant. It is honoured only with the client's keys.
+const TOKEN_EXCHANGE: &str = "urn:ietf:params:oauth:grant-type:token-exchange";
+
+/// An error as RFC 6749 has it: a code and a description.
+pub(super) struct Refusal(&'static str, String);
+
+impl IntoResponse for Refusal {
+    fn into_response(self) -> Response {
+        let Self(code, description) = self;
+        let status = match code {
+            "invalid_client" => StatusCode::UNAUTHORIZED,
+            _ => StatusCode::BAD_REQUEST,
+        };
+        let body = Json(json!({ "error": code, "error_description": description }));
+        (status, Extension(Reason(description)), body).into_response()
+    }
+}
+
+pub(super) async fn issue_token(
+    State(services): State<Arc<Services>>,
+    request: Request,
+) -> Result<Response, Refusal> {
+    let (parts, body) = request.into_parts();
+    let body = read_body(body, MAX_FORM_BYTES).await;
+    let body = body.map_err(|rejection| Refusal("invalid_request", rejection.message))?;
+    let form: HashMap<_, _> = form_urlencoded::parse(&body).collect();
+    let field = |name| form.get(name).map(|value| &**value).filter(|value| !value.is_empty());
+    if !matches!(field("grant_type"), Some("client_credentials" | TOKEN_EXCHANGE)) {
+        let advice = "send a form with grant_type=client_credentials";
+        return Err(Refusal("unsupported_grant_type", advice.to_owned()));
+    }
+    let in_form = field("client_secret").map(|secret| match field("client_id") {
+        Some(id) => format!("{id}:{secret}"),
+        None => secret.to_owned(),
+    });
+    let token = token_for(&services.auth, in_form.or_else(|| basic_credentials(&parts.headers)));
+    let reply = json!({
+        "access_token": token.map_err(|cause| Refusal("invalid_client", cause))?,
+        "token_type": "bearer",
+        "expires_in": LIFETIME.as_secs(),
+        "issued_token_type": "urn:ietf:params:oauth:token-type:access_token",
+    });
+    Ok(([(CACHE_CONTROL, "no-store")], Json(reply)).into_response())
+}
+
+fn basic_credentials(headers: &HeaderMap) -> Option<String> {
+    let (scheme, encoded) = header(headers, "authorization")?.split_once(' ')?;
+    let decoded = BASE64_STANDARD.decode(encoded.trim()).ok()?;
+    String::from_utf8(decoded).ok().filter(|_| scheme.eq_ignore_ascii_case("basic"))
+}
+
+fn token_for(auth: &Auth, api_key: Option<String>) -> Result<String, String> {
+    if auth.is_open() {
+        return Ok(PLACEHOLDER_ACCESS_KEY.to_owned());
+    }
+    let api_key =
+        api_key.ok_or("send an access key as client_id and its secret as client_secret")?;
+    let grant = auth.check_api_key(&api_key).map_err(|error| error.to_string())?;
+    let keys = auth.log_in(&grant, LIFETIME).map_err(|denied| denied.0)?;
+    let session_token = keys.session_token.as_ref().map_or("", |token| token.expose());
+    Ok(format!("{}:{}:{session_token}", keys.access_key, keys.secret_key.expose()))
+}

@@ -1,0 +1,96 @@
+//! Replies that carry a metadata file.
+
+use std::future::ready;
+
+use axum::body::Body;
+use axum::response::Response;
+use bytes::Bytes;
+use futures::{StreamExt, stream};
+use http::HeaderValue;
+use http::header::{CONTENT_LENGTH, CONTENT_TYPE};
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::call::Target;
+use super::error::Result;
+use super::{json, logs, times};
+use crate::core::catalog::{Table, TableId};
+use crate::core::store::Object;
+use crate::front::budget::Lease;
+use crate::front::{Spool, streaming};
+use crate::util::clock;
+
+const OPENING: &[u8] = br#"{"metadata":"#;
+/// A longer file is sent from disk, so that a slow client holds no copy of it.
+const MAX_COPIED_BYTES: usize = 256 << 10;
+
+/// Metadata as a client gets it.
+pub(super) enum Served {
+    /// This is quick, and keeps the fields that this catalog does not know.
+    AsStored(Bytes),
+    /// The reply so far, with the file's [times] that lie ahead brought back to now.
+    Mended(Vec<u8>),
+}
+
+impl Served {
+    /// Refuses a file that is not one JSON object, as it would corrupt the reply.
+    pub(super) fn of(contents: Bytes, what: &str, lease: &mut Lease) -> Result<Self> {
+        #[derive(Deserialize)]
+        #[serde(rename_all = "kebab-case")]
+        struct Updated {
+            last_updated_ms: Option<i64>,
+        }
+        let Updated { last_updated_ms } = json::parse_flat(&contents, what)?;
+        let now = clock::now_millis();
+        if !last_updated_ms.is_some_and(|time| times::is_ahead(time, now)) {
+            return Ok(Self::AsStored(contents));
+        }
+        let mut reply = OPENING.to_vec();
+        logs::write_as_of(now, &contents, &mut reply, what, lease)?;
+        Ok(Self::Mended(reply))
+    }
+
+    /// The object `fields`, with the entry's pointer and its metadata. Blocks.
+    pub(super) fn reply(self, target: &Target, table: &Table, mut fields: Value) -> Response {
+        let url = table.metadata_location.as_deref();
+        if let Some(url) = url {
+            fields["metadata-location"] = url.into();
+        }
+        let closing = fields.to_string().replacen('{', ",", 1).into_bytes();
+        let mut reply = match self {
+            Self::Mended(mut reply) => {
+                reply.extend(closing);
+                Spool::of(reply).into_reply()
+            }
+            Self::AsStored(contents) => {
+                let file = url
+                    .filter(|_| contents.len() > MAX_COPIED_BYTES)
+                    .and_then(|url| stored_file(target, &table.id, url))
+                    .filter(|file| file.info.size() == contents.len() as u64);
+                match file {
+                    Some(file) => from_disk(file, closing),
+                    None => Spool::of([OPENING, &contents, &closing].concat()).into_reply(),
+                }
+            }
+        };
+        reply.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+        reply
+    }
+}
+
+fn from_disk(file: Object, closing: Vec<u8>) -> Response {
+    let size = file.info.size();
+    let length = size + (OPENING.len() + closing.len()) as u64;
+    let contents = streaming::paced(streaming::chunks(0..size, move |range| file.read(range)));
+    let piece = |bytes: Bytes| stream::once(ready(Ok(bytes)));
+    let body = piece(OPENING.into()).chain(contents).chain(piece(closing.into()));
+    let mut reply = Response::new(Body::from_stream(body));
+    reply.headers_mut().insert(CONTENT_LENGTH, length.into());
+    reply
+}
+
+/// The file at `url` in the bucket of `id`. This checks no rights. Blocks.
+pub(super) fn stored_file(target: &Target, id: &TableId, url: &str) -> Option<Object> {
+    let key = url.split_once("://")?.1.strip_prefix(&**id.bucket())?.strip_prefix('/')?;
+    target.services.store.get(id.bucket(), key).ok()
+}

@@ -1,0 +1,299 @@
+//! A request as the handlers see it, whichever way a client spelt it.
+
+use std::sync::Arc;
+
+use axum::extract::{FromRequest, FromRequestParts, Request};
+use http::request::Parts;
+use percent_encoding::percent_decode_str;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Map, Value};
+
+use super::error::{Code, Error, Result};
+use super::scope::Scope;
+use crate::core::auth::{Action, Grant};
+use crate::core::catalog::{self, Catalog, Kind, NamespaceId, Paging, Table, TableId};
+use crate::doors::Services;
+use crate::front::budget::{self, Lease};
+use crate::front::{Endpoints, Spool};
+use crate::util::task::blocking;
+
+const MAX_BODY_BYTES: usize = 1 << 20;
+/// Parsing this much costs less than a change of thread.
+const INLINE_BYTES: usize = 4 << 10;
+
+/// Who is calling, and about what.
+pub(super) struct Target {
+    pub(super) services: Arc<Services>,
+    pub(super) grant: Grant,
+    pub(super) endpoints: Endpoints,
+    pub(super) delimiter: String,
+    /// What the base URL puts before every id.
+    pub(super) scope: Vec<String>,
+    /// The id in the route, after the scope.
+    pub(super) id: Vec<String>,
+    /// For what the body became.
+    _lease: Lease,
+}
+
+impl FromRequestParts<Arc<Services>> for Target {
+    type Rejection = Error;
+
+    async fn from_request_parts(parts: &mut Parts, services: &Arc<Services>) -> Result<Self> {
+        let (Some(grant), Some(endpoints)) = (parts.extensions.remove(), parts.extensions.remove())
+        else {
+            return Err(Error::new(Code::Unauthenticated, "the request has no identity"));
+        };
+        let delimiter =
+            query_of(parts).find(|(name, value)| name == "delimiter" && !value.is_empty());
+        let delimiter = delimiter.map_or_else(|| "$".to_owned(), |(_, value)| value.into_owned());
+        // Clients form-encode the id, so a space arrives as `+`.
+        let encoded = parts.uri.path().split('/').nth(3).unwrap_or_default().replace('+', " ");
+        let joined = percent_decode_str(&encoded)
+            .decode_utf8()
+            .map_err(|_| Error::invalid("an id must be UTF-8"))?;
+        let Scope(scope) = parts.extensions.remove().unwrap_or_default();
+        let id = split(&[joined], &delimiter);
+        let (services, _lease) = (Arc::clone(services), Lease::default());
+        Ok(Self { services, grant, endpoints, delimiter, scope, id, _lease })
+    }
+}
+
+impl Target {
+    pub(super) fn catalog(&self) -> &Catalog {
+        &self.services.catalog
+    }
+
+    /// Runs a call into the core on a blocking thread.
+    pub(super) async fn run<T: Send + 'static>(
+        self,
+        work: impl FnOnce(&Self) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        blocking(move || work(&self).map_err(|error| error.advised(&self.endpoints))).await
+    }
+
+    /// The namespace that `id` names within the scope. `None` is the root.
+    pub(super) fn resolve(&self, id: &[String]) -> Result<Option<NamespaceId>> {
+        let parts = [&self.scope, id].concat();
+        Ok((!parts.is_empty()).then(|| NamespaceId::from_parts(&parts)).transpose()?)
+    }
+
+    pub(super) fn namespace(&self) -> Result<Option<NamespaceId>> {
+        self.resolve(&self.id)
+    }
+
+    /// The id of a table that should exist. A bare name gets no default namespace: DuckDB tries the
+    /// bare name before the full one, and would read or drop the wrong table.
+    pub(super) fn table_id(&self) -> Result<TableId> {
+        match [&self.scope[..], &self.id].concat().as_slice() {
+            [name] => Err(Error::new(
+                Code::TableNotFound,
+                // It names no bucket, because a guess could lead someone to drop the wrong table.
+                format!(
+                    "there is no table {name:?} at the root. Give its full id (in LanceDB, \
+                     namespace_path), or add /<bucket>/<namespace> to the catalog's URL (in \
+                     DuckDB, ATTACH '$' on that URL)"
+                ),
+            )),
+            parts => Ok(TableId::from_parts(parts)?),
+        }
+    }
+
+    /// The id of a table that is to be made.
+    pub(super) fn new_table_id(&self) -> Result<TableId> {
+        match [&self.scope[..], &self.id].concat().as_slice() {
+            [name] => Err(Error::invalid(format!(
+                "table {name:?} needs a bucket. {}",
+                self.how_to_name(name)
+            ))),
+            parts => Ok(TableId::from_parts(parts)?),
+        }
+    }
+
+    fn how_to_name(&self, name: &str) -> String {
+        let buckets = self.catalog().table_buckets(
+            &self.grant,
+            catalog::Format::Lance,
+            Paging { after: "", limit: 1 },
+        );
+        let bucket = buckets
+            .ok()
+            .and_then(|mut page| page.items.pop())
+            .unwrap_or_else(|| "vectors".to_owned());
+        let url = self.endpoints.url(crate::server::settings::Port::Lance).unwrap_or_default();
+        format!(
+            "Use the id [\"{bucket}\", {name:?}] (in LanceDB, namespace_path=[\"{bucket}\"]), or \
+             connect to {url}/{bucket} to use bare names"
+        )
+    }
+
+    /// The table in the route, if the caller may do `action` on it. Blocks.
+    pub(super) fn table(&self, action: Action) -> Result<Table> {
+        Ok(self.catalog().table(&self.grant, action, Kind::LanceTable, &self.table_id()?)?)
+    }
+
+    /// Like [`Target::table`], but needs no other thread. `None` if only that one can tell.
+    pub(super) fn recorded_table(&self, action: Action) -> Result<Option<Table>> {
+        let Ok(id) = self.table_id() else { return Ok(None) };
+        Ok(self.catalog().recorded_table(&self.grant, action, Kind::LanceTable, &id)?)
+    }
+
+    /// Whether `id` is the namespace of the base URL, which counts as existing once its bucket does.
+    pub(super) fn is_scope(&self, id: &NamespaceId) -> bool {
+        id.parts() == self.scope && self.services.store.has_bucket(&id.bucket).unwrap_or(false)
+    }
+
+    /// Treats the base URL's namespace as empty until its first table creates it.
+    pub(super) fn or_empty_scope<T: Default>(&self, result: catalog::Result<T>) -> Result<T> {
+        match result {
+            Err(catalog::Error::NoSuchNamespace(id)) if self.is_scope(&id) => Ok(T::default()),
+            result => Ok(result?),
+        }
+    }
+
+    /// The parts of an id as the client sees them.
+    pub(super) fn unscoped<'a>(&self, mut parts: Vec<&'a str>) -> Vec<&'a str> {
+        parts.split_off(self.scope.len().min(parts.len()))
+    }
+}
+
+/// A target with the operation's fields, which clients send in the body, in the query, or in both.
+pub(super) struct Call<T>(pub(super) Target, pub(super) T);
+
+impl<T: DeserializeOwned + Send + 'static> FromRequest<Arc<Services>> for Call<T> {
+    type Rejection = Error;
+
+    async fn from_request(request: Request, services: &Arc<Services>) -> Result<Self> {
+        let (mut parts, body) = request.into_parts();
+        let body = Spool::read(body, MAX_BODY_BYTES).await?;
+        let target = Target::from_request_parts(&mut parts, services).await?;
+        let (delimiter, id) = (target.delimiter.clone(), target.id.clone());
+        let parse = move |body: &[u8]| {
+            let mut fields: Map<String, Value> = parse_object(body)?;
+            // The body's `identity` repeats the caller's keys, which must not end up in an error.
+            fields.retain(|name, value| !value.is_null() && name != "identity");
+            check_id(&id, &delimiter, fields.remove("id"))?;
+            for (name, text) in query_of(&parts) {
+                let value = typed(&name, &text);
+                if value == true || !fields.contains_key(&*name) {
+                    fields.insert(name.into_owned(), value);
+                }
+            }
+            T::deserialize(Value::Object(fields))
+                .map_err(|error| Error::invalid(format!("the request is not valid: {error}")))
+        };
+        let (fields, _lease) = parse_in_budget(body, parse).await?;
+        Ok(Self(Target { _lease, ..target }, fields))
+    }
+}
+
+/// Has `parse` read a JSON body, off the async workers unless it is small.
+pub(super) async fn parse_in_budget<T: Send + 'static>(
+    body: Spool,
+    parse: impl Fn(&[u8]) -> Result<T> + Send + 'static,
+) -> Result<(T, Lease)> {
+    if let Some(body) = body.if_within(INLINE_BYTES) {
+        return Ok((parse(body)?, Lease::default()));
+    }
+    let expected = body.len();
+    let work = move |lease: &mut Lease| {
+        let body = body.load(lease)?;
+        // What a tree of values takes: a node of a map for an object, and a slot for each item.
+        let weight = |byte: &u8| match byte {
+            b'{' => 700,
+            b'[' | b',' => 160,
+            _ => 8,
+        };
+        lease.need_up_to(body.iter().map(weight).sum())?;
+        parse(&body)
+    };
+    budget::run(expected, work).await
+}
+
+/// The error leaves out serde's own message, which could quote the keys in a body's `identity`.
+pub(super) fn parse_object<T: DeserializeOwned + Default>(body: &[u8]) -> Result<T> {
+    match body.trim_ascii() {
+        b"" | b"null" => Ok(T::default()),
+        json => serde_json::from_slice(json).map_err(|error| {
+            Error::invalid(format!(
+                "the body must be a JSON object, and goes wrong at line {} column {}",
+                error.line(),
+                error.column()
+            ))
+        }),
+    }
+}
+
+pub(super) fn query_of(parts: &Parts) -> form_urlencoded::Parse<'_> {
+    form_urlencoded::parse(parts.uri.query().unwrap_or_default().as_bytes())
+}
+
+fn typed(name: &str, text: &str) -> Value {
+    let typed = match name {
+        "limit" | "version" => text.parse::<i64>().ok().map(Value::from),
+        "page_token" | "tag" | "branch" | "mode" | "behavior" => None,
+        _ => text.to_ascii_lowercase().parse::<bool>().ok().map(Value::from),
+    };
+    typed.unwrap_or_else(|| text.into())
+}
+
+/// DuckDB sends a whole id as one element, and `$$t` for a table under `ATTACH '$'`.
+pub(super) fn split(elements: &[impl AsRef<str>], delimiter: &str) -> Vec<String> {
+    let parts = elements.iter().flat_map(|element| element.as_ref().split(delimiter));
+    parts.filter(|part| !part.is_empty()).map(str::to_owned).collect()
+}
+
+#[cfg(feature = "engine")]
+pub(super) fn check_body_id(target: &Target, id: Option<Value>) -> Result<()> {
+    check_id(&target.id, &target.delimiter, id)
+}
+
+fn check_id(in_route: &[String], delimiter: &str, id: Option<Value>) -> Result<()> {
+    let id: Vec<String> = id
+        .map_or(Ok(Vec::new()), serde_json::from_value)
+        .map_err(|_| Error::invalid("id must be a list of strings"))?;
+    let id = split(&id, delimiter);
+    if id.is_empty() || id == in_route {
+        return Ok(());
+    }
+    Err(Error::invalid(format!(
+        "the body's id {id:?} differs from the route's {in_route:?}; send one id"
+    )))
+}
+
+/// Finds a mode by any spelling: `ExistOk`, `exist_ok` or `EXIST_OK`. The first is the default.
+pub(super) fn choose<T: Copy>(
+    field: &str,
+    given: Option<&str>,
+    options: &[(&str, T)],
+) -> Result<T> {
+    let given = given.map(|text| text.replace(['_', '-', ' '], "")).unwrap_or_default();
+    let found =
+        options.iter().find(|(name, _)| given.is_empty() || name.eq_ignore_ascii_case(&given));
+    found.map(|(_, value)| *value).ok_or_else(|| {
+        let names: Vec<_> = options.iter().map(|(name, _)| *name).collect();
+        Error::invalid(format!("{given:?} is not a {field} here; use {}", names.join(" or ")))
+    })
+}
+
+/// For an operation that has no fields.
+#[derive(Deserialize)]
+pub(super) struct Nothing {}
+
+#[derive(Deserialize)]
+pub(super) struct PageRequest {
+    page_token: Option<String>,
+    limit: Option<i64>,
+}
+
+impl PageRequest {
+    /// Without a limit everything is listed, because not every client follows a token.
+    pub(super) fn paging(&self) -> Result<Paging<'_>> {
+        let limit = match self.limit.map(usize::try_from) {
+            None | Some(Ok(0)) => usize::MAX,
+            Some(Ok(limit)) => limit,
+            Some(Err(_)) => return Err(Error::invalid("limit cannot be negative")),
+        };
+        Ok(Paging { after: self.page_token.as_deref().unwrap_or_default(), limit })
+    }
+}

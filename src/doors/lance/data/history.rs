@@ -1,0 +1,61 @@
+//! The operations that change tags and branches, and restore.
+
+use axum::Json;
+use serde_json::{Map, Value, json};
+
+use super::request::{DataCall, Page};
+use crate::doors::lance::error::Result;
+use crate::engine::data::history::{self, Revision};
+
+fn exact_revision(call: &mut DataCall) -> Result<Revision> {
+    let version = Some(call.fields.require("version")?);
+    Ok(Revision { branch: call.fields.take("branch")?, version })
+}
+
+fn done((): ()) -> Json<Value> {
+    Json(json!({}))
+}
+
+pub(super) async fn restore(mut call: DataCall) -> Result<Json<Value>> {
+    let revision = exact_revision(&mut call)?;
+    Ok(Json(json!({ "version": call.change_at(revision, history::restore).await? })))
+}
+
+pub(super) async fn create_tag(mut call: DataCall) -> Result<Json<Value>> {
+    let (name, revision) = (call.fields.require("tag")?, exact_revision(&mut call)?);
+    call.change_at(revision, |dataset| history::create_tag(dataset, name)).await.map(done)
+}
+
+pub(super) async fn update_tag(mut call: DataCall) -> Result<Json<Value>> {
+    let (name, revision) = (call.fields.require("tag")?, exact_revision(&mut call)?);
+    call.change_at(revision, |dataset| history::update_tag(dataset, name)).await.map(done)
+}
+
+pub(super) async fn delete_tag(mut call: DataCall) -> Result<Json<Value>> {
+    let name = call.fields.require("tag")?;
+    call.change_at(Revision::default(), |dataset| history::delete_tag(dataset, name))
+        .await
+        .map(done)
+}
+
+pub(super) async fn create_branch(mut call: DataCall) -> Result<Json<Value>> {
+    let fields = &mut call.fields;
+    let name = fields.require("name")?;
+    let from =
+        Revision { branch: fields.take("from_branch")?, version: fields.take("from_version")? };
+    call.change_at(from, |dataset| history::create_branch(dataset, name)).await.map(done)
+}
+
+pub(super) async fn delete_branch(mut call: DataCall) -> Result<Json<Value>> {
+    let name = call.fields.require("name")?;
+    call.change_at(Revision::default(), |it| history::delete_branch(it, name)).await.map(done)
+}
+
+pub(super) async fn list_branches(mut call: DataCall) -> Result<Json<Value>> {
+    let page = Page::take(&mut call.fields)?;
+    let branches = call.read(Revision::default(), history::branches).await?;
+    let (branches, page_token) = page.of(branches, |(name, _)| name);
+    // Lance's own form for a branch is the spec's.
+    let branches: Map<_, _> = branches.into_iter().map(|(name, it)| (name, json!(it))).collect();
+    Ok(Json(json!({ "branches": branches, "page_token": page_token })))
+}

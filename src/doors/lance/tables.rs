@@ -1,0 +1,249 @@
+//! The catalog's operations on tables. None reads a manifest, unless a describe asks for details.
+
+use axum::Json;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::call::{Call, Nothing, PageRequest, Target, choose, split};
+use super::details::{self, Details, Revision};
+use super::error::{Error, Result};
+use super::namespaces::create_scope;
+use super::vending::{self, StorageOptions};
+use crate::core::auth::Action;
+use crate::core::catalog::{Kind, Location, NewTable, Page, Properties, Table};
+use crate::util::clock;
+
+const KIND: Kind = Kind::LanceTable;
+
+#[derive(Deserialize)]
+pub(super) struct ListRequest {
+    #[serde(flatten)]
+    page: PageRequest,
+    include_declared: Option<bool>,
+}
+
+/// Lists bare names: clients put the namespace before each of them again.
+pub(super) async fn list(Call(target, request): Call<ListRequest>) -> Result<Json<Value>> {
+    let only_written = request.include_declared == Some(false);
+    let list = move |target: &Target| match target.namespace()? {
+        None => Ok(Page::default()),
+        Some(id) => target.or_empty_scope(target.catalog().tables(
+            &target.grant,
+            KIND,
+            &id,
+            only_written,
+            request.page.paging()?,
+        )),
+    };
+    let page = target.run(list).await?;
+    let names: Vec<_> = page.items.iter().map(|table| table.id.name()).collect();
+    Ok(Json(json!({ "tables": names, "page_token": page.next })))
+}
+
+pub(super) async fn list_all(Call(target, request): Call<ListRequest>) -> Result<Json<Value>> {
+    let list = move |target: &Target| {
+        let (top, only_written) = (target.namespace()?, request.include_declared == Some(false));
+        let page = target.catalog().all_tables(
+            &target.grant,
+            KIND,
+            top.as_ref(),
+            only_written,
+            request.page.paging()?,
+        );
+        let page = target.or_empty_scope(page)?;
+        let ids: Vec<_> = page
+            .items
+            .iter()
+            .map(|it| target.unscoped(it.id.parts()).join(&target.delimiter))
+            .collect();
+        Ok(Json(json!({ "tables": ids, "page_token": page.next })))
+    };
+    target.run(list).await
+}
+
+/// The reply to declare and to describe.
+#[derive(Serialize)]
+pub(super) struct Description {
+    location: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    table_uri: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    storage_options: Option<StorageOptions>,
+    properties: Properties,
+    /// A Lance commit is a conditional PUT, which S3 here makes atomic, so a dataset keeps its own versions.
+    managed_versioning: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    is_only_declared: Option<bool>,
+    #[serde(flatten)]
+    details: Option<Details>,
+}
+
+impl Description {
+    fn of(target: &Target, table: Table, vend: Option<bool>, seen_at_nanos: i64) -> Self {
+        Self {
+            location: table.location.to_string(),
+            table_uri: None,
+            storage_options: vending::storage_options(target, &table.location, vend, seen_at_nanos),
+            properties: table.properties,
+            managed_versioning: false,
+            is_only_declared: None,
+            details: None,
+        }
+    }
+}
+
+#[derive(Deserialize)]
+pub(super) struct DeclareRequest {
+    location: Option<String>,
+    vend_credentials: Option<bool>,
+    #[serde(default)]
+    properties: Properties,
+}
+
+pub(super) async fn declare(
+    Call(target, request): Call<DeclareRequest>,
+) -> Result<Json<Description>> {
+    let declare = move |target: &Target| {
+        let (id, seen_at) = (target.new_table_id()?, clock::now_nanos());
+        let location = request.location.filter(|text| !text.is_empty());
+        let location = location.map(|text| Location::parse(&text, id.bucket())).transpose()?;
+        create_scope(target, &id.namespace)?;
+        let new = NewTable { id, kind: KIND, location, properties: request.properties };
+        let table = target.catalog().declare(&target.grant, new)?;
+        Ok(Json(Description::of(target, table, request.vend_credentials, seen_at)))
+    };
+    target.run(declare).await
+}
+
+#[derive(Deserialize)]
+pub(super) struct DescribeRequest {
+    #[serde(flatten)]
+    revision: Revision,
+    #[serde(default)]
+    with_table_uri: bool,
+    #[serde(default)]
+    load_detailed_metadata: bool,
+    #[serde(default)]
+    check_declared: bool,
+    vend_credentials: Option<bool>,
+}
+
+pub(super) async fn describe(
+    Call(target, request): Call<DescribeRequest>,
+) -> Result<Json<Description>> {
+    let seen_at = clock::now_nanos();
+    let wants_details = request.load_detailed_metadata || request.revision.is_given();
+    let describe = move |target: &Target, table: Table| {
+        let description = Description::of(target, table, request.vend_credentials, seen_at);
+        Description {
+            table_uri: request.with_table_uri.then(|| description.location.clone()),
+            ..description
+        }
+    };
+    // Every open and every refresh of keys is a plain describe, which needs no other thread.
+    if !wants_details
+        && !request.check_declared
+        && let Some(table) = target.recorded_table(Action::Read)?
+    {
+        return Ok(Json(describe(&target, table)));
+    }
+    let with_storage = move |target: &Target| {
+        let table = target.table(Action::Read)?;
+        let checks = wants_details || request.check_declared;
+        let is_only_declared = checks
+            .then(|| target.catalog().has_dataset(&table.location))
+            .transpose()?
+            .map(|has| !has);
+        let details =
+            wants_details.then(|| details::of(target, &table, &request.revision)).transpose()?;
+        Ok(Json(Description { is_only_declared, details, ..describe(target, table) }))
+    };
+    target.run(with_storage).await
+}
+
+pub(super) async fn exists(Call(target, revision): Call<Revision>) -> Result<()> {
+    let exists = move |target: &Target| {
+        let table = target.table(Action::Read)?;
+        if revision.is_given() {
+            details::of(target, &table, &revision).map(|_| ())
+        } else {
+            Ok(())
+        }
+    };
+    target.run(exists).await
+}
+
+#[derive(Deserialize)]
+pub(super) struct RegisterRequest {
+    location: String,
+    mode: Option<String>,
+    #[serde(default)]
+    properties: Properties,
+}
+
+pub(super) async fn register(Call(target, request): Call<RegisterRequest>) -> Result<Json<Value>> {
+    let replace =
+        choose("mode", request.mode.as_deref(), &[("Create", false), ("Overwrite", true)])?;
+    let register = move |target: &Target| {
+        let id = target.new_table_id()?;
+        let location = Location::parse(&request.location, id.bucket())?;
+        create_scope(target, &id.namespace)?;
+        let table = Table {
+            id,
+            kind: KIND,
+            location,
+            properties: request.properties,
+            metadata_location: None,
+        };
+        Ok(summary(target, &target.catalog().register(&target.grant, table, replace)?))
+    };
+    target.run(register).await
+}
+
+pub(super) async fn deregister(Call(target, _): Call<Nothing>) -> Result<Json<Value>> {
+    target
+        .run(|it| Ok(summary(it, &it.catalog().deregister(&it.grant, KIND, &it.table_id()?)?)))
+        .await
+}
+
+pub(super) async fn drop(Call(target, _): Call<Nothing>) -> Result<Json<Value>> {
+    target
+        .run(|it| Ok(summary(it, &it.catalog().drop_table(&it.grant, KIND, &it.table_id()?)?)))
+        .await
+}
+
+fn summary(target: &Target, table: &Table) -> Json<Value> {
+    let id = target.unscoped(table.id.parts());
+    Json(
+        json!({ "id": id, "location": table.location.to_string(), "properties": table.properties }),
+    )
+}
+
+#[derive(Deserialize)]
+pub(super) struct RenameRequest {
+    new_table_name: String,
+    new_namespace_id: Option<Vec<String>>,
+}
+
+pub(super) async fn rename(Call(target, request): Call<RenameRequest>) -> Result<Json<Value>> {
+    let rename = move |target: &Target| {
+        let from = target.table_id()?;
+        let moved = request
+            .new_namespace_id
+            .map(|id| target.resolve(&split(&id, &target.delimiter)))
+            .transpose()?;
+        // The root holds no tables, so an empty id can only mean that the table stays.
+        let to = moved
+            .flatten()
+            .unwrap_or_else(|| from.namespace.clone())
+            .table(&request.new_table_name)?;
+        if to.name().contains(&target.delimiter) {
+            return Err(Error::invalid(format!(
+                "the new name holds the delimiter {:?}; choose another",
+                target.delimiter
+            )));
+        }
+        Ok(target.catalog().rename(&target.grant, KIND, &from, &to)?)
+    };
+    target.run(rename).await.map(|()| Json(json!({})))
+}

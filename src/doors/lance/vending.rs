@@ -1,0 +1,47 @@
+//! The `storage_options` that let a client reach a table with no settings of its own.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use super::call::Target;
+use crate::core::catalog::Location;
+use crate::server::settings::REGION;
+use crate::util::clock;
+
+/// How long before expiry Lance refreshes keys, unless told otherwise.
+const CLIENT_REFRESH_OFFSET: Duration = Duration::from_secs(60);
+
+pub(super) type StorageOptions = BTreeMap<&'static str, String>;
+
+/// Vends unless asked not to: no client sends `vend_credentials` with a declare, and DuckDB never does.
+pub(super) fn storage_options(
+    target: &Target,
+    location: &Location,
+    vend_credentials: Option<bool>,
+    seen_at_nanos: i64,
+) -> Option<StorageOptions> {
+    let endpoint = target.endpoints.s3().filter(|_| vend_credentials != Some(false))?;
+    let mut options = StorageOptions::from([
+        ("allow_http", endpoint.starts_with("http:").to_string()),
+        ("aws_region", REGION.to_owned()),
+        // Without this one, a user's own AWS_ENDPOINT_URL_S3 would divert the table's files.
+        ("aws_endpoint_url_s3", endpoint.clone()),
+        ("aws_endpoint", endpoint),
+    ]);
+    let Some(keys) = target.services.auth.vend(&target.grant, location, seen_at_nanos) else {
+        return Some(options);
+    };
+    options.insert("aws_access_key_id", keys.access_key);
+    options.insert("aws_secret_access_key", keys.secret_key.expose().to_owned());
+    options
+        .extend(keys.session_token.map(|token| ("aws_session_token", token.expose().to_owned())));
+    if let Some(expires_at) = keys.expires_at_millis {
+        options.insert("expires_at_millis", expires_at.to_string());
+        // With an offset longer than the lifetime, a client would refresh before every request.
+        let offset = (expires_at - clock::now_millis()).max(0) / 4;
+        if offset < CLIENT_REFRESH_OFFSET.as_millis() as i64 {
+            options.insert("refresh_offset_millis", offset.to_string());
+        }
+    }
+    Some(options)
+}

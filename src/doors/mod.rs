@@ -1,0 +1,11 @@
+//! One protocol each. A door maps the core's errors to its own in one place, and imports no other.
+
+pub(crate) mod admin;
+#[cfg(feature = "iceberg")]
+pub(crate) mod iceberg;
+pub(crate) mod lance;
+pub(crate) mod s3;
+mod services;
+pub(crate) mod sts;
+
+pub(crate) use services::Services;

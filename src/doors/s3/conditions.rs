@@ -1,0 +1,65 @@
+//! Conditional headers, for reads and for writes.
+
+use std::time::UNIX_EPOCH;
+
+use http::HeaderMap;
+use s3s::dto::{Timestamp, TimestampFormat};
+use time::OffsetDateTime;
+
+use crate::core::store::{ObjectInfo, Precondition};
+
+#[derive(PartialEq)]
+pub(super) enum Outcome {
+    Proceed,
+    NotModified,
+    Failed,
+}
+
+/// Evaluates `<prefix>if-match` and its three companions, in HTTP's order of precedence.
+pub(super) fn for_read(headers: &HeaderMap, prefix: &str, info: &ObjectInfo) -> Outcome {
+    if headers.is_empty() {
+        return Outcome::Proceed;
+    }
+    let value = |name| text(headers, &format!("{prefix}{name}"));
+    let matches =
+        |list: String| list.split(',').map(bare_etag).any(|it| it == "*" || it == info.etag);
+    let modified =
+        info.modified().duration_since(UNIX_EPOCH).unwrap_or_default().as_secs().cast_signed();
+    let is_newer = |date: String| {
+        Some(modified > second_of(Timestamp::parse(TimestampFormat::HttpDate, &date).ok()?))
+    };
+
+    let failed = value("if-match")
+        .map(|list| !matches(list))
+        .or_else(|| is_newer(value("if-unmodified-since")?));
+    let changed = value("if-none-match")
+        .map(|list| !matches(list))
+        .or_else(|| is_newer(value("if-modified-since")?));
+    match (failed, changed) {
+        (Some(true), _) => Outcome::Failed,
+        (_, Some(false)) => Outcome::NotModified,
+        _ => Outcome::Proceed,
+    }
+}
+
+pub(super) fn for_write(headers: &HeaderMap) -> Precondition {
+    let etag = |name| text(headers, name).map(|value| bare_etag(&value).to_owned());
+    Precondition {
+        if_match: etag("if-match"),
+        if_none_match: etag("if-none-match"),
+        ..Precondition::default()
+    }
+}
+
+pub(super) fn second_of(timestamp: Timestamp) -> i64 {
+    OffsetDateTime::from(timestamp).unix_timestamp()
+}
+
+/// A value that is not text must fail to match, not pass for absent.
+fn text(headers: &HeaderMap, name: &str) -> Option<String> {
+    headers.get(name).map(|value| String::from_utf8_lossy(value.as_bytes()).into_owned())
+}
+
+fn bare_etag(text: &str) -> &str {
+    text.trim().trim_start_matches("W/").trim_matches('"')
+}

@@ -1,0 +1,146 @@
+//! The STS door: `AssumeRole` and `GetCallerIdentity`.
+//!
+//! There are no roles. Any role may be assumed, and the session has the caller's own rights.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::extract::{Request, State};
+use axum::response::{IntoResponse, Response};
+use axum::{Extension, Router};
+use quick_xml::escape::escape;
+use time::OffsetDateTime;
+use time::format_description::well_known::Rfc3339;
+
+use crate::core::auth::{Grant, Policy};
+use crate::doors::Services;
+use crate::front::{Door, Reason, Rejection, read_body};
+use crate::server::settings::ACCOUNT;
+use crate::util::random;
+
+const NAMESPACE: &str = "https://sts.amazonaws.com/doc/2011-06-15/";
+const MAX_BODY_BYTES: usize = 64 << 10;
+const MAX_SESSION_SECONDS: u64 = 12 * 3600;
+/// Any other parameter restricts the session in a way that is not implemented.
+const KNOWN_PARAMETERS: [&str; 8] = [
+    "Action",
+    "Version",
+    "RoleArn",
+    "RoleSessionName",
+    "DurationSeconds",
+    "Policy",
+    "ExternalId",
+    "SourceIdentity",
+];
+
+type Parameters = BTreeMap<String, String>;
+
+pub(crate) fn door(services: &Arc<Services>) -> Door {
+    let handler = |services, grant, request| async {
+        call(services, grant, request).await.unwrap_or_else(reject)
+    };
+    Door {
+        router: Router::new().fallback(handler).with_state(Arc::clone(services)),
+        reject,
+        is_public: |_| false,
+    }
+}
+
+async fn call(
+    State(services): State<Arc<Services>>,
+    Extension(grant): Extension<Grant>,
+    request: Request,
+) -> Result<Response, Rejection> {
+    let (parts, body) = request.into_parts();
+    let (query, body) =
+        (parts.uri.query().unwrap_or_default(), read_body(body, MAX_BODY_BYTES).await?);
+    let pairs = form_urlencoded::parse(query.as_bytes()).chain(form_urlencoded::parse(&body));
+    let parameters: Parameters = pairs.map(|(name, value)| (name.into(), value.into())).collect();
+    let action = parameters.get("Action").map_or("", String::as_str);
+    let result = match action {
+        "AssumeRole" => assume_role(&services, &grant, &parameters)?,
+        "GetCallerIdentity" => caller_identity(&grant),
+        _ => {
+            let message =
+                format!("{action:?} is not implemented; use AssumeRole or GetCallerIdentity");
+            return Err(Rejection::bad_request("InvalidAction", message));
+        }
+    };
+    Ok(xml(format!(
+        "<{action}Response xmlns=\"{NAMESPACE}\"><{action}Result>{result}</{action}Result>\
+         <ResponseMetadata><RequestId>{}</RequestId></ResponseMetadata></{action}Response>",
+        random::hex(8)
+    )))
+}
+
+fn assume_role(
+    services: &Services,
+    grant: &Grant,
+    parameters: &Parameters,
+) -> Result<String, Rejection> {
+    let invalid = |message: String| Rejection::bad_request("ValidationError", message);
+    let is_known =
+        |name: &&String| KNOWN_PARAMETERS.contains(&name.as_str()) || name.starts_with("X-Amz-");
+    if let Some(name) = parameters.keys().find(|name| !is_known(name)) {
+        return Err(invalid(format!(
+            "{name:?} is not implemented; leave it out, or use an inline Policy"
+        )));
+    }
+    let role = parameters.get("RoleArn").and_then(|arn| arn.rsplit('/').next()).unwrap_or("mini");
+    let name = parameters.get("RoleSessionName").map_or("session", String::as_str);
+    if name.len() > 64 {
+        return Err(invalid("RoleSessionName must fit in 64 bytes".to_owned()));
+    }
+    let seconds = parameters.get("DurationSeconds").map_or(Ok(3600), |it| it.parse());
+    let seconds = seconds.ok().filter(|it| (1..=MAX_SESSION_SECONDS).contains(it));
+    let seconds = seconds
+        .ok_or_else(|| invalid(format!("DurationSeconds must be 1 to {MAX_SESSION_SECONDS}")))?;
+    let policy = parameters.get("Policy").map(|text| text.parse::<Policy>()).transpose();
+    let policy =
+        policy.map_err(|problem| Rejection::bad_request("MalformedPolicyDocument", problem))?;
+
+    let session = format!("{role:.64}/{name}");
+    let keys =
+        services.auth.start_session(grant, &session, policy.as_ref(), Duration::from_secs(seconds));
+    let keys = keys.map_err(|denied| Rejection::forbidden(denied.0))?;
+    let expiration =
+        OffsetDateTime::from_unix_timestamp(keys.expires_at_millis.unwrap_or_default() / 1000);
+    Ok(format!(
+        "<Credentials><AccessKeyId>{}</AccessKeyId><SecretAccessKey>{}</SecretAccessKey>\
+         <SessionToken>{}</SessionToken><Expiration>{}</Expiration></Credentials>\
+         <AssumedRoleUser><AssumedRoleId>{session}</AssumedRoleId>\
+         <Arn>arn:aws:sts::{ACCOUNT}:assumed-role/{session}</Arn></AssumedRoleUser>",
+        keys.access_key,
+        keys.secret_key.expose(),
+        keys.session_token.as_ref().map_or("", |token| token.expose()),
+        expiration.ok().and_then(|at| at.format(&Rfc3339).ok()).unwrap_or_default(),
+        session = escape(&session),
+    ))
+}
+
+fn caller_identity(grant: &Grant) -> String {
+    let arn = match grant.session_name() {
+        Some(session) => format!("arn:aws:sts::{ACCOUNT}:assumed-role/{session}"),
+        None => format!("arn:aws:iam::{ACCOUNT}:user/{}", grant.name()),
+    };
+    format!(
+        "<Arn>{}</Arn><UserId>{}</UserId><Account>{ACCOUNT}</Account>",
+        escape(arn),
+        escape(grant.name())
+    )
+}
+
+fn reject(rejection: Rejection) -> Response {
+    let body = format!(
+        "<ErrorResponse xmlns=\"{NAMESPACE}\"><Error><Type>Sender</Type><Code>{}</Code>\
+         <Message>{}</Message></Error></ErrorResponse>",
+        rejection.code,
+        escape(&rejection.message)
+    );
+    (rejection.aws_status(), Extension(Reason(rejection.message)), xml(body)).into_response()
+}
+
+fn xml(body: String) -> Response {
+    ([("content-type", "text/xml")], body).into_response()
+}

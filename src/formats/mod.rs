@@ -1,0 +1,3 @@
+//! What the table formats keep in their files.
+
+pub(crate) mod lance;

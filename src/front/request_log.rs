@@ -1,0 +1,178 @@
+//! The record of requests: a line in the log, the most recent ones in memory, and totals.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use http::request::Parts;
+use http::{Method, StatusCode};
+use parking_lot::Mutex;
+
+use crate::server::settings::Port;
+
+/// Of requests that succeeded, and again of refusals.
+pub(crate) const KEPT: usize = 200;
+const MAX_TEXT_BYTES: usize = 1200;
+
+/// The query parameters that say what a request was. Others may hold a signature or a token.
+const SHOWN_PARAMETERS: [&str; 9] = [
+    "list-type",
+    "prefix",
+    "delimiter",
+    "uploads",
+    "partNumber",
+    "delete",
+    "tagging",
+    "cors",
+    "warehouse",
+];
+
+#[derive(Clone, Debug)]
+pub(crate) struct Entry {
+    pub(crate) started_nanos: i64,
+    pub(crate) door: &'static str,
+    pub(crate) method: Method,
+    /// The path, still percent-encoded, with the harmless part of the query.
+    pub(crate) target: String,
+    pub(crate) identity: Option<String>,
+    pub(crate) status: StatusCode,
+    /// Until the reply's headers were ready.
+    pub(crate) duration: Duration,
+    pub(crate) reason: Option<String>,
+}
+
+impl Entry {
+    pub(crate) fn begin(door: &'static str, parts: &Parts, started_nanos: i64) -> Self {
+        let mut target = parts.uri.path().to_owned();
+        let is_shown =
+            |pair: &&str| SHOWN_PARAMETERS.contains(&pair.split('=').next().unwrap_or_default());
+        for (n, pair) in
+            parts.uri.query().unwrap_or_default().split('&').filter(is_shown).enumerate()
+        {
+            target.extend([if n == 0 { "?" } else { "&" }, pair]);
+        }
+        Self {
+            started_nanos,
+            door,
+            method: parts.method.clone(),
+            target: shortened(target),
+            identity: None,
+            status: StatusCode::OK,
+            duration: Duration::ZERO,
+            reason: None,
+        }
+    }
+
+    pub(crate) fn finish(
+        self,
+        status: StatusCode,
+        duration: Duration,
+        reason: Option<String>,
+    ) -> Self {
+        Self { status, duration, reason: reason.map(shortened), ..self }
+    }
+
+    /// Asking for an object that is not there is how clients test for one, and is no refusal.
+    pub(crate) fn is_refusal(&self) -> bool {
+        let is_probe = matches!(self.method, Method::GET | Method::HEAD)
+            && self.reason.as_ref().is_some_and(|reason| reason.starts_with("NoSuchKey"));
+        self.status.as_u16() >= 400 && !is_probe
+    }
+
+    /// One line, whatever the client sent.
+    fn line(&self) -> String {
+        let Self { door, method, target, status, duration, .. } = self;
+        let mut line = format!("{door} {method} {target} {} {duration:.1?}", status.as_u16());
+        line.extend(self.identity.iter().map(|name| format!(" as {name}")));
+        line.extend(self.reason.iter().map(|reason| format!(": {reason}")));
+        line.replace(char::is_control, "\u{fffd}")
+    }
+}
+
+/// The upper bounds of the histogram of durations.
+pub(crate) const DURATION_BOUNDS: [Duration; 9] = [
+    Duration::from_micros(250),
+    Duration::from_millis(1),
+    Duration::from_millis(5),
+    Duration::from_millis(25),
+    Duration::from_millis(100),
+    Duration::from_millis(250),
+    Duration::from_secs(1),
+    Duration::from_secs(5),
+    Duration::from_secs(30),
+];
+
+/// What one door has answered since the start.
+#[derive(Clone, Default)]
+pub(crate) struct Totals {
+    pub(crate) by_status: Vec<(StatusCode, u64)>,
+    /// Each request is counted under the first bound that it does not exceed, or in the last place.
+    pub(crate) by_duration: [u64; DURATION_BOUNDS.len() + 1],
+    pub(crate) duration: Duration,
+}
+
+#[derive(Default)]
+pub(crate) struct RequestLog(Mutex<Records>);
+
+#[derive(Default)]
+struct Records {
+    answered: VecDeque<Entry>,
+    /// Kept apart, so that traffic cannot push out the one request that someone is looking for.
+    refused: VecDeque<Entry>,
+    totals: Vec<(&'static str, Totals)>,
+}
+
+impl RequestLog {
+    pub(crate) fn record(&self, entry: Entry) {
+        let is_refusal = entry.is_refusal();
+        if is_refusal {
+            tracing::warn!("{}", entry.line());
+        } else {
+            tracing::debug!("{}", entry.line());
+        }
+        // Looking at the list must not fill it.
+        let is_listed = is_refusal || entry.door != Port::Admin.name() || !entry.method.is_safe();
+        let bound = DURATION_BOUNDS.partition_point(|bound| *bound < entry.duration);
+
+        let mut records = self.0.lock();
+        let totals = slot(&mut records.totals, entry.door);
+        *slot(&mut totals.by_status, entry.status) += 1;
+        totals.by_duration[bound] += 1;
+        totals.duration += entry.duration;
+        if is_listed {
+            let kept = if is_refusal { &mut records.refused } else { &mut records.answered };
+            let oldest = if kept.len() == KEPT { kept.pop_back() } else { None };
+            kept.push_front(entry);
+            // Its strings are freed outside the lock.
+            drop(records);
+            drop(oldest);
+        }
+    }
+
+    /// Newest first.
+    pub(crate) fn recent(&self) -> Vec<Entry> {
+        let records = self.0.lock();
+        let mut all: Vec<_> = records.answered.iter().chain(&records.refused).cloned().collect();
+        drop(records);
+        all.sort_by_key(|entry| std::cmp::Reverse(entry.started_nanos));
+        all
+    }
+
+    /// By the door's name.
+    pub(crate) fn totals(&self) -> Vec<(&'static str, Totals)> {
+        self.0.lock().totals.clone()
+    }
+}
+
+/// With a handful of keys, a scan costs less than a hash.
+fn slot<K: PartialEq, V: Default>(pairs: &mut Vec<(K, V)>, key: K) -> &mut V {
+    let at = pairs.iter().position(|(it, _)| *it == key).unwrap_or_else(|| {
+        pairs.push((key, V::default()));
+        pairs.len() - 1
+    });
+    &mut pairs[at].1
+}
+
+fn shortened(mut text: String) -> String {
+    text.truncate(text.floor_char_boundary(MAX_TEXT_BYTES));
+    text
+}

@@ -1,0 +1,230 @@
+//! An SQLite file with a format version, one writer and a pool of readers.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use parking_lot::{Mutex, MutexGuard};
+use rusqlite::config::DbConfig;
+use rusqlite::types::Type;
+use rusqlite::{Connection, ErrorCode, OpenFlags, Row, ffi};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::util::fail;
+
+/// More readers are opened under load, and closed again afterwards.
+const IDLE_READERS: usize = 8;
+const BUSY_TIMEOUT: Duration = Duration::from_secs(10);
+const PAGE_BYTES: u64 = 4096;
+/// A log is folded into its database at this size, or sooner on a small disk.
+const MAX_LOG_BYTES: u64 = 32 << 20;
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum OpenError {
+    #[error(
+        "{} has format {found}, but this mini reads formats up to {supported}; it was left \
+         untouched. Upgrade mini, or choose another -dir", path.display()
+    )]
+    NewerFormat { path: PathBuf, found: u32, supported: u32 },
+    #[error("cannot open {}: {source}. {remedy}", path.display())]
+    Unreadable { path: PathBuf, source: rusqlite::Error, remedy: &'static str },
+    #[error("disk full: cannot write {}; free some space, or choose another -dir", .0.display())]
+    DiskFull(PathBuf),
+}
+
+pub(crate) struct Schema {
+    pub(crate) file_name: &'static str,
+    /// Step `n` takes format `n` to `n + 1`. Released steps are never edited.
+    pub(crate) migrations: &'static [&'static str],
+    /// What to do when the file is damaged.
+    pub(crate) remedy: &'static str,
+}
+
+impl Schema {
+    /// Refuses a file from a later release, without writing to it.
+    pub(crate) fn check(&self, dir: &Path) -> Result<(), OpenError> {
+        let path = dir.join(self.file_name);
+        if !path.exists() {
+            return Ok(());
+        }
+        let read = || {
+            let connection = connect(&path)?;
+            connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
+            format_of(&connection)
+        };
+        let found = read().map_err(|source| self.unreadable(&path, source))?;
+        let supported = self.migrations.len() as u32;
+        if found > supported {
+            return Err(OpenError::NewerFormat { path, found, supported });
+        }
+        Ok(())
+    }
+
+    pub(crate) fn unreadable(&self, path: &Path, source: rusqlite::Error) -> OpenError {
+        if is_disk_full(&source) {
+            return OpenError::DiskFull(path.to_owned());
+        }
+        OpenError::Unreadable { path: path.to_owned(), source, remedy: self.remedy }
+    }
+}
+
+pub(crate) struct Database {
+    path: PathBuf,
+    readers: Mutex<Vec<Connection>>,
+    writer: Mutex<Connection>,
+}
+
+impl Database {
+    /// Opens a file that has passed [`Schema::check`], creating or migrating it as needed.
+    pub(crate) fn open(dir: &Path, schema: &Schema, fsync: bool) -> Result<Self, OpenError> {
+        let path = dir.join(schema.file_name);
+        let writer = open_writer(&path, schema.migrations, fsync)
+            .map_err(|source| schema.unreadable(&path, source))?;
+        Ok(Self { path, readers: Mutex::default(), writer: Mutex::new(writer) })
+    }
+
+    /// Runs `query` beside the writer, without waiting for it.
+    pub(crate) fn read<T, E: From<rusqlite::Error>>(
+        &self,
+        query: impl FnOnce(&Connection) -> Result<T, E>,
+    ) -> Result<T, E> {
+        let idle = self.readers.lock().pop();
+        let connection = idle.map_or_else(|| connect(&self.path), Ok)?;
+        let result = query(&connection);
+        let mut readers = self.readers.lock();
+        if readers.len() < IDLE_READERS {
+            readers.push(connection);
+        }
+        result
+    }
+
+    pub(crate) fn writer(&self) -> MutexGuard<'_, Connection> {
+        self.writer.lock()
+    }
+
+    pub(crate) fn writer_within(&self, wait: Duration) -> Option<MutexGuard<'_, Connection>> {
+        self.writer.try_lock_for(wait)
+    }
+}
+
+/// On a writer that syncs each change, leaves these to be synced with the next one.
+pub(crate) fn without_sync(
+    writer: &Connection,
+    change: impl FnOnce() -> rusqlite::Result<()>,
+) -> rusqlite::Result<()> {
+    writer.pragma_update(None, "synchronous", "NORMAL")?;
+    let changed = change();
+    writer.pragma_update(None, "synchronous", "FULL").and(changed)
+}
+
+/// A new database that nothing else opens, and that a crash may ruin.
+pub(crate) fn create_scratch(path: &Path, schema: &Schema) -> rusqlite::Result<Connection> {
+    let mut connection = connect(path)?;
+    connection.execute_batch("PRAGMA journal_mode = MEMORY; PRAGMA synchronous = OFF")?;
+    migrate(&mut connection, schema.migrations, 0).map(|()| connection)
+}
+
+pub(crate) fn is_disk_full(error: &rusqlite::Error) -> bool {
+    error.sqlite_error_code() == Some(ErrorCode::DiskFull)
+}
+
+/// SQLite reports a quota, or a limit on a file's size, only as a write that failed.
+pub(crate) fn lacks_room(error: &rusqlite::Error) -> bool {
+    let code = error.sqlite_error().map(|it| it.extended_code.get());
+    is_disk_full(error) || code == Some(ffi::SQLITE_IOERR_WRITE)
+}
+
+/// Whether the file holds something that we never wrote.
+pub(crate) fn is_damage(error: &rusqlite::Error) -> bool {
+    use rusqlite::Error::{FromSqlConversionFailure, InvalidColumnType, Utf8Error};
+    matches!(error, FromSqlConversionFailure(..) | InvalidColumnType(..) | Utf8Error(..))
+        || matches!(
+            error.sqlite_error_code(),
+            Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase)
+        )
+}
+
+/// Folds the log into the database, so that the next change overwrites the log instead of making it
+/// longer. Returns whether that worked.
+pub(crate) fn reuse_log(writer: &Connection) -> bool {
+    let fold = || {
+        writer.busy_timeout(Duration::from_millis(100))?;
+        let is_busy = writer.query_row("PRAGMA wal_checkpoint(RESTART)", [], |row| row.get(0));
+        writer.busy_timeout(BUSY_TIMEOUT).and(is_busy)
+    };
+    fold().is_ok_and(|is_busy: bool| !is_busy)
+}
+
+/// How much of the disk under `dir` one file of our own may take: a thirty-second, up to `most`.
+pub(crate) fn share_of_disk(dir: &Path, most: u64) -> u64 {
+    let size = rustix::fs::statvfs(dir).ok().map(|it| it.f_blocks.saturating_mul(it.f_frsize));
+    size.filter(|size| *size > 0).map_or(most, |size| most.min(size / 32))
+}
+
+/// A fail point's error, as SQLite would have given it.
+pub(crate) fn injected(error: std::io::Error) -> rusqlite::Error {
+    let is_full = error.kind() == std::io::ErrorKind::StorageFull;
+    let code = if is_full { ffi::SQLITE_FULL } else { ffi::SQLITE_IOERR };
+    rusqlite::Error::SqliteFailure(ffi::Error::new(code), None)
+}
+
+fn connect(path: &Path) -> rusqlite::Result<Connection> {
+    // `unix-excl` keeps the WAL index on the heap. A `-shm` file needs a shared memory map, which
+    // Docker Desktop's mounts do not provide reliably.
+    let flags = OpenFlags::default().difference(OpenFlags::SQLITE_OPEN_URI);
+    let connection = Connection::open_with_flags_and_vfs(path, flags, "unix-excl")?;
+    connection.busy_timeout(BUSY_TIMEOUT)?;
+    connection.set_prepared_statement_cache_capacity(64);
+    connection.execute_batch("PRAGMA cache_size = -1024; PRAGMA temp_store = MEMORY")?;
+    Ok(connection)
+}
+
+fn open_writer(path: &Path, migrations: &[&str], fsync: bool) -> rusqlite::Result<Connection> {
+    let mut connection = connect(path)?;
+    let format = format_of(&connection)?;
+    if format == 0 && !fsync {
+        // A new file has nothing to lose, and syncing it would be most of the start-up time.
+        connection.pragma_update(None, "synchronous", "OFF")?;
+    }
+    connection.pragma_update(None, "fullfsync", fsync)?;
+    connection.pragma_update(None, "journal_mode", "WAL")?;
+    migrate(&mut connection, migrations, format)?;
+    connection.pragma_update(None, "synchronous", if fsync { "FULL" } else { "NORMAL" })?;
+    let log_bytes = share_of_disk(path, MAX_LOG_BYTES);
+    connection.pragma_update(None, "wal_autocheckpoint", (log_bytes / PAGE_BYTES).max(1) as u32)?;
+    // Twice, so that only a log that some large change has stretched is ever cut back.
+    connection.pragma_update(None, "journal_size_limit", 2 * log_bytes as u32)?;
+    Ok(connection)
+}
+
+fn migrate(connection: &mut Connection, steps: &[&str], format: u32) -> rusqlite::Result<()> {
+    for (step, next_format) in steps.iter().zip(1_u32..).skip(format as usize) {
+        let transaction = connection.transaction()?;
+        fail::point("migration.step").map_err(injected)?;
+        transaction.execute_batch(step)?;
+        transaction.pragma_update(None, "user_version", next_format)?;
+        fail::point("migration.commit").map_err(injected)?;
+        transaction.commit()?;
+    }
+    Ok(())
+}
+
+fn format_of(connection: &Connection) -> rusqlite::Result<u32> {
+    connection.pragma_query_value(None, "user_version", |row| row.get(0))
+}
+
+pub(crate) fn to_json(value: &impl Serialize) -> rusqlite::Result<String> {
+    serde_json::to_string(value).map_err(|e| rusqlite::Error::ToSqlConversionFailure(e.into()))
+}
+
+/// Reads a JSON column; NULL is the type's default.
+pub(crate) fn from_json<T: DeserializeOwned + Default>(
+    row: &Row<'_>,
+    column: usize,
+) -> rusqlite::Result<T> {
+    match row.get_ref(column)?.as_str_or_null()? {
+        None => Ok(T::default()),
+        Some(text) => serde_json::from_str(text)
+            .map_err(|e| rusqlite::Error::FromSqlConversionFailure(column, Type::Text, e.into())),
+    }
+}

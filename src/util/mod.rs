@@ -1,0 +1,11 @@
+//! What every layer may use. Nothing here knows of buckets, tables or HTTP.
+
+pub(crate) mod clock;
+mod control;
+pub(crate) mod db;
+pub(crate) mod fail;
+pub(crate) mod malloc;
+pub(crate) mod random;
+pub(crate) mod task;
+#[cfg(test)]
+pub(crate) mod testing;
