@@ -1,16 +1,14 @@
 //! What the server prints once it is ready.
 
-use crate::core::auth::{PLACEHOLDER_ACCESS_KEY, PLACEHOLDER_SECRET_KEY};
+use crate::core::auth::{PLACEHOLDER_ACCESS_KEY, PLACEHOLDER_SECRET_KEY, REGION};
 use crate::core::catalog::Format;
-use crate::doors::Services;
-use crate::server::settings::{Port, REGION};
+use crate::front::Port;
+use crate::server::Server;
 
 /// `identity_sources` says where identities were looked for, since people set the variables by accident.
-pub(super) fn text(services: &Services, identity_sources: &[String]) -> String {
-    let settings = &services.settings;
-    let url = |port| {
-        services.ports.get(port).map(|number| format!("http://{}:{number}", settings.local_host()))
-    };
+pub(super) fn text(server: &Server, identity_sources: &[String]) -> String {
+    let settings = &server.settings;
+    let url = |port| settings.site.local_url(port);
     let titles = [
         (Port::S3, "S3"),
         (Port::Lance, "Lance catalog"),
@@ -19,7 +17,9 @@ pub(super) fn text(services: &Services, identity_sources: &[String]) -> String {
     ];
     let mut rows: Vec<_> =
         titles.into_iter().filter_map(|(port, title)| Some((title, url(port)?))).collect();
-    rows.extend(settings.external_url.as_ref().map(|url| ("Vended endpoint", url.to_string())));
+    rows.extend(
+        settings.site.external_url.as_ref().map(|url| ("Vended endpoint", url.to_string())),
+    );
     rows.push((
         "Data",
         std::path::absolute(&settings.dir).unwrap_or_default().display().to_string(),
@@ -33,7 +33,7 @@ pub(super) fn text(services: &Services, identity_sources: &[String]) -> String {
     if cfg!(feature = "engine") {
         rows.push(("Engine memory", format!("{} MiB", settings.engine_memory >> 20)));
     }
-    let mode = if services.auth.is_open() {
+    let mode = if server.is_open() {
         "open: there are no identities, so any key or none works"
     } else {
         "secured: requests need keys"
@@ -47,14 +47,14 @@ pub(super) fn text(services: &Services, identity_sources: &[String]) -> String {
             .collect::<Vec<_>>()
             .join("\n"),
     ];
-    if services.auth.is_open() && !settings.is_loopback_only() {
+    if server.is_open() && !settings.site.is_loopback_only() {
         sections.push(format!(
             "WARNING: open mode on {}: anyone who can reach these ports can read and change all data.\n\
              Set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or publish the ports on 127.0.0.1 only.",
-            settings.bind[0]
+            settings.site.bind[0]
         ));
     }
-    sections.extend(snippet(services, url).map(|code| format!("Try it in Python:\n\n{code}")));
+    sections.extend(snippet(server, url).map(|code| format!("Try it in Python:\n\n{code}")));
     // Scripts written for SeaweedFS wait for the second sentence.
     sections.push(format!(
         "mini {} is ready. All enabled components are running and ready to use.",
@@ -64,12 +64,12 @@ pub(super) fn text(services: &Services, identity_sources: &[String]) -> String {
 }
 
 /// Code for the first kind of bucket that was asked for. It is not indented, so that it can be pasted.
-fn snippet(services: &Services, url: impl Fn(Port) -> Option<String>) -> Option<String> {
-    let is_open = services.auth.is_open();
+fn snippet(server: &Server, url: impl Fn(Port) -> Option<String>) -> Option<String> {
+    let is_open = server.is_open();
     let imports = if is_open { "" } else { "os, " };
     let pair = r#"os.environ["AWS_ACCESS_KEY_ID"] + ":" + os.environ["AWS_SECRET_ACCESS_KEY"]"#;
     let first = |format| {
-        let (bucket, _) = services.settings.buckets.iter().find(|(_, it)| *it == Some(format))?;
+        let (bucket, _) = server.settings.buckets.iter().find(|(_, it)| *it == Some(format))?;
         Some((bucket, url(Port::of_catalog(format))?))
     };
     if let Some((bucket, url)) = first(Format::Lance) {

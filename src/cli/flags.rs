@@ -9,7 +9,9 @@ use clap::{ArgAction, Args};
 
 use super::{Failure, bucket_list, engine_memory, maintain};
 use crate::core::auth::{MAX_LIFETIME, Vending};
-use crate::server::settings::{Origin, Port, PortChoice, Settings};
+use crate::doors::admin::Login;
+use crate::front::{Origin, Port, Ports, Site};
+use crate::server::settings::{PortChoice, Settings};
 
 pub(super) const DEFAULT_DIR: &str = "./mini-data";
 const DEFAULT_KEY_LIFETIME: Duration = Duration::from_secs(3600);
@@ -174,22 +176,27 @@ impl ServerFlags {
         };
         Ok(Settings {
             dir,
-            bind: self.address.bind(),
+            site: Site {
+                bind: self.address.bind(),
+                ports: Ports::default(),
+                external_url: self.external_url.clone(),
+                domains: list(&self.domains),
+                allowed_hosts: list(&self.allowed_hosts),
+                allowed_origins: list(&self.allowed_origins),
+            },
             ports,
             buckets,
-            external_url: self.external_url.clone(),
-            domains: list(&self.domains),
-            allowed_hosts: list(&self.allowed_hosts),
-            allowed_origins: list(&self.allowed_origins),
             fsync: self.fsync == Some(true),
             lance_suffix: self.lance_suffix == Some(true),
             vending,
-            admin_user: self.admin_user.clone(),
-            admin_password: self
-                .admin_password
-                .as_deref()
-                .filter(|it| !it.is_empty())
-                .map(Into::into),
+            admin: Login {
+                user: self.admin_user.clone(),
+                password: self
+                    .admin_password
+                    .as_deref()
+                    .filter(|it| !it.is_empty())
+                    .map(Into::into),
+            },
             maintenance: self.maintenance.policy()?,
             engine_memory: self.engine_memory.unwrap_or_else(engine_memory::unless_given),
         })

@@ -11,9 +11,9 @@ use serde_json::json;
 use super::remote::{Locate, Remote};
 use super::shell::admin_api::AdminApi;
 use super::{Failure, say};
-use crate::maintenance::{
-    Figures, NEEDS_ENGINE, Outcome, Policy, Progress, Report, parse_duration,
-};
+use crate::core::jobs::{Outcome, Report};
+use crate::doors::admin::NEEDS_ENGINE;
+use crate::maintenance::{Policy, Progress, parse_duration};
 
 const DEFAULT_QUIET: Duration = Duration::from_secs(300);
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
@@ -111,12 +111,11 @@ fn describe(report: &Report) -> String {
     if report.jobs.is_empty() {
         lines.push("  nothing to do".to_owned());
     }
-    let columns = |it: Figures| [it.fragments, it.unindexed_rows, it.versions, it.bytes];
-    if let Some(before) = report.before.map(columns) {
-        for (row, name) in ["fragments", "unindexed rows", "versions", "bytes"].iter().enumerate() {
-            let after = report.after.map(|after| format!(" -> {}", columns(after)[row]));
-            lines.push(format!("  {name:<14} {:>12}{}", before[row], after.unwrap_or_default()));
-        }
+    for name in ["fragments", "unindexed_rows", "versions", "bytes"] {
+        let [before, after] = [&report.before, &report.after].map(|it| it.as_ref()?.get(name));
+        let (name, after) = (name.replace('_', " "), after.map(|it| format!(" -> {it}")));
+        lines
+            .extend(before.map(|it| format!("  {name:<14} {it:>12}{}", after.unwrap_or_default())));
     }
     lines.join("\n")
 }

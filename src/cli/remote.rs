@@ -9,8 +9,9 @@ use serde::Deserialize;
 use super::Failure;
 pub(super) use super::flags::Address as Locate;
 use super::flags::DEFAULT_DIR;
+use crate::front::{Origin, Port, Ports};
 use crate::server::data_dir;
-use crate::server::settings::{self, Origin, Port, PortChoice, Ports};
+use crate::server::settings::PortChoice;
 
 const STATUS_TIMEOUT: Duration = Duration::from_secs(3);
 
@@ -65,7 +66,7 @@ impl Remote {
 
 /// The host, and the ports at which the server is said to be.
 fn places_to_ask(locate: &Locate) -> Result<(String, BTreeMap<Port, u16>), Failure> {
-    let host = settings::local_host(&locate.bind());
+    let host = crate::front::local_host(&locate.bind());
     let numbered = |port| match locate.port(port) {
         Some(PortChoice::Number(number)) => Some((port, number)),
         _ => None,

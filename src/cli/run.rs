@@ -12,7 +12,8 @@ use super::flags::ServerFlags;
 use super::remote::{Locate, Remote};
 use super::serve::{self, Signals};
 use super::{Failure, env};
-use crate::doors::Services;
+use crate::front::Port;
+use crate::server::Server;
 use crate::server::settings::PortChoice;
 
 #[derive(Args)]
@@ -36,24 +37,24 @@ pub(super) fn run(Flags { server, command }: Flags) -> Result<ExitCode, Failure>
         dir,
         identities,
         |_| PortChoice::Auto,
-        async |services, signals| supervise(&command, services, signals).await,
+        async |server, signals| supervise(&command, server, signals).await,
     )
 }
 
 async fn supervise(
     command: &[OsString],
-    services: &Services,
+    server: &Server,
     signals: &mut Signals,
 ) -> Result<ExitCode, Failure> {
     let [program, arguments @ ..] = command else { return Err("name a command to run".into()) };
-    let url = |number| format!("http://{}:{number}", services.settings.local_host());
-    let urls = services.ports.0.iter().map(|(port, number)| (*port, url(number))).collect();
+    let url = |port| Some((port, server.settings.site.local_url(port)?));
+    let urls = Port::ALL.into_iter().filter_map(url).collect();
     let mut process = tokio::process::Command::new(program);
     // These would lead a `mini shell` in the command to some other server, whose data is real.
     for name in Locate::augment_args(Command::new("")).get_arguments().filter_map(Arg::get_env) {
         process.env_remove(name);
     }
-    for (name, value) in env::variables(&Remote { urls, is_open: services.auth.is_open() }) {
+    for (name, value) in env::variables(&Remote { urls, is_open: server.is_open() }) {
         match value {
             Some(value) => process.env(name, value),
             None => process.env_remove(name),

@@ -10,9 +10,9 @@ use tokio::signal::unix::{self, SignalKind};
 use super::flags::{DEFAULT_DIR, ServerFlags};
 use super::{Failure, banner, logging, say};
 use crate::core::auth::{Identities, PLACEHOLDER_ACCESS_KEY};
-use crate::doors::Services;
+use crate::front::Port;
 use crate::server::Server;
-use crate::server::settings::{Port, PortChoice};
+use crate::server::settings::PortChoice;
 
 /// The most threads for blocking work. They start on demand and end when idle. A request holds one
 /// while it waits for a lock or for a directory's scan, so a crowd of those must leave some over.
@@ -32,9 +32,9 @@ pub(super) fn until_stopped(flags: ServerFlags) -> Result<ExitCode, Failure> {
         dir => (!is_ephemeral).then(|| dir.clone().unwrap_or_else(|| DEFAULT_DIR.into())),
     };
     let default_port = |port: Port| PortChoice::Number(port.default_number());
-    with_server(&flags, dir, identities, default_port, async |services, signals| {
+    with_server(&flags, dir, identities, default_port, async |server, signals| {
         logging::flush();
-        say(&banner::text(services, &sources));
+        say(&banner::text(server, &sources));
         signals.next().await;
         Ok(ExitCode::SUCCESS)
     })
@@ -46,7 +46,7 @@ pub(super) fn with_server(
     dir: Option<PathBuf>,
     identities: Identities,
     unset_port: fn(Port) -> PortChoice,
-    body: impl AsyncFnOnce(&Services, &mut Signals) -> Result<ExitCode, Failure>,
+    body: impl AsyncFnOnce(&Server, &mut Signals) -> Result<ExitCode, Failure>,
 ) -> Result<ExitCode, Failure> {
     logging::start(flags.verbose == Some(true));
     let temporary =
@@ -68,7 +68,7 @@ pub(super) fn with_server(
         // With a handler, a write past `ulimit -f` fails like one to a full disk and ends nothing.
         let _file_too_large = unix::signal(SignalKind::from_raw(Signal::XFSZ.as_raw()))?;
         let server = Server::start(settings, identities)?;
-        let result = body(&server.services, &mut signals).await;
+        let result = body(&server, &mut signals).await;
         Ok::<_, Failure>((result, server.stop().await))
     })?;
     runtime.shutdown_timeout(LAST_WAIT);

@@ -1,5 +1,6 @@
-//! The objects, the catalog and the rights to them. It knows no HTTP and no table format's files.
+//! The objects, the catalog, the rights to them, and what a job on them is. It knows no HTTP.
 
 pub(crate) mod auth;
 pub(crate) mod catalog;
+pub(crate) mod jobs;
 pub(crate) mod store;

@@ -1,18 +1,18 @@
+use std::sync::Arc;
+
 use crate::core::auth::Auth;
 use crate::core::catalog::Catalog;
 use crate::core::store::Store;
 use crate::front::request_log::RequestLog;
-use crate::server::settings::{Ports, Settings};
+use crate::maintenance::Maintenance;
 
-/// The core of a running server, which all its doors share.
+/// What the doors of a running server work with.
 pub(crate) struct Services {
-    pub(crate) settings: Settings,
-    /// The ports as bound.
-    pub(crate) ports: Ports,
     pub(crate) store: Store,
     pub(crate) catalog: Catalog,
-    pub(crate) auth: Auth,
-    pub(crate) log: RequestLog,
+    pub(crate) auth: Arc<Auth>,
+    pub(crate) log: Arc<RequestLog>,
+    pub(crate) maintenance: Arc<Maintenance>,
     #[cfg(feature = "engine")]
     pub(crate) engine: crate::engine::Engine,
 }

@@ -12,60 +12,46 @@ mod sample;
 mod tests;
 mod threads;
 
+use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
 pub(crate) use handle::TableHandle;
-pub(crate) use maintenance::{Cleanup, Maintenance, Order, Preview};
+pub(crate) use maintenance::{Cleanup, LanceUpkeep, Preview};
 pub(crate) use memory::{Budget, Need, Operation, Patience};
 pub(crate) use sample::Sample;
 pub(crate) use threads::compute;
 
 use crate::core::catalog::{Catalog, Location};
 use crate::core::store::{self, Store};
-use crate::server::settings::Settings;
 use handle::Tables;
-use maintenance::Pending;
 use threads::{Priority, Threads};
-
-#[derive(Debug, thiserror::Error)]
-#[error(transparent)]
-pub(crate) struct StartError(#[from] crate::util::db::OpenError);
 
 pub(crate) struct Engine {
     tables: Tables,
     threads: Threads,
-    pub(crate) maintenance: Arc<Maintenance>,
+    pub(crate) upkeep: Arc<LanceUpkeep>,
 }
 
 impl Engine {
-    /// Starts no thread and reads no table: that waits for the first need. Needs a tokio runtime.
+    /// Starts no thread and reads no table: that waits for the first need.
     pub(crate) fn start(
-        settings: &Settings,
+        dir: &Path,
+        memory_bytes: u64,
+        retain: Option<Duration>,
         store: &Store,
         catalog: &Catalog,
-    ) -> Result<Self, StartError> {
-        maintenance::SCHEMA.check(&settings.dir)?;
-        let budget = Budget::new(settings.engine_memory, &settings.dir);
+    ) -> Self {
+        let budget = Budget::new(memory_bytes, dir);
         budget.take_over_temporary_files();
         let caches = Arc::clone(&budget.caches);
-        let pending = Arc::new(Pending::new(settings.maintenance.quiet));
+        store.observe(move |bucket, key| caches.changed(bucket, key));
         let tables = Tables { store: store.clone(), catalog: catalog.clone(), budget };
-        let maintenance = Maintenance::start(settings, tables.clone(), Arc::clone(&pending));
-        let for_catalog = Arc::clone(&pending);
-        catalog.observe_registrations(move |location| for_catalog.committed(location));
-        store.observe(move |bucket, key| {
-            caches.changed(bucket, key);
-            // Or a job that commits and still leaves a need would run again and again.
-            if !threads::is_background() {
-                pending.changed(bucket, key);
-            }
-        });
-        Ok(Self { tables, threads: Threads::new(Priority::Normal), maintenance })
+        let upkeep = Arc::new(LanceUpkeep::new(retain, tables.clone()));
+        Self { tables, threads: Threads::new(Priority::Normal), upkeep }
     }
 
-    /// Abandons maintenance. A job that is cut short has changed nothing that readers can see.
     pub(crate) fn stop(&self) {
-        self.maintenance.stop();
         self.tables.budget.remove_temporary_files();
     }
 

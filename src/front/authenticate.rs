@@ -3,10 +3,9 @@
 use axum::body::Body;
 use http::request::Parts;
 
-use super::sigv4::{ChunkSigner, Signature, UNSIGNED_PAYLOAD};
-use super::{Rejection, Spool, header};
+use super::sigv4::{ChunkSigner, Signature, Target, UNSIGNED_PAYLOAD};
+use super::{Rejection, Shared, Spool, header};
 use crate::core::auth::Grant;
-use crate::doors::Services;
 use crate::util::clock;
 
 /// What a catalog adds to a refusal for want of keys.
@@ -16,42 +15,23 @@ pub(crate) const HOW_TO_AUTHENTICATE: &str = "Send ACCESS_KEY:SECRET_KEY as the 
 /// Outside S3 a signature covers the body, which must be read whole to check it.
 const MAX_SIGNED_BODY_BYTES: usize = 16 << 20;
 
-pub(super) struct Caller {
-    pub(super) grant: Grant,
-    pub(super) chunk_signer: Option<ChunkSigner>,
-}
-
-impl Caller {
-    /// The identity's name, if its keys were checked.
-    pub(super) fn name(&self) -> Option<String> {
-        self.grant.is_authenticated().then(|| self.grant.name().to_owned())
-    }
-
-    /// STS tells keys that are good for S3 alone who they are; no other door talks to them.
-    pub(super) fn grant_for_door(self, is_sts: bool) -> Result<Grant, Rejection> {
-        match self.grant.require_more_than_s3() {
-            Err(denied) if !is_sts => Err(Rejection::forbidden(denied.0)),
-            _ => Ok(self.grant),
-        }
-    }
-}
-
+/// With what checks the signatures in an `aws-chunked` body, if the request's own was checked.
 pub(super) async fn caller(
-    services: &Services,
+    shared: &Shared,
     parts: &Parts,
     body: &mut Body,
-    signature: Option<Signature>,
-    for_s3: bool,
-) -> Result<Caller, Rejection> {
-    let Some(signature) = signature else {
-        let grant =
-            if for_s3 { unsigned_s3(services, parts)? } else { by_api_key(services, parts)? };
-        return Ok(Caller { grant, chunk_signer: None });
+    signature: Result<Option<Signature>, Rejection>,
+    target: Target,
+) -> Result<(Grant, Option<ChunkSigner>), Rejection> {
+    let for_s3 = target != Target::Other;
+    let Some(signature) = signature? else {
+        let grant = if for_s3 { unsigned_s3(shared, parts)? } else { by_api_key(shared, parts)? };
+        return Ok((grant, None));
     };
     signature.check_link_expiry()?;
-    let claim = services.auth.claim(signature.access_key(), signature.session_token())?;
+    let claim = shared.auth.claim(signature.access_key(), signature.session_token())?;
     let Some(secret) = claim.secret else {
-        return Ok(Caller { grant: claim.grant, chunk_signer: None });
+        return Ok((claim.grant, None));
     };
 
     let declared = header(&parts.headers, "x-amz-content-sha256");
@@ -66,29 +46,29 @@ pub(super) async fn caller(
             &computed
         }
     };
-    let external_host = services.settings.external_url.as_ref().map(|url| url.authority.as_str());
-    let chunk_signer = signature.verify(parts, &secret, payload_hash, external_host)?;
-    Ok(Caller { grant: claim.grant, chunk_signer: Some(chunk_signer) })
+    let external_host = shared.site.external_url.as_ref().map(|url| url.authority.as_str());
+    let chunk_signer = signature.verify(parts, target, &secret, payload_hash, external_host)?;
+    Ok((claim.grant, Some(chunk_signer)))
 }
 
-fn by_api_key(services: &Services, parts: &Parts) -> Result<Grant, Rejection> {
+fn by_api_key(shared: &Shared, parts: &Parts) -> Result<Grant, Rejection> {
     let bearer = header(&parts.headers, "authorization")
         .and_then(|value| value.split_once(' '))
         .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
         .map(|(_, token)| token.trim());
     Ok(match header(&parts.headers, "x-api-key").filter(|key| !key.is_empty()).or(bearer) {
-        Some(api_key) => services.auth.check_api_key(api_key)?,
-        None => services.auth.anonymous()?,
+        Some(api_key) => shared.auth.check_api_key(api_key)?,
+        None => shared.auth.anonymous()?,
     })
 }
 
 /// boto3 presigns with SigV2 unless told otherwise. Open mode checks no signature of any version,
 /// so there such a link works until it expires.
-fn unsigned_s3(services: &Services, parts: &Parts) -> Result<Grant, Rejection> {
+fn unsigned_s3(shared: &Shared, parts: &Parts) -> Result<Grant, Rejection> {
     let query = || form_urlencoded::parse(parts.uri.query().unwrap_or_default().as_bytes());
     let has_other_signature =
         parts.headers.contains_key("authorization") || query().any(|(name, _)| name == "Signature");
-    if has_other_signature && !services.auth.is_open() {
+    if has_other_signature && !shared.auth.is_open() {
         return Err(Rejection::bad_request(
             "InvalidRequest",
             "only AWS4-HMAC-SHA256 signatures are supported; in boto3, pass \
@@ -100,5 +80,5 @@ fn unsigned_s3(services: &Services, parts: &Parts) -> Result<Grant, Rejection> {
     if has_other_signature && expires.is_some_and(|at| at < clock::now_millis() / 1000) {
         return Err(Rejection::forbidden("this link has expired; presign a new one"));
     }
-    Ok(services.auth.anonymous()?)
+    Ok(shared.auth.anonymous()?)
 }

@@ -17,8 +17,8 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+use super::Front;
 use super::socket::{OwedContinue, Socket};
-use super::{Front, spool};
 
 /// Longer than clients keep idle connections, so that they are the ones to close them.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(120);
@@ -30,7 +30,6 @@ pub(crate) async fn serve(
     stop: CancellationToken,
     connections: TaskTracker,
 ) {
-    spool::keep_files_in(&front.services.settings.dir);
     while let Some(accepted) = stop.run_until_cancelled(listener.accept()).await {
         match accepted {
             Ok((stream, peer)) => {

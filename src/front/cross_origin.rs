@@ -7,11 +7,9 @@ use axum::response::{IntoResponse, Response};
 use http::request::Parts;
 use http::{HeaderMap, HeaderValue, Method};
 
-use super::{Rejection, header, hosts};
+use super::{Port, Rejection, Resource, Shared, header, hosts};
 use crate::core::auth::wildcard_matches;
 use crate::core::catalog::CorsRule;
-use crate::doors::Services;
-use crate::server::settings::Port;
 
 pub(super) enum Verdict {
     SameOrigin,
@@ -21,8 +19,8 @@ pub(super) enum Verdict {
 }
 
 impl Verdict {
-    pub(super) fn of(services: &Services, port: Port, parts: &Parts, bucket: Option<&str>) -> Self {
-        let Some(origin) = foreign_origin(services, parts) else { return Self::SameOrigin };
+    pub(super) fn of(shared: &Shared, port: Port, parts: &Parts, resource: &Resource) -> Self {
+        let Some(origin) = foreign_origin(shared, parts) else { return Self::SameOrigin };
         let is_preflight = parts.method == Method::OPTIONS;
         let method =
             header(&parts.headers, "access-control-request-method").filter(|_| is_preflight);
@@ -34,7 +32,7 @@ impl Verdict {
             header(&parts.headers, "access-control-request-headers").unwrap_or_default();
 
         // A bucket's rules are about its objects: they open neither its settings nor a copy's source.
-        let is_own = |bucket: &&str| {
+        let is_own = |bucket: &str| {
             let source =
                 header(&parts.headers, "x-amz-copy-source").map(|it| it.trim_start_matches('/'));
             let query = form_urlencoded::parse(parts.uri.query().unwrap_or_default().as_bytes());
@@ -43,13 +41,14 @@ impl Verdict {
                     name == "cors" || name.eq_ignore_ascii_case("x-amz-copy-source")
                 })
         };
-        let of_bucket = bucket
-            .filter(is_own)
-            .and_then(|name| services.catalog.bucket(&name.parse().ok()?).ok());
+        let of_bucket = match resource {
+            Resource::Stored(bucket, _) if is_own(bucket) => shared.catalog.bucket(bucket).ok(),
+            _ => None,
+        };
         let mut rules = of_bucket.map(|bucket| bucket.cors).unwrap_or_default();
         if port != Port::Admin {
             rules.push(CorsRule {
-                origins: services.settings.allowed_origins.clone(),
+                origins: shared.site.allowed_origins.clone(),
                 methods: vec![method.to_owned()],
                 headers: vec!["*".to_owned()],
                 exposed_headers: vec!["*".to_owned()],
@@ -94,7 +93,7 @@ impl Verdict {
 
 /// The page's origin, if it is not the server's own. Empty for a script or an image, whose
 /// requests name none.
-fn foreign_origin<'a>(services: &Services, parts: &'a Parts) -> Option<&'a str> {
+fn foreign_origin<'a>(shared: &Shared, parts: &'a Parts) -> Option<&'a str> {
     let Some(origin) = parts.headers.get("origin") else {
         let is_foreign =
             matches!(header(&parts.headers, "sec-fetch-site"), Some("cross-site" | "same-site"));
@@ -105,7 +104,7 @@ fn foreign_origin<'a>(services: &Services, parts: &'a Parts) -> Option<&'a str> 
     };
     let origin = origin.to_str().unwrap_or_default();
     let is_own = origin.split_once("://").is_some_and(|(_, host)| host == hosts::host_of(parts))
-        || services.settings.external_url.as_ref().is_some_and(|url| url.to_string() == origin);
+        || shared.site.external_url.as_ref().is_some_and(|url| url.to_string() == origin);
     (!is_own).then_some(origin)
 }
 

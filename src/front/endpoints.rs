@@ -8,13 +8,12 @@ use http::request::Parts;
 
 use super::hosts::{host_of, split_port};
 use super::virtual_hosts::{self, HostName};
+use super::{Port, Shared, local_host};
 use crate::core::catalog::Format;
-use crate::doors::Services;
-use crate::server::settings::Port;
 
 #[derive(Clone)]
 pub(crate) struct Endpoints {
-    services: Arc<Services>,
+    shared: Arc<Shared>,
     port: Port,
     /// The host and port that the client used.
     host: String,
@@ -24,35 +23,37 @@ pub(crate) struct Endpoints {
 
 impl Endpoints {
     pub(super) fn seen_by(
-        services: &Arc<Services>,
+        shared: &Arc<Shared>,
         port: Port,
         parts: &Parts,
         peer: SocketAddr,
     ) -> Self {
-        let listening_on = services.ports.get(port);
+        let listening_on = shared.site.ports.get(port);
         let is_plain = |c: char| c.is_ascii_alphanumeric() || "-._:[]".contains(c);
         let host = match host_of(parts) {
             host if !host.is_empty() && host.chars().all(is_plain) => host.to_owned(),
-            _ => format!("{}:{}", services.settings.local_host(), listening_on.unwrap_or_default()),
+            _ => format!("{}:{}", local_host(&shared.site.bind), listening_on.unwrap_or_default()),
         };
         let is_direct =
             peer.ip().to_canonical().is_loopback() && split_port(&host).1 == listening_on;
-        Self { services: Arc::clone(services), port, host, is_direct }
+        Self { shared: Arc::clone(shared), port, host, is_direct }
     }
 
     /// Where this client finds S3. A client elsewhere is only known to reach the port that it
     /// used, and a catalog's port serves S3 too.
     pub(crate) fn s3(&self) -> Option<String> {
-        match &self.services.settings.external_url {
+        match &self.shared.site.external_url {
             Some(url) => Some(url.to_string()),
             None if self.is_direct || self.port == Port::Admin => self.url(Port::S3),
-            None => self.services.ports.get(Port::S3).map(|_| format!("http://{}", self.s3_host())),
+            None => {
+                self.shared.site.ports.get(Port::S3).map(|_| format!("http://{}", self.s3_host()))
+            }
         }
     }
 
     /// A port's URL under the host name that the client used, or `None` if that door is off.
     pub(crate) fn url(&self, port: Port) -> Option<String> {
-        let number = self.services.ports.get(port)?;
+        let number = self.shared.site.ports.get(port)?;
         let host = if port == Port::S3 { self.s3_host() } else { &self.host };
         Some(match port == self.port {
             true => format!("http://{host}"),
@@ -62,13 +63,13 @@ impl Endpoints {
 
     /// Clients put the bucket in the path, so the host must not name one too.
     fn s3_host(&self) -> &str {
-        let Services { settings, store, .. } = &*self.services;
+        let Shared { site, store, .. } = &*self.shared;
         let mut host = self.host.as_str();
         loop {
-            let bucket = match HostName::of(host, settings) {
+            let bucket = match HostName::of(host, site) {
                 HostName::Server => None,
                 HostName::Bucket(bucket) => Some(bucket),
-                HostName::Either(name) => virtual_hosts::existing_bucket(&name, settings, store),
+                HostName::Either(name) => virtual_hosts::existing_bucket(&name, site, store),
             };
             match bucket.and_then(|bucket| host.get(bucket.len() + 1..)) {
                 Some(rest) => host = rest,

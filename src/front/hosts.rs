@@ -5,9 +5,9 @@ use std::net::IpAddr;
 
 use http::request::Parts;
 
+use super::Site;
 use super::{Rejection, header};
 use crate::core::auth::wildcard_matches;
-use crate::server::settings::Settings;
 
 /// What Docker and Podman call the machine that runs them.
 pub(super) const CONTAINER_HOST_NAMES: [&str; 4] = [
@@ -30,8 +30,8 @@ pub(super) fn split_port(host: &str) -> (&str, Option<u16>) {
     }
 }
 
-pub(super) fn check(host: &str, settings: &Settings) -> Result<(), Rejection> {
-    let applies = settings.is_loopback_only() || !settings.allowed_hosts.is_empty();
+pub(super) fn check(host: &str, site: &Site) -> Result<(), Rejection> {
+    let applies = site.is_loopback_only() || !site.allowed_hosts.is_empty();
     let name = split_port(host).0;
     if !applies || name.is_empty() || name.trim_matches(['[', ']']).parse::<IpAddr>().is_ok() {
         return Ok(());
@@ -42,9 +42,9 @@ pub(super) fn check(host: &str, settings: &Settings) -> Result<(), Rejection> {
     };
     let known = is_under("localhost")
         || CONTAINER_HOST_NAMES.contains(&name.as_str())
-        || settings.domains.iter().any(|domain| is_under(domain))
-        || settings.allowed_hosts.iter().any(|it| wildcard_matches(split_port(it).0, &name))
-        || settings.external_url.as_ref().is_some_and(|url| split_port(&url.authority).0 == name);
+        || site.domains.iter().any(|domain| is_under(domain))
+        || site.allowed_hosts.iter().any(|it| wildcard_matches(split_port(it).0, &name))
+        || site.external_url.as_ref().is_some_and(|url| split_port(&url.authority).0 == name);
     if known {
         return Ok(());
     }

@@ -1,6 +1,7 @@
 use http::StatusCode;
 
-use crate::core::auth;
+use crate::core::auth::{self, Denied};
+use crate::util::budget::Refusal;
 
 /// A request that the front turns away. `code` is S3's name for the cause.
 #[derive(Debug)]
@@ -13,6 +14,10 @@ pub(crate) struct Rejection {
 /// Why a request failed. A door puts it in the response's extensions, for the request log.
 #[derive(Clone, Debug)]
 pub(crate) struct Reason(pub(crate) String);
+
+/// Marks a reply which only says that an object is not there. Asking is how clients test for one.
+#[derive(Clone)]
+pub(crate) struct Absence;
 
 impl Rejection {
     pub(crate) fn bad_request(code: &'static str, message: impl Into<String>) -> Self {
@@ -47,6 +52,22 @@ impl Rejection {
     }
 }
 
+impl From<Denied> for Rejection {
+    fn from(denied: Denied) -> Self {
+        Self::forbidden(denied.0)
+    }
+}
+
+impl From<Refusal> for Rejection {
+    fn from(refusal: Refusal) -> Self {
+        let (status, code) = match refusal {
+            Refusal::TooMuch(_) => (StatusCode::BAD_REQUEST, "MaxMessageLengthExceeded"),
+            Refusal::NoRoom => (StatusCode::SERVICE_UNAVAILABLE, "SlowDown"),
+        };
+        Self { status, code, message: refusal.to_string() }
+    }
+}
+
 impl From<auth::Error> for Rejection {
     fn from(error: auth::Error) -> Self {
         let code = match error {
@@ -55,7 +76,7 @@ impl From<auth::Error> for Rejection {
             auth::Error::WrongSecret => "SignatureDoesNotMatch",
             auth::Error::InvalidToken => "InvalidToken",
             auth::Error::Expired => "ExpiredToken",
-            auth::Error::Catalog(error) => return Self::internal(error.to_string()),
+            auth::Error::Lookup(cause) => return Self::internal(cause),
         };
         Self::unauthenticated(code, error.to_string())
     }

@@ -3,11 +3,12 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
+use axum::response::Response;
 use http::request::Parts;
 use http::{Method, StatusCode};
 use parking_lot::Mutex;
 
-use crate::server::settings::Port;
+use super::{Absence, Operation, Port, Reason};
 
 /// Of requests that succeeded, and again of refusals.
 pub(crate) const KEPT: usize = 200;
@@ -30,6 +31,7 @@ const SHOWN_PARAMETERS: [&str; 9] = [
 pub(crate) struct Entry {
     pub(crate) started_nanos: i64,
     pub(crate) door: &'static str,
+    pub(crate) operation: &'static str,
     pub(crate) method: Method,
     /// The path, still percent-encoded, with the harmless part of the query.
     pub(crate) target: String,
@@ -38,11 +40,18 @@ pub(crate) struct Entry {
     /// Until the reply's headers were ready.
     pub(crate) duration: Duration,
     pub(crate) reason: Option<String>,
+    pub(crate) is_refusal: bool,
 }
 
 impl Entry {
-    pub(crate) fn begin(door: &'static str, parts: &Parts, started_nanos: i64) -> Self {
-        let mut target = parts.uri.path().to_owned();
+    pub(super) fn begin(
+        door: &'static str,
+        host_bucket: Option<&str>,
+        parts: &Parts,
+        started_nanos: i64,
+    ) -> Self {
+        let mut target = host_bucket.map(|it| format!("/{it:.63}")).unwrap_or_default();
+        target += parts.uri.path();
         let is_shown =
             |pair: &&str| SHOWN_PARAMETERS.contains(&pair.split('=').next().unwrap_or_default());
         for (n, pair) in
@@ -53,35 +62,29 @@ impl Entry {
         Self {
             started_nanos,
             door,
+            operation: Operation::UNKNOWN,
             method: parts.method.clone(),
             target: shortened(target),
             identity: None,
             status: StatusCode::OK,
             duration: Duration::ZERO,
             reason: None,
+            is_refusal: false,
         }
     }
 
-    pub(crate) fn finish(
-        self,
-        status: StatusCode,
-        duration: Duration,
-        reason: Option<String>,
-    ) -> Self {
-        Self { status, duration, reason: reason.map(shortened), ..self }
-    }
-
-    /// Asking for an object that is not there is how clients test for one, and is no refusal.
-    pub(crate) fn is_refusal(&self) -> bool {
-        let is_probe = matches!(self.method, Method::GET | Method::HEAD)
-            && self.reason.as_ref().is_some_and(|reason| reason.starts_with("NoSuchKey"));
-        self.status.as_u16() >= 400 && !is_probe
+    pub(super) fn finish(self, response: &mut Response, duration: Duration) -> Self {
+        let (status, marks) = (response.status(), response.extensions_mut());
+        let is_probe = self.method.is_safe() && marks.get::<Absence>().is_some();
+        let reason = marks.remove().map(|Reason(text)| shortened(text));
+        Self { status, duration, reason, is_refusal: status.as_u16() >= 400 && !is_probe, ..self }
     }
 
     /// One line, whatever the client sent.
     fn line(&self) -> String {
-        let Self { door, method, target, status, duration, .. } = self;
-        let mut line = format!("{door} {method} {target} {} {duration:.1?}", status.as_u16());
+        let Self { door, operation, method, target, status, duration, .. } = self;
+        let mut line =
+            format!("{door} {method} {target} {} {duration:.1?} {operation}", status.as_u16());
         line.extend(self.identity.iter().map(|name| format!(" as {name}")));
         line.extend(self.reason.iter().map(|reason| format!(": {reason}")));
         line.replace(char::is_control, "\u{fffd}")
@@ -104,7 +107,7 @@ pub(crate) const DURATION_BOUNDS: [Duration; 9] = [
 /// What one door has answered since the start.
 #[derive(Clone, Default)]
 pub(crate) struct Totals {
-    pub(crate) by_status: Vec<(StatusCode, u64)>,
+    pub(crate) by_operation: Vec<(&'static str, Vec<(StatusCode, u64)>)>,
     /// Each request is counted under the first bound that it does not exceed, or in the last place.
     pub(crate) by_duration: [u64; DURATION_BOUNDS.len() + 1],
     pub(crate) duration: Duration,
@@ -122,8 +125,8 @@ struct Records {
 }
 
 impl RequestLog {
-    pub(crate) fn record(&self, entry: Entry) {
-        let is_refusal = entry.is_refusal();
+    pub(super) fn record(&self, entry: Entry) {
+        let is_refusal = entry.is_refusal;
         if is_refusal {
             tracing::warn!("{}", entry.line());
         } else {
@@ -135,7 +138,7 @@ impl RequestLog {
 
         let mut records = self.0.lock();
         let totals = slot(&mut records.totals, entry.door);
-        *slot(&mut totals.by_status, entry.status) += 1;
+        *slot(slot(&mut totals.by_operation, entry.operation), entry.status) += 1;
         totals.by_duration[bound] += 1;
         totals.duration += entry.duration;
         if is_listed {

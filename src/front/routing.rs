@@ -3,8 +3,7 @@
 use http::Method;
 use http::request::Parts;
 
-use super::header;
-use crate::server::settings::Port;
+use super::{Port, header};
 
 /// The names under which SDKs sign S3's own protocol.
 const S3_SERVICES: [&str; 4] = ["s3", "s3express", "s3-outposts", "s3-object-lambda"];
@@ -18,7 +17,7 @@ pub(super) fn is_s3(service: &str) -> bool {
 }
 
 /// Whether `path` has the form of a route of the catalog on `port`, under any base URL.
-pub(super) fn is_catalog_route(port: Port, path: &str) -> bool {
+fn is_catalog_route(port: Port, path: &str) -> bool {
     let (resources, prefixes): (&[&str], _) = match port {
         Port::Lance => (&["namespace", "table", "transaction", "materialized_view"], 0),
         Port::Iceberg => (&["config", "oauth", "namespaces", "tables", "views", "transactions"], 1),
@@ -29,6 +28,37 @@ pub(super) fn is_catalog_route(port: Port, path: &str) -> bool {
     })
 }
 
+/// Some catalog clients sign for S3. No bucket has a name as short as `v1`, but a key may begin so.
+pub(super) fn is_for_catalog(port: Port, service: &str, path: &str, may_be_key: bool) -> bool {
+    if path.starts_with("/v1/") {
+        !may_be_key || is_catalog_route(port, path)
+    } else {
+        // Under `s3`, what looks like a scoped base URL is a bucket and a key.
+        service != "s3" && is_catalog_route(port, path)
+    }
+}
+
+/// The service whose door gets a request. `None` is the port's own.
+pub(super) fn service<'a>(
+    port: Port,
+    parts: &Parts,
+    signed_for: Option<&'a str>,
+    has_host_bucket: bool,
+) -> Option<&'a str> {
+    let path = parts.uri.path();
+    match (port, signed_for) {
+        (Port::Admin, _) => None,
+        (_, Some(service)) if is_s3(service) => {
+            (has_host_bucket || !is_for_catalog(port, service, path, false)).then_some("s3")
+        }
+        // S3 has no such request, so it is an STS call without keys.
+        (Port::S3, None) if parts.method == Method::POST && path == "/" && !has_host_bucket => {
+            Some("sts")
+        }
+        _ => signed_for,
+    }
+}
+
 /// The name of the AWS service that a request is for, if mini does not serve that one.
 ///
 /// A catalog or the admin takes a signature for any service, so on their ports the name alone
@@ -37,16 +67,17 @@ pub(super) fn unserved<'a>(
     port: Port,
     parts: &'a Parts,
     signed_for: Option<&'a str>,
+    is_served: impl Fn(&str) -> bool,
 ) -> Option<&'a str> {
     let path = parts.uri.path();
     let service = match signed_for {
-        Some("sts") => return None,
         // S3 Control signs as S3 does.
         Some(service) if is_s3(service) => {
             let is_control =
                 path.starts_with("/v20180820/") && parts.headers.contains_key("x-amz-account-id");
             is_control.then_some("s3control")?
         }
+        Some(service) if is_served(service) => return None,
         Some(service) => service,
         None => named_in_call(parts)?,
     };

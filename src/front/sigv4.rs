@@ -46,7 +46,6 @@ pub(super) struct Signature {
     session_token: Option<String>,
     /// `X-Amz-Expires`, for a presigned URL.
     link_seconds: Option<i64>,
-    target: Target,
 }
 
 impl Signature {
@@ -80,7 +79,6 @@ impl Signature {
                 .to_owned(),
             session_token: header(&parts.headers, "x-amz-security-token").map(str::to_owned),
             link_seconds: None,
-            target: Target::S3ByHost,
         })
     }
 
@@ -98,13 +96,7 @@ impl Signature {
             timestamp: field("X-Amz-Date")?,
             session_token: field("X-Amz-Security-Token"),
             link_seconds: Some(field("X-Amz-Expires")?.parse().ok()?),
-            target: Target::S3ByHost,
         })
-    }
-
-    /// Until this is said, the strictest reading holds.
-    pub(super) fn aimed_at(self, target: Target) -> Self {
-        Self { target, ..self }
     }
 
     pub(super) fn access_key(&self) -> &str {
@@ -151,6 +143,7 @@ impl Signature {
     pub(super) fn verify(
         &self,
         parts: &Parts,
+        target: Target,
         secret: &Secret,
         payload_hash: &str,
         external_host: Option<&str>,
@@ -182,9 +175,9 @@ impl Signature {
         let twice = || Cow::from(percent_encode(sent.as_bytes(), PATH));
         let paths: [&dyn Fn() -> _; 3] = [&once, &twice, &|| Cow::from(sent)];
         // For S3, a path encoded twice is the signature of another key.
-        let is_object_path = self.target != Target::Other;
+        let is_object_path = target != Target::Other;
         // What was signed for the proxy's name says nothing of a bucket in another.
-        let external_host = external_host.filter(|_| self.target != Target::S3ByHost);
+        let external_host = external_host.filter(|_| target != Target::S3ByHost);
         for host in [Some(hosts::host_of(parts)), external_host].into_iter().flatten() {
             for (_, path) in paths.iter().enumerate().filter(|(n, _)| *n != 1 || !is_object_path) {
                 let request = self.canonical_request(parts, &path(), host, payload_hash);

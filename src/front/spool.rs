@@ -22,10 +22,12 @@ use http_body_util::BodyExt;
 use sha2::{Digest, Sha256};
 use tokio::sync::Semaphore;
 
-use super::budget::Lease;
+use super::Rejection;
 use super::streaming::{self, NARROW_BYTES, Room};
-use super::{Rejection, heap};
-use crate::util::task::{blocking, within};
+use crate::core::store::is_disk_full;
+use crate::util::budget::Lease;
+use crate::util::malloc;
+use crate::util::task::{Work, blocking, within};
 
 /// A client that sends nothing for this long in mid-body is dropped.
 pub(crate) const BODY_IDLE_TIMEOUT: Duration = Duration::from_secs(60);
@@ -34,7 +36,7 @@ static MEMORY: Semaphore = Semaphore::const_new(16 << 20);
 static DIRECTORY: OnceLock<PathBuf> = OnceLock::new();
 
 /// The system's temporary directory may be memory, or read-only.
-pub(super) fn keep_files_in(directory: &Path) {
+pub(crate) fn keep_bodies_in(directory: &Path) {
     DIRECTORY.get_or_init(|| directory.to_owned());
 }
 
@@ -102,7 +104,7 @@ impl Spool {
         if missing == 0 || self.file.is_some() {
             return missing == 0;
         }
-        heap::prepare_for(self.tail.len());
+        malloc::prepare_for(self.tail.len());
         let Ok(more) = MEMORY.try_acquire_many(missing.try_into().unwrap_or(u32::MAX)) else {
             return false;
         };
@@ -161,7 +163,7 @@ impl Spool {
             }
             Ok((self, hex::encode(sha256.finalize())))
         };
-        if is_small { hash() } else { blocking(hash).await }.map_err(unavailable)
+        Work::slow_unless(is_small, hash).await.map_err(unavailable)
     }
 
     pub(super) fn into_body(self) -> Body {
@@ -203,10 +205,7 @@ fn too_large(limit: usize) -> Rejection {
 }
 
 fn unavailable(error: io::Error) -> Rejection {
-    let cause = match error.kind() {
-        io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => "disk full".to_owned(),
-        _ => error.to_string(),
-    };
+    let cause = if is_disk_full(&error) { "disk full".to_owned() } else { error.to_string() };
     let message = format!(
         "other requests have taken the memory for bodies, and this one cannot wait in a file \
          ({cause}); try again"

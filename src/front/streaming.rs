@@ -10,6 +10,7 @@ use bytes::Bytes;
 use futures::{Stream, StreamExt, stream};
 use tokio::sync::{Semaphore, SemaphorePermit};
 
+use crate::core::store::{self, Object};
 use crate::util::task::blocking;
 
 /// What any transfer may hold in one buffer.
@@ -42,8 +43,15 @@ pub(crate) fn holding(
     Bytes::from_owner(Holder { bytes, _claim: claim })
 }
 
+pub(crate) fn object(
+    object: Object,
+    range: Range<u64>,
+) -> impl Stream<Item = store::Result<Bytes>> + Send {
+    chunks(range, move |range| object.read(range).wait())
+}
+
 /// Streams `range` through `read`, which may block.
-pub(crate) fn chunks<E: Send + 'static>(
+pub(super) fn chunks<E: Send + 'static>(
     range: Range<u64>,
     read: impl Fn(Range<u64>) -> Result<Bytes, E> + Send + Sync + 'static,
 ) -> impl Stream<Item = Result<Bytes, E>> + Send {

@@ -2,25 +2,17 @@
 //!
 //! `AWS_ENDPOINT_URL` sends every service's calls here, and some of them look like S3's.
 
-use std::time::Duration;
-
 use axum::body::Body;
 use axum::response::{IntoResponse, Response};
 use http::StatusCode;
 use http::request::Parts;
-use http_body_util::BodyExt;
 
-use super::{Reason, header};
+use super::{Reason, drain, header};
 
 const CODE: &str = "NotImplemented";
 const MAX_NAME_CHARS: usize = 64;
-/// How long the body is read, so that the client gets the reply and not a reset.
-const DRAIN_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub(super) async fn refuse(service: &str, parts: &Parts, mut body: Body) -> Response {
-    let drain = async { while let Some(Ok(_)) = body.frame().await {} };
-    let _ = tokio::time::timeout(DRAIN_TIMEOUT, drain).await;
-
     // What is left needs no escaping in any of the formats.
     let is_plain = |c: &char| c.is_ascii_alphanumeric() || "-_.".contains(*c);
     let name: String = service.chars().filter(is_plain).take(MAX_NAME_CHARS).collect();
@@ -31,7 +23,8 @@ pub(super) async fn refuse(service: &str, parts: &Parts, mut body: Body) -> Resp
     );
     let reply = in_protocol(service, parts, &message);
     let reason = axum::Extension(Reason(format!("{CODE}: {message}")));
-    (StatusCode::NOT_IMPLEMENTED, reason, [("x-amzn-errortype", CODE)], reply).into_response()
+    let reply = (StatusCode::NOT_IMPLEMENTED, reason, [("x-amzn-errortype", CODE)], reply);
+    drain::before(reply.into_response(), &mut body, false).await
 }
 
 fn in_protocol(service: &str, parts: &Parts, message: &str) -> Response {

@@ -9,10 +9,10 @@ use http::Method;
 use http::request::Parts;
 use parking_lot::Mutex;
 
+use super::Site;
 use super::hosts::{CONTAINER_HOST_NAMES, split_port};
 use crate::core::auth::wildcard_matches;
 use crate::core::store::{BucketName, Store};
-use crate::server::settings::Settings;
 
 const LOCALHOST: &str = ".localhost";
 const OWN_NAME: &str = "mini.localhost";
@@ -30,56 +30,56 @@ pub(super) enum HostName {
 }
 
 impl HostName {
-    pub(super) fn of(host: &str, settings: &Settings) -> Self {
+    pub(super) fn of(host: &str, site: &Site) -> Self {
         let name = split_port(host).0.trim_end_matches('.');
         let ending = name.len().checked_sub(LOCALHOST.len()).and_then(|at| name.get(at..));
         let is_local = ending.is_some_and(|it| it.eq_ignore_ascii_case(LOCALHOST));
-        if !is_local && settings.domains.is_empty() {
+        if !is_local && site.domains.is_empty() {
             return Self::Server;
         }
         let name = name.to_ascii_lowercase();
-        if settings.domains.contains(&name) {
+        if site.domains.contains(&name) {
             return Self::Server;
         }
         let under = |domain: &String| name.strip_suffix(domain.as_str())?.strip_suffix('.');
-        match settings.domains.iter().filter_map(under).min_by_key(|bucket| bucket.len()) {
+        match site.domains.iter().filter_map(under).min_by_key(|bucket| bucket.len()) {
             Some(bucket) => Self::Bucket(bucket.to_owned()),
-            None if is_local && !is_own(&name, settings) => Self::Either(name),
+            None if is_local && !is_own(&name, site) => Self::Either(name),
             None => Self::Server,
         }
     }
 }
 
 /// A pattern that admits every name under `localhost` says nothing about this one.
-fn is_own(name: &str, settings: &Settings) -> bool {
-    let mut patterns = settings.allowed_hosts.iter().map(|it| split_port(it).0);
+fn is_own(name: &str, site: &Site) -> bool {
+    let mut patterns = site.allowed_hosts.iter().map(|it| split_port(it).0);
     name == OWN_NAME
         || CONTAINER_HOST_NAMES.contains(&name)
         || patterns.any(|it| wildcard_matches(it, name) && !wildcard_matches(it, LOCALHOST))
-        || settings.external_url.as_ref().is_some_and(|url| split_port(&url.authority).0 == name)
+        || site.external_url.as_ref().is_some_and(|url| split_port(&url.authority).0 == name)
 }
 
 /// The buckets that a name under `localhost` could stand for, longest first. A client whose endpoint
 /// is `mini.localhost` sends `<bucket>.mini.localhost`.
-fn candidates<'a>(name: &'a str, settings: &'a Settings) -> impl Iterator<Item = BucketName> + 'a {
-    let is_server = |rest: &str| rest == LOCALHOST || is_own(&rest[1..], settings);
+fn candidates<'a>(name: &'a str, site: &'a Site) -> impl Iterator<Item = BucketName> + 'a {
+    let is_server = |rest: &str| rest == LOCALHOST || is_own(&rest[1..], site);
     let ends = name.rmatch_indices('.').map(|(at, _)| at);
     ends.filter(move |at| is_server(&name[*at..])).filter_map(|at| name[..at].parse().ok())
 }
 
 /// A bucket that cannot be looked up counts, so that the request fails instead of going elsewhere.
-pub(super) fn existing_bucket(name: &str, settings: &Settings, store: &Store) -> Option<String> {
-    let found = candidates(name, settings).find(|it| store.has_bucket(it).unwrap_or(true));
+pub(super) fn existing_bucket(name: &str, site: &Site, store: &Store) -> Option<String> {
+    let found = candidates(name, site).find(|it| store.has_bucket(it).unwrap_or(true));
     found.map(|bucket| bucket.to_string())
 }
 
 /// The bucket that a request with none in its path must mean, although it does not exist.
-pub(super) fn implied_bucket(name: &str, settings: &Settings, parts: &Parts) -> Option<String> {
+pub(super) fn implied_bucket(name: &str, site: &Site, parts: &Parts) -> Option<String> {
     let lists_buckets = parts.method == Method::GET && !has_bucket_parameter(parts);
     if parts.uri.path() != "/" || lists_buckets {
         return None;
     }
-    candidates(name, settings).last().map(|bucket| bucket.to_string())
+    candidates(name, site).last().map(|bucket| bucket.to_string())
 }
 
 /// A subresource, such as `?location` or `?delete`, has no value.

@@ -1,123 +1,147 @@
-//! What both builds know about maintaining Lance tables: the policy, and the admin API's replies.
-//! The work itself is in `engine`.
+//! Decides when tables are maintained, and keeps the history. What a run does is up to an [`Upkeep`].
+//!
+//! With none, or while no table is due, it holds no thread and no file, and reads nothing.
 
-use std::fmt;
-use std::time::Duration;
+mod history;
+mod pending;
+mod policy;
+mod queue;
+mod schedule;
+#[cfg(test)]
+mod tests;
 
-use serde::{Deserialize, Serialize};
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
+use std::path::Path;
+use std::sync::Arc;
 
-/// Completes a sentence that begins with what was asked for.
-pub(crate) const NEEDS_ENGINE: &str = "needs the Lance engine, which this build leaves out. Run \
-    the container image, or build with: cargo build --profile engine --features engine";
+pub(crate) use history::SCHEMA;
+use parking_lot::Mutex;
+pub(crate) use policy::{Policy, parse_duration};
+pub(crate) use queue::Progress;
+use tokio_util::sync::CancellationToken;
 
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Policy {
-    /// How long a table must go unwritten before it is maintained. `None`: only when asked.
-    pub(crate) quiet: Option<Duration>,
-    /// How long a version outlives its replacement. `None`: for ever.
-    pub(crate) retain: Option<Duration>,
+use crate::core::catalog::{self, Catalog, Kind, Location};
+use crate::core::jobs::{JobReport, Outcome, Report, Task, Upkeep};
+use crate::core::store::Store;
+use crate::util::clock;
+use crate::util::task::blocking;
+use history::History;
+use pending::Pending;
+use queue::Queue;
+
+pub(crate) struct Maintenance {
+    pub(crate) policy: Policy,
+    upkeeps: Vec<Arc<dyn Upkeep>>,
+    history: History,
+    pending: Arc<Pending>,
+    queue: Queue,
+    /// The tables that have a run under way, and what it is doing.
+    busy: Mutex<HashMap<Location, String>>,
+    released: tokio::sync::Notify,
+    stop: CancellationToken,
 }
 
-impl fmt::Display for Policy {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.quiet.map(humantime::format_duration) {
-            Some(quiet) => write!(f, "Tables are maintained once unwritten for {quiet}. ")?,
-            None => f.write_str("Automatic maintenance is off. ")?,
+impl Maintenance {
+    /// Needs a tokio runtime.
+    pub(crate) fn start(
+        dir: &Path,
+        policy: Policy,
+        upkeeps: Vec<Arc<dyn Upkeep>>,
+        store: &Store,
+        catalog: &Catalog,
+    ) -> Arc<Self> {
+        let this = Arc::new(Self {
+            policy,
+            upkeeps,
+            history: History::new(dir, catalog.clone()),
+            pending: Arc::new(Pending::new(policy.quiet)),
+            queue: Queue::default(),
+            busy: Mutex::default(),
+            released: tokio::sync::Notify::new(),
+            stop: CancellationToken::new(),
+        });
+        if !this.upkeeps.is_empty() {
+            schedule::start(&this, store, catalog);
         }
-        match self.retain.map(humantime::format_duration) {
-            Some(retain) => write!(f, "Old versions are kept for {retain}."),
-            None => f.write_str("Old versions are kept."),
+        this
+    }
+
+    /// Abandons all runs. One that is cut short has changed nothing that readers can see.
+    pub(crate) fn stop(&self) {
+        self.stop.cancel();
+    }
+
+    /// `None` if this build cannot maintain that kind of table.
+    pub(crate) fn upkeep(&self, kind: Kind) -> Option<Arc<dyn Upkeep>> {
+        self.upkeeps.iter().find(|it| it.kind() == kind).cloned()
+    }
+
+    /// A table's past runs, the latest first. Blocks.
+    pub(crate) fn history(&self, location: &Location) -> catalog::Result<Vec<Report>> {
+        self.history.of(location)
+    }
+
+    fn spawn(&self, work: impl Future<Output = ()> + Send + 'static) {
+        tokio::spawn(self.stop.clone().run_until_cancelled_owned(work));
+    }
+
+    async fn perform(self: &Arc<Self>, task: Task, automatic: bool) -> Report {
+        let Task { name, location, dry_run, run } = task;
+        let claim = Arc::new(self.claim(&location).await);
+        let (started_millis, held) = (clock::now_millis(), Arc::clone(&claim));
+        let report = Report { table: name, automatic, started_millis, ..Report::default() };
+        let (mut report, again_after) = run(report, Box::new(move |it| held.announce(it))).await;
+        report.duration_millis = clock::now_millis() - started_millis;
+        again_after.into_iter().for_each(|wait| self.pending.revisit(&location, wait));
+        if !dry_run && (!automatic || !report.jobs.is_empty()) {
+            log(&report);
+            let (this, entry) = (Arc::clone(self), report.clone());
+            if let Err(error) = blocking(move || this.history.add(&location, entry)).await {
+                tracing::warn!("cannot record the maintenance of {}: {error}", report.table);
+            }
+        }
+        report
+    }
+
+    /// Waits until no other run has the table.
+    async fn claim(self: &Arc<Self>, location: &Location) -> Claim {
+        loop {
+            let released = self.released.notified();
+            if let Entry::Vacant(free) = self.busy.lock().entry(location.clone()) {
+                free.insert("inspecting".to_owned());
+                return Claim { maintenance: Arc::clone(self), location: location.clone() };
+            }
+            released.await;
         }
     }
 }
 
-pub(crate) fn parse_duration(text: &str) -> Result<Duration, String> {
-    const CENTURY: Duration = Duration::from_secs(36_525 * 24 * 3600);
-    match humantime::parse_duration(text.trim()) {
-        Ok(duration) if duration <= CENTURY => Ok(duration),
-        _ => {
-            Err("give a duration with its unit, such as 90s, 168h or 7d, of up to 100 years".into())
+/// The sole right to run jobs on a table.
+struct Claim {
+    maintenance: Arc<Maintenance>,
+    location: Location,
+}
+
+impl Claim {
+    fn announce(&self, activity: String) {
+        self.maintenance.busy.lock().insert(self.location.clone(), activity);
+    }
+}
+
+impl Drop for Claim {
+    fn drop(&mut self) {
+        self.maintenance.busy.lock().remove(&self.location);
+        self.maintenance.released.notify_waiters();
+    }
+}
+
+fn log(report: &Report) {
+    for JobReport { job, outcome, detail } in &report.jobs {
+        let line = format!("{job} of {} {outcome}: {detail:?}", report.table);
+        match outcome {
+            Outcome::Failed => tracing::warn!("{line}"),
+            _ => tracing::info!("{line}"),
         }
-    }
-}
-
-/// How far a request to maintain some tables has come.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub(crate) struct Progress {
-    pub(crate) tables: usize,
-    /// What is happening now, for people to read.
-    pub(crate) activity: Option<String>,
-    /// One for each table that is done.
-    pub(crate) reports: Vec<Report>,
-}
-
-/// What one run did to one table. The history stores these.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub(crate) struct Report {
-    pub(crate) table: String,
-    pub(crate) automatic: bool,
-    pub(crate) started_millis: i64,
-    pub(crate) duration_millis: i64,
-    /// `None` if the table could not be read.
-    pub(crate) before: Option<Figures>,
-    pub(crate) after: Option<Figures>,
-    /// Empty if the table needed nothing.
-    pub(crate) jobs: Vec<JobReport>,
-}
-
-impl Report {
-    pub(crate) fn has(&self, outcome: Outcome) -> bool {
-        self.jobs.iter().any(|job| job.outcome == outcome)
-    }
-}
-
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub(crate) struct Figures {
-    pub(crate) fragments: u64,
-    /// Of the index that is furthest behind.
-    pub(crate) unindexed_rows: u64,
-    pub(crate) versions: u64,
-    /// Of everything at the table's location.
-    pub(crate) bytes: u64,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct JobReport {
-    pub(crate) job: Job,
-    pub(crate) outcome: Outcome,
-    pub(crate) detail: String,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub(crate) enum Job {
-    /// Finding out what the table needs. Reported only when that is as far as a run gets.
-    Inspect,
-    Reindex,
-    Compact,
-    Cleanup,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub(crate) enum Outcome {
-    Done,
-    /// In a dry run.
-    Planned,
-    Skipped,
-    /// It lost a race with a writer.
-    Postponed,
-    Failed,
-}
-
-impl fmt::Display for Job {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(&format!("{self:?}").to_lowercase())
-    }
-}
-
-impl fmt::Display for Outcome {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(&format!("{self:?}").to_lowercase())
     }
 }

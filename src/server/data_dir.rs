@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use crate::core::store::is_disk_full;
-use crate::server::settings::Ports;
+use crate::front::Ports;
 
 const LOCK_FILE: &str = "mini.lock";
 const PORTS_FILE: &str = "ports.json";

@@ -10,16 +10,16 @@ use std::time::Duration;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use crate::core::auth::{Auth, Identities};
+use crate::core::auth::{self, Auth, Identities};
 use crate::core::catalog::{self, Catalog};
 use crate::core::store::{self, Store};
-use crate::doors::Services;
-use crate::doors::{admin, lance};
-use crate::front::request_log::RequestLog;
-use crate::front::{self, Door, Front};
+use crate::doors::{Services, admin, lance, s3, sts};
+use crate::front::{self, AnyDoor, Front, Port, Shared};
+use crate::maintenance::{self, Maintenance};
 use crate::util::db;
+use crate::util::task::in_background;
 use data_dir::DataDir;
-use settings::{Port, PortChoice, Ports, Settings};
+use settings::{PortChoice, Settings};
 
 /// How long requests under way get to finish at shutdown. One that is cut off changes nothing.
 const GRACE: Duration = Duration::from_secs(1);
@@ -36,14 +36,12 @@ pub(crate) enum StartError {
     Store(#[from] store::Error),
     #[error(transparent)]
     Catalog(#[from] catalog::Error),
-    #[cfg(feature = "engine")]
-    #[error(transparent)]
-    Engine(#[from] crate::engine::StartError),
 }
 
 /// A server that is answering requests.
 pub(crate) struct Server {
-    pub(crate) services: Arc<Services>,
+    pub(crate) settings: Settings,
+    services: Arc<Services>,
     stop: CancellationToken,
     connections: TaskTracker,
     dir: DataDir,
@@ -51,62 +49,66 @@ pub(crate) struct Server {
 
 impl Server {
     /// Returns once the start-up buckets exist and every port is served. Needs a tokio runtime.
-    pub(crate) fn start(settings: Settings, identities: Identities) -> Result<Self, StartError> {
+    pub(crate) fn start(
+        mut settings: Settings,
+        identities: Identities,
+    ) -> Result<Self, StartError> {
         let dir = DataDir::lock(&settings.dir)?;
         catalog::SCHEMA.check(&settings.dir)?;
         store::SCHEMA.check(&settings.dir)?;
+        // A build with nothing to maintain never opens the history.
+        if cfg!(feature = "engine") {
+            maintenance::SCHEMA.check(&settings.dir)?;
+        }
 
         let previous = data_dir::recorded_ports(&settings.dir).unwrap_or_default();
         let mut wanted: Vec<_> =
             settings.ports.iter().filter(|(port, _)| is_built(**port)).collect();
         // A port that was asked for by number must not be taken by an `auto` one.
         wanted.sort_by_key(|(_, choice)| **choice == PortChoice::Auto);
-        let (mut ports, mut listeners) = (Ports::default(), Vec::new());
+        let (site, mut listeners) = (&mut settings.site, Vec::new());
         for (&port, &choice) in wanted {
-            let (number, bound) = listen::bind(port, choice, &settings.bind, previous.get(port))?;
-            ports.0.insert(port, number);
+            let (number, bound) = listen::bind(port, choice, &site.bind, previous.get(port))?;
+            site.ports.0.insert(port, number);
             listeners.push((port, bound));
         }
 
-        let store = Store::open(&settings.dir, settings.fsync)?;
-        let catalog =
-            Catalog::open(&settings.dir, store.clone(), settings.fsync, settings.lance_suffix)?;
-        for (name, format) in &settings.buckets {
-            catalog.ensure_bucket(name, *format)?;
-        }
-        let auth = Auth::new(identities, settings.vending, catalog.clone())?;
-        dir.record_ports(&ports)?;
-        let services = Arc::new(Services {
-            #[cfg(feature = "engine")]
-            engine: crate::engine::Engine::start(&settings, &store, &catalog)?,
-            settings,
-            ports,
-            store,
-            catalog,
-            auth,
-            log: RequestLog::default(),
-        });
+        let services = Arc::new(open(&settings, identities)?);
+        dir.record_ports(&settings.site.ports)?;
 
+        let shared = Arc::new(Shared {
+            site: settings.site.clone(),
+            store: services.store.clone(),
+            catalog: services.catalog.clone(),
+            auth: Arc::clone(&services.auth),
+            log: Arc::clone(&services.log),
+        });
+        // A catalog's port also serves what is signed for these, so one published port is enough.
+        let mut by_service = vec![("sts", sts::door(&services))];
+        by_service.extend(settings.site.ports.get(Port::S3).map(|_| ("s3", s3::door(&services))));
+        front::keep_bodies_in(&settings.dir);
         let (stop, connections) = (CancellationToken::new(), TaskTracker::new());
         for (port, bound) in listeners {
-            let front = Arc::new(Front::new(&services, port, door(port, &services)));
+            let own = door(port, &services, &settings);
+            let front = Arc::new(Front::new(&shared, port, own, by_service.clone()));
             for listener in bound {
-                tokio::spawn(front::serve(
-                    listener,
-                    Arc::clone(&front),
-                    stop.clone(),
-                    connections.clone(),
-                ));
+                let front = Arc::clone(&front);
+                tokio::spawn(front::serve(listener, front, stop.clone(), connections.clone()));
             }
         }
         let for_recovery = Arc::clone(&services);
-        tokio::task::spawn_blocking(move || recover(&for_recovery));
-        Ok(Self { services, stop, connections, dir })
+        in_background(move || recover(&for_recovery));
+        Ok(Self { settings, services, stop, connections, dir })
+    }
+
+    pub(crate) fn is_open(&self) -> bool {
+        self.services.auth.is_open()
     }
 
     /// Returns the directory's lock, to be held until the last write has ended.
     pub(crate) async fn stop(self) -> DataDir {
         self.stop.cancel();
+        self.services.maintenance.stop();
         #[cfg(feature = "engine")]
         self.services.engine.stop();
         self.connections.close();
@@ -119,13 +121,65 @@ fn is_built(port: Port) -> bool {
     port != Port::Iceberg || cfg!(feature = "iceberg")
 }
 
-fn door(port: Port, services: &Arc<Services>) -> Option<Door> {
+fn open(settings: &Settings, identities: Identities) -> Result<Services, StartError> {
+    let store = Store::open(&settings.dir, settings.fsync)?;
+    let catalog =
+        Catalog::open(&settings.dir, store.clone(), settings.fsync, settings.lance_suffix)?;
+    for (name, format) in &settings.buckets {
+        catalog.ensure_bucket(name, *format)?;
+    }
+    let drops = catalog.clone();
+    let dropped_since = Box::new(move |bucket: &str, dir: &str, nanos| {
+        let bucket = bucket.parse().map_err(|_| auth::Error::InvalidToken)?;
+        drops.dropped_since(&bucket, dir, nanos).map_err(|it| auth::Error::Lookup(it.to_string()))
+    });
+    let auth = Auth::new(identities, settings.vending, catalog.server_key()?.into(), dropped_since);
+
+    #[cfg(feature = "engine")]
+    let engine = crate::engine::Engine::start(
+        &settings.dir,
+        settings.engine_memory,
+        settings.maintenance.retain,
+        &store,
+        &catalog,
+    );
+    let upkeeps = vec![
+        #[cfg(feature = "engine")]
+        (Arc::clone(&engine.upkeep) as _),
+    ];
+    Ok(Services {
+        maintenance: Maintenance::start(
+            &settings.dir,
+            settings.maintenance,
+            upkeeps,
+            &store,
+            &catalog,
+        ),
+        #[cfg(feature = "engine")]
+        engine,
+        store,
+        catalog,
+        auth: Arc::new(auth),
+        log: Arc::default(),
+    })
+}
+
+fn door(port: Port, services: &Arc<Services>, settings: &Settings) -> Arc<dyn AnyDoor> {
     match port {
-        Port::Lance => Some(lance::door(services)),
+        Port::S3 => s3::door(services),
+        Port::Lance => lance::door(services),
         #[cfg(feature = "iceberg")]
-        Port::Iceberg => Some(crate::doors::iceberg::door(services)),
-        Port::Admin => Some(admin::door(services)),
-        _ => None,
+        Port::Iceberg => {
+            let first =
+                settings.buckets.iter().find(|(_, it)| *it == Some(catalog::Format::Iceberg));
+            crate::doors::iceberg::door(services, first.map(|(name, _)| name))
+        }
+        #[cfg(not(feature = "iceberg"))]
+        Port::Iceberg => unreachable!("the port of a door that is not built is not bound"),
+        Port::Admin => {
+            let number = settings.site.ports.get(port).unwrap_or_default();
+            admin::door(services, settings.admin.clone(), number)
+        }
     }
 }
 

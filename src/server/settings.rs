@@ -1,110 +1,30 @@
 //! How a server is set up, after the command line has been checked.
 
 use std::collections::BTreeMap;
-use std::fmt;
-use std::net::IpAddr;
 use std::path::PathBuf;
 use std::str::FromStr;
 
-use serde::{Deserialize, Serialize};
-
-use crate::core::auth::{Secret, Vending};
+use crate::core::auth::Vending;
 use crate::core::catalog::Format;
 use crate::core::store::BucketName;
+use crate::doors::admin::Login;
+use crate::front::{Port, Site};
 use crate::maintenance;
-
-/// The region that the server reports. It accepts signatures for any.
-pub(crate) const REGION: &str = "us-east-1";
-/// The one account, numbered as in SeaweedFS.
-pub(crate) const ACCOUNT: &str = "000000000000";
 
 pub(crate) struct Settings {
     pub(crate) dir: PathBuf,
-    /// The first must bind. The others are skipped on a machine without their address family.
-    pub(crate) bind: Vec<IpAddr>,
+    pub(crate) site: Site,
     /// The doors that are on.
     pub(crate) ports: BTreeMap<Port, PortChoice>,
     /// The buckets to create at start-up.
     pub(crate) buckets: Vec<(BucketName, Option<Format>)>,
-    pub(crate) external_url: Option<Origin>,
-    pub(crate) domains: Vec<String>,
-    pub(crate) allowed_hosts: Vec<String>,
-    pub(crate) allowed_origins: Vec<String>,
     pub(crate) fsync: bool,
     pub(crate) lance_suffix: bool,
     pub(crate) vending: Vending,
-    pub(crate) admin_user: String,
-    pub(crate) admin_password: Option<Secret>,
+    pub(crate) admin: Login,
     pub(crate) maintenance: maintenance::Policy,
     /// In bytes. The default build has no use for it.
     pub(crate) engine_memory: u64,
-}
-
-impl Settings {
-    pub(crate) fn is_loopback_only(&self) -> bool {
-        self.bind.iter().all(IpAddr::is_loopback)
-    }
-
-    pub(crate) fn local_host(&self) -> String {
-        local_host(&self.bind)
-    }
-}
-
-/// How a URL on this machine names a server bound to `addresses`.
-pub(crate) fn local_host(addresses: &[IpAddr]) -> String {
-    match addresses {
-        [IpAddr::V4(one)] if !one.is_unspecified() => one.to_string(),
-        [IpAddr::V6(one)] if !one.is_unspecified() => format!("[{one}]"),
-        _ => "localhost".to_owned(),
-    }
-}
-
-/// A door with a port of its own.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub(crate) enum Port {
-    S3,
-    Lance,
-    Iceberg,
-    Admin,
-}
-
-impl Port {
-    pub(crate) const ALL: [Self; 4] = [Self::S3, Self::Lance, Self::Iceberg, Self::Admin];
-
-    pub(crate) fn of_catalog(format: Format) -> Self {
-        match format {
-            Format::Lance => Self::Lance,
-            Format::Iceberg => Self::Iceberg,
-        }
-    }
-
-    pub(crate) fn name(self) -> &'static str {
-        match self {
-            Self::S3 => "s3",
-            Self::Lance => "lance",
-            Self::Iceberg => "iceberg",
-            Self::Admin => "admin",
-        }
-    }
-
-    pub(crate) fn flag(self) -> &'static str {
-        match self {
-            Self::S3 => "-s3.port",
-            Self::Lance => "-s3.port.lance",
-            Self::Iceberg => "-s3.port.iceberg",
-            Self::Admin => "-admin.port",
-        }
-    }
-
-    pub(crate) fn default_number(self) -> u16 {
-        match self {
-            Self::S3 => 8333,
-            Self::Lance => 9101,
-            Self::Iceberg => 8181,
-            Self::Admin => 23646,
-        }
-    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -124,51 +44,5 @@ impl FromStr for PortChoice {
             Err(_) if text.trim().eq_ignore_ascii_case("auto") => Ok(Self::Auto),
             Err(_) => Err("give a number up to 65535, 0 to turn the door off, or auto"),
         }
-    }
-}
-
-/// The port of each door that is on.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub(crate) struct Ports(pub(crate) BTreeMap<Port, u16>);
-
-impl Ports {
-    pub(crate) fn get(&self, port: Port) -> Option<u16> {
-        self.0.get(&port).copied()
-    }
-}
-
-/// `http://host[:port]` or `https://host[:port]`.
-#[derive(Clone, Debug)]
-pub(crate) struct Origin {
-    scheme: &'static str,
-    pub(crate) authority: String,
-}
-
-impl FromStr for Origin {
-    type Err = &'static str;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let problem = "write it as http://host:port or https://host, without a path";
-        let uri: http::Uri = text.trim().to_ascii_lowercase().parse().map_err(|_| problem)?;
-        let (scheme, usual_port) = match uri.scheme_str() {
-            Some("http") => ("http", ":80"),
-            Some("https") => ("https", ":443"),
-            _ => return Err(problem),
-        };
-        let is_bare = uri.path() == "/" && uri.query().is_none();
-        let authority =
-            uri.authority().map(|it| it.as_str()).filter(|it| is_bare && !it.contains('@'));
-        let authority = authority.ok_or(problem)?;
-        // Clients leave the usual port out of what they sign.
-        Ok(Self {
-            scheme,
-            authority: authority.strip_suffix(usual_port).unwrap_or(authority).to_owned(),
-        })
-    }
-}
-
-impl fmt::Display for Origin {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}://{}", self.scheme, self.authority)
     }
 }

@@ -5,6 +5,16 @@
 //! Elsewhere these do nothing.
 #![allow(unsafe_code, reason = "malloc's settings have no safe interface")]
 
+/// Above the buffers of streamed bodies, which are used again at once and so best kept.
+pub(super) const LARGE_BYTES: usize = 2 << 20;
+
+/// Call before taking `bytes` for a request.
+pub(crate) fn prepare_for(bytes: usize) {
+    if bytes >= LARGE_BYTES {
+        keep_little();
+    }
+}
+
 /// Lowers what each arena keeps. A server that never does large work keeps malloc's defaults.
 pub(crate) fn keep_little() {
     #[cfg(all(target_os = "linux", target_env = "gnu"))]

@@ -1,5 +1,6 @@
 //! What every layer may use. Nothing here knows of buckets, tables or HTTP.
 
+pub(crate) mod budget;
 pub(crate) mod clock;
 mod control;
 pub(crate) mod db;

@@ -1,16 +1,64 @@
-//! The bridge from async handlers to the synchronous core.
+//! The way off the async threads.
 
 use std::collections::BTreeMap;
-use std::future::{Future, pending};
+use std::future::{pending, ready};
 use std::panic::resume_unwind;
 use std::sync::{Arc, Weak};
-use std::task::{Context, Poll, Wake, Waker};
 use std::time::Duration;
 
-use tokio::sync::{Mutex, Notify};
+use futures::future::{BoxFuture, Either, FutureExt};
+use tokio::runtime::Handle;
+use tokio::sync::Mutex;
 use tokio::task::{JoinError, JoinHandle};
 
-use crate::util::clock;
+use super::clock;
+
+/// A call that is often quicker than a change of thread. Whoever makes it has done it if so, and
+/// left it undone if not. Async code awaits it; code that may block calls [`Work::wait`].
+#[must_use = "slow work is not done until it is awaited"]
+pub(crate) enum Work<T> {
+    Done(T),
+    Slow(Box<dyn FnOnce() -> T + Send>),
+}
+
+impl<T> Work<T> {
+    pub(crate) fn slow(work: impl FnOnce() -> T + Send + 'static) -> Self {
+        Self::Slow(Box::new(work))
+    }
+
+    pub(crate) fn slow_unless(is_quick: bool, work: impl FnOnce() -> T + Send + 'static) -> Self {
+        if is_quick { Self::Done(work()) } else { Self::slow(work) }
+    }
+
+    pub(crate) fn map<U>(self, then: impl FnOnce(T) -> U + Send + 'static) -> Work<U>
+    where
+        T: 'static,
+    {
+        match self {
+            Self::Done(value) => Work::Done(then(value)),
+            Self::Slow(work) => Work::slow(move || then(work())),
+        }
+    }
+
+    pub(crate) fn wait(self) -> T {
+        match self {
+            Self::Done(value) => value,
+            Self::Slow(work) => work(),
+        }
+    }
+}
+
+impl<T: Send + 'static> IntoFuture for Work<T> {
+    type Output = T;
+    type IntoFuture = Either<std::future::Ready<T>, BoxFuture<'static, T>>;
+
+    fn into_future(self) -> Self::IntoFuture {
+        match self {
+            Self::Done(value) => Either::Left(ready(value)),
+            Self::Slow(work) => Either::Right(blocking(work).boxed()),
+        }
+    }
+}
 
 /// Starts `work` on a blocking thread at once. It runs to its end even if the returned future is
 /// dropped, so a client that disconnects cannot cut a commit short.
@@ -37,26 +85,10 @@ async fn outcome_of<T>(running: JoinHandle<T>) -> T {
     }
 }
 
-/// Polls `work` on blocking threads, for a library that computes at length inside a future. No
-/// thread is held while it waits, as it may be waiting for one.
-pub(crate) async fn off_workers<T: Send + 'static>(
-    work: impl Future<Output = T> + Send + 'static,
-) -> T {
-    struct Woken(Notify);
-    impl Wake for Woken {
-        fn wake(self: Arc<Self>) {
-            self.0.notify_one();
-        }
-    }
-    let (mut work, woken) = (Box::pin(work), Arc::new(Woken(Notify::new())));
-    loop {
-        let waker = Waker::from(Arc::clone(&woken));
-        let poll = move || (work.as_mut().poll(&mut Context::from_waker(&waker)), work);
-        match blocking(poll).await {
-            (Poll::Ready(value), _) => return value,
-            (Poll::Pending, unfinished) => work = unfinished,
-        }
-        woken.0.notified().await;
+/// Leaves `work` to a blocking thread, if there is a runtime to lend one. Otherwise drops it.
+pub(crate) fn in_background(work: impl FnOnce() + Send + 'static) {
+    if let Ok(runtime) = Handle::try_current() {
+        runtime.spawn_blocking(work);
     }
 }
 

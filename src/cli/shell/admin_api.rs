@@ -9,7 +9,7 @@ use ureq::http::Response;
 
 use crate::cli::Failure;
 use crate::cli::remote::{self, Remote};
-use crate::server::settings::Port;
+use crate::front::Port;
 
 pub(in crate::cli) struct AdminApi {
     agent: ureq::Agent,

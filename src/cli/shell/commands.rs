@@ -8,8 +8,8 @@ use serde_json::{Value, json};
 use super::line::{Action, Line};
 use super::{Shell, tables};
 use crate::cli::Failure;
+use crate::core::auth::{ACCOUNT, REGION};
 use crate::core::catalog::Format;
-use crate::server::settings::{ACCOUNT, REGION};
 
 /// The lines to print.
 pub(super) type Output = Result<Vec<String>, Failure>;

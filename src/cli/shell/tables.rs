@@ -11,8 +11,8 @@ use super::line::{Action, Line};
 use super::{Shell, admin_api};
 use crate::cli::{Failure, remote};
 use crate::core::catalog::Format;
+use crate::front::Port;
 use crate::front::sigv4::COMPONENT;
-use crate::server::settings::Port;
 
 #[derive(Deserialize)]
 struct Table {

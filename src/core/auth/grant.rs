@@ -3,9 +3,9 @@
 use std::str::FromStr;
 use std::sync::Arc;
 
-use super::glob;
 use super::policy::Policy;
 use super::temporary::{Scope, Session};
+use super::{Denied, glob};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Action {
@@ -68,10 +68,6 @@ impl Identity {
     }
 }
 
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub(crate) struct Denied(pub(crate) String);
-
 #[derive(Clone, Debug)]
 pub(crate) struct Grant {
     pub(super) identity: Arc<Identity>,
@@ -80,17 +76,38 @@ pub(crate) struct Grant {
     /// Present for temporary keys.
     pub(super) session: Option<Arc<Session>>,
     pub(super) policy: Option<Arc<Policy>>,
+    /// It serves an operation that has declared no right to change anything.
+    pub(super) is_for_reading: bool,
 }
 
 impl Grant {
     pub(super) fn of(identity: &Arc<Identity>, access_key: Option<&str>) -> Self {
         let access_key = access_key.map(str::to_owned);
-        Self { identity: Arc::clone(identity), access_key, session: None, policy: None }
+        Self {
+            identity: Arc::clone(identity),
+            access_key,
+            session: None,
+            policy: None,
+            is_for_reading: false,
+        }
     }
 
     /// For the server's own work, and for a caller whose door has established that they are an admin.
     pub(crate) fn unrestricted() -> Self {
         Self::of(&Arc::new(Identity::admin("mini")), None)
+    }
+
+    /// For a caller without valid keys, at an operation that takes none or checks its own.
+    pub(crate) fn nobody() -> Self {
+        Self::of(&Arc::new(Identity { name: String::new(), rights: Vec::new() }), None)
+    }
+
+    pub(crate) fn is_nobody(&self) -> bool {
+        self.name().is_empty() && !self.is_authenticated()
+    }
+
+    pub(crate) fn for_reading(self) -> Self {
+        Self { is_for_reading: true, ..self }
     }
 
     /// The identity's name.
@@ -108,7 +125,7 @@ impl Grant {
         self.access_key.is_some() || self.session.is_some()
     }
 
-    fn scope(&self) -> Option<&Scope> {
+    pub(super) fn scope(&self) -> Option<&Scope> {
         self.session.as_ref()?.scope.as_ref()
     }
 
@@ -129,14 +146,14 @@ impl Grant {
         self.identity.rights.iter().filter(applies).map(|right| right.keys.as_str())
     }
 
-    fn in_scope(&self, action: Action, bucket: &str, key: &str) -> bool {
+    pub(super) fn in_scope(&self, action: Action, bucket: &str, key: &str) -> bool {
         self.scope().is_none_or(|it| {
             action != Action::Admin && it.bucket == bucket && key.starts_with(&it.dir)
         })
     }
 
     /// Whether `action` is allowed on one key.
-    pub(crate) fn allows(&self, action: Action, bucket: &str, key: &str) -> bool {
+    pub(super) fn allows(&self, action: Action, bucket: &str, key: &str) -> bool {
         self.in_scope(action, bucket, key)
             && self.key_patterns(action, bucket).any(|it| glob::matches(it, key))
     }
@@ -159,52 +176,5 @@ impl Grant {
     pub(crate) fn sees_bucket(&self, bucket: &str) -> bool {
         let actions = [Action::Read, Action::Write, Action::List, Action::Tagging];
         actions.into_iter().any(|action| self.allows_some(action, bucket, ""))
-    }
-
-    pub(crate) fn require_all(
-        &self,
-        action: Action,
-        bucket: &str,
-        prefix: &str,
-    ) -> Result<(), Denied> {
-        if self.allows_all(action, bucket, prefix) {
-            Ok(())
-        } else {
-            Err(self.denied(action, bucket, prefix))
-        }
-    }
-
-    /// Holds an S3 operation against the session policy, if there is one.
-    pub(crate) fn require_by_policy(
-        &self,
-        operation: &str,
-        resource: &str,
-        list_prefix: Option<&str>,
-    ) -> Result<(), Denied> {
-        match &self.policy {
-            Some(policy) if !policy.allows(operation, resource, list_prefix) => {
-                Err(Denied(format!(
-                    "the session policy of these keys does not allow s3:{operation} on {resource:?}"
-                )))
-            }
-            _ => Ok(()),
-        }
-    }
-
-    pub(crate) fn denied(&self, action: Action, bucket: &str, key: &str) -> Denied {
-        let (name, target) = (self.name(), format!("s3://{bucket}/{key}"));
-        Denied(match self.scope() {
-            Some(scope) if !self.in_scope(action, bucket, key) => format!(
-                "these keys were vended for s3://{}/{} and do not allow {action:?} on {target:?}",
-                scope.bucket, scope.dir
-            ),
-            _ if !self.is_authenticated() => format!(
-                "a request without keys lacks {action:?} on {target:?}; send an identity's keys"
-            ),
-            _ => format!(
-                "identity {name:?} lacks {action:?} on {target:?}; add an action such as \
-                 \"{action:?}:{bucket}\" to it in -s3.config"
-            ),
-        })
     }
 }

@@ -3,6 +3,7 @@
 //! With no identity configured the server is open: any key, or none, may do everything. Temporary
 //! keys are checked in both modes, so their scope and expiry can be rehearsed without set-up.
 
+mod authorize;
 mod config;
 mod glob;
 mod grant;
@@ -14,15 +15,20 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+pub(crate) use authorize::{Denied, Need};
 pub(crate) use config::Identities;
 pub(crate) use glob::matches as wildcard_matches;
-pub(crate) use grant::{Action, Denied, Grant};
+pub(crate) use grant::{Action, Grant};
 pub(crate) use policy::Policy;
 pub(crate) use secret::Secret;
 pub(crate) use temporary::MAX_LIFETIME;
 
-use crate::core::catalog::{self, Catalog};
 use grant::Identity;
+
+/// The one account, numbered as in SeaweedFS.
+pub(crate) const ACCOUNT: &str = "000000000000";
+/// The region that the server reports. It accepts signatures for any.
+pub(crate) const REGION: &str = "us-east-1";
 
 /// The keys handed out in open mode, where clients need some keys and any will do.
 pub(crate) const PLACEHOLDER_ACCESS_KEY: &str = "mini-placeholder";
@@ -44,8 +50,8 @@ pub(crate) enum Error {
     Expired,
     #[error("these temporary keys have ended, because {0}")]
     Revoked(&'static str),
-    #[error(transparent)]
-    Catalog(#[from] catalog::Error),
+    #[error("{0}")]
+    Lookup(String),
 }
 
 /// What declare, describe and load hand out with a table's location.
@@ -64,6 +70,9 @@ pub(crate) struct Claim {
     pub(crate) grant: Grant,
 }
 
+/// Whether the table in a bucket's directory has been dropped since a time, in nanoseconds.
+pub(crate) type DroppedSince = Box<dyn Fn(&str, &str, i64) -> Result<bool, Error> + Send + Sync>;
+
 pub(crate) struct Auth {
     by_access_key: HashMap<String, (Arc<Identity>, Secret)>,
     /// What a request without keys gets: everything in open mode.
@@ -71,20 +80,20 @@ pub(crate) struct Auth {
     open: bool,
     vending: Vending,
     server_key: Secret,
-    catalog: Catalog,
+    dropped_since: DroppedSince,
 }
 
 impl Auth {
     pub(crate) fn new(
         identities: Identities,
         vending: Vending,
-        catalog: Catalog,
-    ) -> catalog::Result<Self> {
+        server_key: Secret,
+        dropped_since: DroppedSince,
+    ) -> Self {
         let open = identities.is_empty();
         let Identities { by_access_key, anonymous, .. } = identities;
         let anonymous = if open { Some(Arc::new(Identity::everyone())) } else { anonymous };
-        let server_key = catalog.server_key()?.into();
-        Ok(Self { by_access_key, anonymous, open, vending, server_key, catalog })
+        Self { by_access_key, anonymous, open, vending, server_key, dropped_since }
     }
 
     pub(crate) fn is_open(&self) -> bool {

@@ -15,7 +15,6 @@ use sha2::Sha256;
 use super::policy::Policy;
 use super::{Auth, Claim, Denied, Error, Grant, Secret, Vending};
 use super::{PLACEHOLDER_ACCESS_KEY, PLACEHOLDER_SECRET_KEY};
-use crate::core::catalog::Location;
 use crate::util::{clock, random};
 
 pub(crate) const MAX_LIFETIME: Duration = Duration::from_secs(7 * 24 * 3600);
@@ -62,12 +61,13 @@ pub(super) fn is_temporary(access_key: &str) -> bool {
 }
 
 impl Auth {
-    /// The keys that go with a table's location. `seen_at_nanos` is a time before the table was
+    /// The keys that go with the table in `dir`. `seen_at_nanos` is a time before the table was
     /// looked up, so that a drop in between ends these keys too.
     pub(crate) fn vend(
         &self,
         grant: &Grant,
-        location: &Location,
+        bucket: &str,
+        dir: String,
         seen_at_nanos: i64,
     ) -> Option<Keys> {
         match self.vending {
@@ -79,11 +79,7 @@ impl Auth {
                 expires_at_millis: None,
             }),
             Vending::Scoped(lifetime) => {
-                let scope = Scope {
-                    bucket: location.bucket.to_string(),
-                    dir: location.dir(),
-                    seen_at_nanos,
-                };
+                let scope = Scope { bucket: bucket.to_owned(), dir, seen_at_nanos };
                 let session = Session { scope: Some(scope), ..Session::default() };
                 grant.require_more_than_s3().ok().map(|()| self.issue(grant, session, lifetime))
             }
@@ -163,11 +159,7 @@ impl Auth {
         let identity =
             identity.ok_or(Error::Revoked("the key they came from was removed or changed"))?;
         if let Some(Scope { bucket, dir, seen_at_nanos }) = &session.scope
-            && self.catalog.dropped_since(
-                &bucket.parse().map_err(|_| Error::InvalidToken)?,
-                dir,
-                *seen_at_nanos,
-            )?
+            && (self.dropped_since)(bucket, dir, *seen_at_nanos)?
         {
             return Err(Error::Revoked("their table was dropped"));
         }

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::transaction::Space;
 use super::{Catalog, Error, Format, NamespaceId, Properties, Result};
-use crate::core::auth::{Action, Grant};
+use crate::core::auth::{Action, Grant, Need};
 use crate::core::store::{self, BucketName};
 use crate::util::clock;
 use crate::util::db::{from_json, to_json};
@@ -80,7 +80,7 @@ impl Catalog {
         format: Option<Format>,
         properties: Properties,
     ) -> Result<()> {
-        grant.require_all(Action::Admin, name, "")?;
+        grant.authorize(Need::all_under(Action::Admin), name, "")?;
         // The row comes first: a directory without one would be a plain bucket for good.
         let record = |db: &Connection| {
             if self.store.has_bucket(name)? {
@@ -119,7 +119,7 @@ impl Catalog {
 
     /// Removes a bucket that holds no namespace, table or object.
     pub(crate) fn delete_bucket(&self, grant: &Grant, name: &BucketName) -> Result<()> {
-        grant.require_all(Action::Admin, name, "")?;
+        grant.authorize(Need::all_under(Action::Admin), name, "")?;
         self.db.read(|db| self.require_unused(db, name))?;
         self.store.prepare_to_delete_bucket(name)?;
         let mut removed = None;
@@ -156,7 +156,7 @@ impl Catalog {
         name: &BucketName,
         cors: Vec<CorsRule>,
     ) -> Result<()> {
-        grant.require_all(Action::Admin, name, "")?;
+        grant.authorize(Need::all_under(Action::Admin), name, "")?;
         self.write(|db| save(db, &Bucket { cors: cors.clone(), ..self.bucket_in(db, name)? }))
     }
 

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use rusqlite::{Connection, params};
 
 use super::derived::SUFFIX;
-use super::namespaces::{reaches, require_reach};
+use super::namespaces::require_reach;
 use super::rows::{TABLE_COLUMNS, table_in};
 use super::{Bucket, Catalog, Error, Format, Kind, NamespaceId, Result, Table, TableId};
 use crate::core::auth::{Action, Grant};
@@ -17,7 +17,6 @@ pub(crate) struct Paging<'a> {
     pub(crate) limit: usize,
 }
 
-#[cfg(any(test, feature = "engine"))]
 impl Paging<'_> {
     pub(crate) const ALL: Self = Self { after: "", limit: usize::MAX };
 }
@@ -98,7 +97,8 @@ impl Catalog {
     ) -> Result<Vec<NamespaceId>> {
         require_reach(grant, Action::List, id)?;
         let (after, mut found) = (after.map_or("", |it| &it.path), Vec::new());
-        let is_wanted = |it: &NamespaceId| is_wanted(it) && reaches(grant, Action::List, it);
+        let is_wanted =
+            |it: &NamespaceId| is_wanted(it) && require_reach(grant, Action::List, it).is_ok();
         self.db.read(|db| {
             self.properties_of(db, format, id)?;
             self.visit_namespaces(
@@ -185,7 +185,7 @@ impl Catalog {
                     self.collect(db, &bucket, id, &filter, Paging { after, ..paging }, &mut found)?;
                     Ok(found.len() <= paging.limit)
                 };
-                let is_reached = |it: &NamespaceId| reaches(grant, Action::List, it);
+                let is_reached = |it: &NamespaceId| require_reach(grant, Action::List, it).is_ok();
                 if top.contains(first) && is_reached(first) && !collect(first, after)? {
                     return Ok(());
                 }

@@ -75,3 +75,9 @@ impl fmt::Display for Location {
         write!(f, "s3://{}/{}", self.bucket, self.path)
     }
 }
+
+/// The key that `url` names, if that is in `bucket`.
+pub(crate) fn key_in_bucket<'a>(bucket: &BucketName, url: &'a str) -> Option<&'a str> {
+    let rest = url.strip_prefix("s3://").or_else(|| url.strip_prefix("s3a://"))?;
+    rest.strip_prefix(&**bucket)?.strip_prefix('/')
+}

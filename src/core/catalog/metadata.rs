@@ -12,13 +12,10 @@ use uuid::Uuid;
 use super::tables::require;
 use super::transaction::Space;
 use super::{Catalog, Error, Format, Kind, Location, NamespaceId, NewTable, Properties, Result};
-use super::{Table, TableId, rows};
-use crate::core::auth::{Action, Grant};
+use super::{MAX_METADATA_BYTES, Table, TableId, key_in_bucket, rows};
+use crate::core::auth::{Action, Grant, Need};
 use crate::core::store::{self, BucketName, Precondition, Prepared};
 use crate::util::{db, fail};
-
-/// A metadata file is read whole, for every load.
-pub(crate) const MAX_FILE_BYTES: u64 = 64 << 20;
 
 /// Marks a location that was empty when a staged create took it. Being a file, it also makes other
 /// creates choose another place.
@@ -42,7 +39,7 @@ impl Catalog {
         kind: Kind,
         id: &TableId,
     ) -> Result<(Table, Bytes)> {
-        let mut table = self.table(grant, action, kind, id)?;
+        let mut table = self.table(grant, action, kind, id).wait()?;
         loop {
             let url = table.metadata_location.as_deref().unwrap_or_default();
             let key = key_inside(&table.location, url).unwrap_or_default();
@@ -50,7 +47,7 @@ impl Catalog {
                 return Ok((table, contents));
             }
             // A drop or a later commit may have deleted the file since the look-up.
-            let again = self.table(grant, action, kind, id)?;
+            let again = self.table(grant, action, kind, id).wait()?;
             if again == table {
                 return Err(Error::Invalid(format!(
                     "the metadata file of {id}, {url}, was deleted; restore it, register an \
@@ -73,9 +70,7 @@ impl Catalog {
                 "{url:?} is not in this warehouse; a table's files must be under s3://{bucket}/"
             ))
         })?;
-        if !grant.allows(Action::Read, bucket, key) {
-            return Err(grant.denied(Action::Read, bucket, key).into());
-        }
+        grant.authorize(Need::key(Action::Read), bucket, key)?;
         self.db.read(|db| self.bucket_for(db, Format::Iceberg, bucket))?;
         self.read_metadata(bucket, key)?.ok_or_else(|| {
             Error::Invalid(format!("there is no file {url:?}; name a table's metadata file"))
@@ -83,10 +78,10 @@ impl Catalog {
     }
 
     fn read_metadata(&self, bucket: &BucketName, key: &str) -> Result<Option<Bytes>> {
-        match self.store.get(bucket, key) {
+        match self.store.get(bucket, key).wait() {
             Ok(object) => {
                 check_size(object.info.size())?;
-                Ok(Some(object.read(0..object.info.size())?))
+                Ok(Some(object.read(0..object.info.size()).wait()?))
             }
             Err(store::Error::NoSuchKey(_) | store::Error::BadKeyLength(_)) => Ok(None),
             Err(error) => Err(error.into()),
@@ -270,7 +265,7 @@ impl Catalog {
         id: &NamespaceId,
         edit: impl Fn(&mut Properties) -> T,
     ) -> Result<T> {
-        grant.require_all(Action::Write, &id.bucket, &id.dir())?;
+        grant.authorize(Need::all_under(Action::Write), &id.bucket, &id.dir())?;
         self.write(|db| {
             let mut properties = self.properties_of(db, Format::Iceberg, id)?;
             let outcome = edit(&mut properties);
@@ -302,11 +297,6 @@ impl Change {
     }
 }
 
-fn key_in_bucket<'a>(bucket: &BucketName, url: &'a str) -> Option<&'a str> {
-    let rest = url.strip_prefix("s3://").or_else(|| url.strip_prefix("s3a://"))?;
-    rest.strip_prefix(&**bucket)?.strip_prefix('/')
-}
-
 /// The key that `url` names, if that is inside `location`.
 pub(crate) fn key_inside<'a>(location: &Location, url: &'a str) -> Option<&'a str> {
     key_in_bucket(&location.bucket, url)
@@ -321,12 +311,12 @@ fn next_number(previous_url: &str) -> u32 {
 }
 
 fn check_size(bytes: u64) -> Result<()> {
-    if bytes <= MAX_FILE_BYTES {
+    if bytes <= MAX_METADATA_BYTES {
         return Ok(());
     }
     Err(Error::Invalid(format!(
         "a metadata file must fit in {} MiB, and this one has {bytes} bytes; expire old snapshots",
-        MAX_FILE_BYTES >> 20
+        MAX_METADATA_BYTES >> 20
     )))
 }
 

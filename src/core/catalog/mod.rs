@@ -35,7 +35,7 @@ use rusqlite::OptionalExtension;
 pub(crate) use buckets::{Bucket, CorsRule};
 pub(crate) use error::{Error, Result};
 pub(crate) use listing::{Page, Paging};
-pub(crate) use location::Location;
+pub(crate) use location::{Location, key_in_bucket};
 pub(crate) use names::{Format, Kind, NamespaceId, TableId};
 pub(crate) use namespaces::IfExists;
 pub(crate) use removal::Seen;
@@ -45,6 +45,9 @@ pub(crate) use tables::{NewTable, Table};
 use crate::core::store::Store;
 use crate::util::db::Database;
 use crate::util::random;
+
+/// Of Iceberg's metadata files, each of which is read whole for every load.
+pub(crate) const MAX_METADATA_BYTES: u64 = 64 << 20;
 
 pub(crate) type Properties = BTreeMap<String, String>;
 
@@ -85,7 +88,6 @@ impl Catalog {
     }
 
     /// Has `observer` called with each location that is registered, which changes none of its files.
-    #[cfg(feature = "engine")]
     pub(crate) fn observe_registrations(
         &self,
         observer: impl Fn(&Location) + Send + Sync + 'static,

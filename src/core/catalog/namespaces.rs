@@ -6,7 +6,7 @@ use rusqlite::{Connection, OptionalExtension, params};
 
 use super::{Bucket, Catalog, Error, Format, NamespaceId, Properties, Result};
 use super::{buckets, derived, names};
-use crate::core::auth::{Action, Grant};
+use crate::core::auth::{Action, Grant, Need};
 use crate::util::db::{from_json, to_json};
 
 /// What to do when the name is taken.
@@ -28,7 +28,7 @@ impl Catalog {
         properties: Properties,
     ) -> Result<Properties> {
         if if_exists == IfExists::Replace {
-            grant.require_all(Action::Admin, &id.bucket, "")?;
+            grant.authorize(Need::all_under(Action::Admin), &id.bucket, "")?;
         }
         let created = match id.parent() {
             None => self.create_bucket(grant, &id.bucket, Some(format), properties.clone()),
@@ -62,7 +62,7 @@ impl Catalog {
         id: &NamespaceId,
         properties: &Properties,
     ) -> Result<()> {
-        grant.require_all(Action::Write, &id.bucket, &id.dir())?;
+        grant.authorize(Need::all_under(Action::Write), &id.bucket, &id.dir())?;
         self.write(|db| {
             let bucket = self.bucket_for(db, format, &id.bucket)?;
             if self.find_namespace(db, &bucket, id)?.is_some() {
@@ -215,15 +215,8 @@ pub(super) fn row(db: &Connection, id: &NamespaceId) -> Result<Option<Properties
     Ok(found.optional()?)
 }
 
-/// Whether the caller may do `action` somewhere in the namespace, or in one below it.
-pub(super) fn reaches(grant: &Grant, action: Action, id: &NamespaceId) -> bool {
-    grant.allows_some(action, &id.bucket, &id.dir())
-        || grant.allows_some(action, &id.bucket, &format!("{}.", id.path))
-}
-
+/// Checks that the caller may do `action` somewhere in the namespace, or in one below it.
 pub(super) fn require_reach(grant: &Grant, action: Action, id: &NamespaceId) -> Result<()> {
-    match reaches(grant, action, id) {
-        true => Ok(()),
-        false => Err(grant.denied(action, &id.bucket, &id.dir()).into()),
-    }
+    let under = |path: &str| grant.authorize(Need::some_under(action), &id.bucket, path);
+    Ok(under(&id.dir()).or_else(|denied| under(&format!("{}.", id.path)).or(Err(denied)))?)
 }

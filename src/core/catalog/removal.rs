@@ -7,7 +7,7 @@ use super::derived::DEREGISTERED_MARKER;
 use super::transaction::Space;
 use super::{Catalog, Error, Format, Kind, NamespaceId, Result, Table, TableId};
 use super::{namespaces, rows, tables};
-use crate::core::auth::{Action, Grant};
+use crate::core::auth::{Action, Grant, Need};
 use crate::core::store::Precondition;
 use crate::util::{db, fail};
 
@@ -95,9 +95,9 @@ impl Catalog {
         cascade: bool,
     ) -> Result<()> {
         if cascade || id.is_bucket() {
-            grant.require_all(Action::Admin, &id.bucket, "")?;
+            grant.authorize(Need::all_under(Action::Admin), &id.bucket, "")?;
         } else {
-            grant.require_all(Action::Write, &id.bucket, &id.dir())?;
+            grant.authorize(Need::all_under(Action::Write), &id.bucket, &id.dir())?;
         }
         if cascade {
             if id.is_bucket() {

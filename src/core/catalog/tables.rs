@@ -6,8 +6,9 @@ use super::derived::DEREGISTERED_MARKER;
 use super::transaction::Space;
 use super::{Bucket, Catalog, Error, Kind, Location, Properties, Result, TableId};
 use super::{names, placement, rows};
-use crate::core::auth::{Action, Grant};
+use crate::core::auth::{Action, Grant, Need};
 use crate::core::store::{self, Precondition};
+use crate::util::task::Work;
 use crate::util::{db, fail};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -37,20 +38,18 @@ impl Catalog {
         action: Action,
         kind: Kind,
         id: &TableId,
-    ) -> Result<Table> {
-        self.db.read(|db| self.table_in(db, grant, action, kind, id))
-    }
-
-    /// Like [`Catalog::table`], but never waits: `None` means that it takes the store to answer.
-    pub(crate) fn recorded_table(
-        &self,
-        grant: &Grant,
-        action: Action,
-        kind: Kind,
-        id: &TableId,
-    ) -> Result<Option<Table>> {
-        let entry = self.db.read(|db| rows::entry(db, id))?;
-        Ok(entry.filter(|it| it.kind == kind && require(grant, action, &it.location).is_ok()))
+    ) -> Work<Result<Table>> {
+        let is_wanted =
+            |it: &Table| it.kind == kind && require(grant, action, &it.location).is_ok();
+        if let Ok(Some(entry)) = self.db.read(|db| rows::entry(db, id))
+            && is_wanted(&entry)
+            && self.store.has_bucket(id.bucket()).unwrap_or(false)
+        {
+            return Work::Done(Ok(entry));
+        }
+        // Without an entry it takes the store to answer.
+        let (catalog, grant, id) = (self.clone(), grant.clone(), id.clone());
+        Work::slow(move || catalog.db.read(|db| catalog.table_in(db, &grant, action, kind, &id)))
     }
 
     pub(super) fn table_in(
@@ -145,7 +144,7 @@ impl Catalog {
         let Table { id, kind, location, .. } = &table;
         require(grant, Action::Write, location)?;
         if replace {
-            grant.require_all(Action::Admin, id.bucket(), "")?;
+            grant.authorize(Need::all_under(Action::Admin), id.bucket(), "")?;
         }
         let record = |db: &Connection| {
             let bucket = self.prepare_name(db, grant, *kind, id)?;
@@ -301,5 +300,5 @@ impl Catalog {
 }
 
 pub(super) fn require(grant: &Grant, action: Action, location: &Location) -> Result<()> {
-    Ok(grant.require_all(action, &location.bucket, &location.dir())?)
+    Ok(grant.authorize(Need::all_under(action), &location.bucket, &location.dir())?)
 }

@@ -15,10 +15,12 @@ use super::place::Destination;
 use super::unsaved::Locked;
 use super::{Attributes, BucketName, Error, MAX_KEY_BYTES, ObjectInfo, Result, Staged, Store};
 use crate::util::db::without_sync;
-use crate::util::task::blocking;
+use crate::util::task::{Work, in_background};
 
 /// Freeing a larger file's blocks takes long enough to be kept out of the lock and the reply.
 const SLOW_TO_FREE_BYTES: u64 = 4 << 20;
+/// Renaming a larger file may make the filesystem allocate its blocks first.
+const QUICK_COMMIT_BYTES: u64 = 64 << 10;
 /// Several small commits long.
 const BRIEF_WAIT: Duration = Duration::from_millis(1);
 
@@ -90,38 +92,30 @@ impl Store {
         etag: Option<String>,
         attributes: Attributes,
         precondition: &Precondition,
-    ) -> Result<ObjectInfo> {
-        let version = self.new_version(staged, etag, attributes)?;
-        self.commit_version(bucket, key, version, precondition)
-    }
-
-    /// Like [`Store::commit`], for async code with a small body. Handing each to a thread of its own
-    /// would cost as much as the commit, so it runs on the caller's unless that means waiting.
-    pub(crate) async fn commit_small(
-        &self,
-        bucket: BucketName,
-        key: String,
-        staged: Staged,
-        etag: String,
-        attributes: Attributes,
-        precondition: Precondition,
-    ) -> Result<ObjectInfo> {
-        let store = self.clone();
+    ) -> Work<Result<ObjectInfo>> {
+        let owned = || (self.clone(), bucket.clone(), key.to_owned(), precondition.clone());
         if self.0.fsync {
-            return blocking(move || {
-                store.commit(&bucket, &key, staged, Some(etag), attributes, &precondition)
-            })
-            .await;
+            let (store, bucket, key, precondition) = owned();
+            return Work::slow(move || {
+                let version = store.new_version(staged, etag, attributes)?;
+                store.commit_version(&bucket, &key, version, &precondition)
+            });
         }
-        let mut version = self.new_version(staged, Some(etag), attributes)?;
-        if let Some(locked) = self.0.index.lock_within(BRIEF_WAIT) {
-            match self.commit_locked(&locked, &bucket, &key, &mut version, &precondition) {
-                Ok(Attempt::Done(info)) => return Ok(info),
-                Err(error) if !error.is_damage() => return Err(error),
+        let mut version = match self.new_version(staged, etag, attributes) {
+            Ok(version) => version,
+            Err(error) => return Work::Done(Err(error)),
+        };
+        if version.info.size() <= QUICK_COMMIT_BYTES
+            && let Some(locked) = self.0.index.lock_within(BRIEF_WAIT)
+        {
+            match self.commit_locked(&locked, bucket, key, &mut version, precondition) {
+                Ok(Attempt::Done(info)) => return Work::Done(Ok(info)),
+                Err(error) if !error.is_damage() => return Work::Done(Err(error)),
                 _ => {}
             }
         }
-        blocking(move || store.commit_version(&bucket, &key, version, &precondition)).await
+        let (store, bucket, key, precondition) = owned();
+        Work::slow(move || store.commit_version(&bucket, &key, version, &precondition))
     }
 
     /// Stages and commits a body that is already in memory.
@@ -251,7 +245,9 @@ impl Store {
         // that takes the row takes all later writes too, which leaves the pending one.
         let save = || locked.save();
         let _ = if self.0.fsync { without_sync(&locked.db, save) } else { save() };
-        release_in_background(replaced);
+        if let Some(replaced) = replaced {
+            in_background(move || drop(replaced));
+        }
         Ok(Attempt::Done(info.clone()))
     }
 
@@ -284,15 +280,6 @@ impl Store {
             return None;
         }
         self.open_file(bucket, key, info.in_overflow).ok()?.map(|(file, _)| file)
-    }
-}
-
-/// Drops `resource` on another thread, if there is a runtime to lend one.
-pub(super) fn release_in_background<T: Send + 'static>(resource: Option<T>) {
-    if let Some(resource) = resource
-        && let Ok(runtime) = tokio::runtime::Handle::try_current()
-    {
-        runtime.spawn_blocking(move || drop(resource));
     }
 }
 

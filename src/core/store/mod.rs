@@ -88,7 +88,7 @@ struct Inner {
     last_mtime: AtomicI64,
     unwalked: reconcile::Unwalked,
     turns: scans::Turns,
-    observer: OnceLock<Observer>,
+    observers: parking_lot::RwLock<Vec<Observer>>,
     table_finder: OnceLock<vacancy::TableFinder>,
 }
 
@@ -121,7 +121,7 @@ impl Store {
             last_mtime: AtomicI64::new(0),
             unwalked: reconcile::Unwalked::default(),
             turns: scans::Turns::default(),
-            observer: OnceLock::new(),
+            observers: parking_lot::RwLock::default(),
             table_finder: OnceLock::new(),
         }));
         store.sync_dir(dir).context("sync", dir.display())?;
@@ -136,10 +136,8 @@ impl Store {
 
     /// Has `observer` called with every key that is written, deleted or found changed on disk. It
     /// runs under the commit lock, so it must be quick and must not call the store.
-    #[cfg(feature = "engine")]
     pub(crate) fn observe(&self, observer: impl Fn(&BucketName, &str) + Send + Sync + 'static) {
-        let first = self.0.observer.set(Box::new(observer)).is_ok();
-        debug_assert!(first, "the store takes one observer");
+        self.0.observers.write().push(Box::new(observer));
     }
 
     /// Runs one batch of a long job under the commit lock, and saves the rows that it changed.

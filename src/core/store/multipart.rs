@@ -6,12 +6,13 @@ use std::path::PathBuf;
 
 use fast_md5::Md5;
 
-use super::commit::{Attempt, release_in_background};
+use super::commit::Attempt;
 use super::error::Context;
 use super::unsaved::Kept;
 use super::{Attributes, BucketName, Checksum, Error, ObjectInfo, PartInfo, Precondition};
 use super::{Result, Staged, Store, Upload, UploadChecksum, assembly, upload_rows};
 use crate::util::fail;
+use crate::util::task::in_background;
 
 pub(super) const MIN_PART_BYTES: u64 = 5 << 20;
 
@@ -45,7 +46,12 @@ impl Store {
             let made_by_this = |info: &ObjectInfo| {
                 info.attributes.upload_id.as_deref() == Some(id) && info.etag == etag
             };
-            self.get(bucket, key).ok().map(|object| object.info).filter(made_by_this).ok_or(error)
+            self.get(bucket, key)
+                .wait()
+                .ok()
+                .map(|object| object.info)
+                .filter(made_by_this)
+                .ok_or(error)
         })
     }
 
@@ -60,7 +66,7 @@ impl Store {
         let (parts, files) = choose(self.parts_with_files(id, 0, usize::MAX)?, &completion.parts)?;
         let checksum = check_totals(&upload, &parts, completion)?;
         // Spare a loser the join. The check that counts comes with the commit.
-        let current = self.get(bucket, key).ok().map(|object| object.info);
+        let current = self.get(bucket, key).wait().ok().map(|object| object.info);
         completion.precondition.check(key, current.as_ref())?;
 
         let joined = self.join(&upload, &parts, &files)?;
@@ -79,7 +85,8 @@ impl Store {
             }
             Ok(attempt)
         })?;
-        release_in_background(Some(PartFiles(self.clone(), upload.id)));
+        let files = PartFiles(self.clone(), upload.id);
+        in_background(move || drop(files));
         Ok(info)
     }
 

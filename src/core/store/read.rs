@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::io;
 use std::ops::Range;
+use std::sync::Arc;
 
 use bytes::Bytes;
 use rustix::buffer::spare_capacity;
@@ -10,59 +11,63 @@ use rustix::buffer::spare_capacity;
 use super::commit::check_key;
 use super::error::Context;
 use super::{BucketName, Error, ObjectInfo, Result, Store, index};
-use crate::util::task::blocking;
+use crate::util::task::Work;
+
+/// Reading this much from the page cache costs less than a change of thread.
+const QUICK_READ_BYTES: u64 = 256 << 10;
 
 /// One version of an object. It stays readable, and the same, if the key is written or deleted.
 pub(crate) struct Object {
     pub(crate) info: ObjectInfo,
-    file: File,
+    file: Arc<File>,
 }
 
 impl Object {
     /// Reads `range`, which must lie within the object, into memory.
-    pub(crate) fn read(&self, range: Range<u64>) -> Result<Bytes> {
-        let length = range.end.saturating_sub(range.start) as usize;
-        let mut buffer = Vec::with_capacity(length);
-        while buffer.len() < length {
-            let offset = range.start + buffer.len() as u64;
-            match rustix::io::pread(&self.file, spare_capacity(&mut buffer), offset) {
-                Ok(0) => Err(io::Error::other("its file was truncated outside the server")),
-                Ok(_) | Err(rustix::io::Errno::INTR) => Ok(()),
-                Err(error) => Err(error.into()),
-            }
-            .context("read", "the object")?;
-        }
-        buffer.truncate(length);
-        Ok(buffer.into())
+    pub(crate) fn read(&self, range: Range<u64>) -> Work<Result<Bytes>> {
+        let (file, length) = (Arc::clone(&self.file), range.end.saturating_sub(range.start));
+        let read = move || read_at(&file, range.start, length as usize);
+        Work::slow_unless(length <= QUICK_READ_BYTES, read)
     }
 }
 
+fn read_at(file: &File, start: u64, length: usize) -> Result<Bytes> {
+    let mut buffer = Vec::with_capacity(length);
+    while buffer.len() < length {
+        let offset = start + buffer.len() as u64;
+        match rustix::io::pread(file, spare_capacity(&mut buffer), offset) {
+            Ok(0) => Err(io::Error::other("its file was truncated outside the server")),
+            Ok(_) | Err(rustix::io::Errno::INTR) => Ok(()),
+            Err(error) => Err(error.into()),
+        }
+        .context("read", "the object")?;
+    }
+    buffer.truncate(length);
+    Ok(buffer.into())
+}
+
 impl Store {
-    pub(crate) fn get(&self, bucket: &BucketName, key: &str) -> Result<Object> {
-        self.rebuilding(|| match self.get_if_settled(bucket, key)? {
-            Some(object) => Ok(object),
-            None => self.get_repairing(bucket, key),
+    pub(crate) fn get(&self, bucket: &BucketName, key: &str) -> Work<Result<Object>> {
+        match self.get_if_settled(bucket, key) {
+            Ok(Some(object)) => return Work::Done(Ok(object)),
+            Err(error) if !error.is_damage() => return Work::Done(Err(error)),
+            _ => {}
+        }
+        let (store, bucket, key) = (self.clone(), bucket.clone(), key.to_owned());
+        Work::slow(move || {
+            store.rebuilding(|| match store.get_if_settled(&bucket, &key)? {
+                Some(object) => Ok(object),
+                None => store.get_repairing(&bucket, &key),
+            })
         })
     }
 
     pub(crate) fn has(&self, bucket: &BucketName, key: &str) -> Result<bool> {
-        match self.get(bucket, key) {
+        match self.get(bucket, key).wait() {
             Ok(_) => Ok(true),
             Err(Error::NoSuchKey(_)) => Ok(false),
             Err(error) => Err(error),
         }
-    }
-
-    /// Like [`Store::get`], for async code. The usual case costs less than a change of thread, so
-    /// it runs on the caller's.
-    pub(crate) async fn fetch(&self, bucket: &BucketName, key: &str) -> Result<Object> {
-        match self.get_if_settled(bucket, key) {
-            Ok(Some(object)) => return Ok(object),
-            Err(error) if !error.is_damage() => return Err(error),
-            _ => {}
-        }
-        let (store, bucket, key) = (self.clone(), bucket.clone(), key.to_owned());
-        blocking(move || store.get(&bucket, &key)).await
     }
 
     /// `None` if the row and the disk disagree, through a commit under way or a direct edit.
@@ -74,7 +79,7 @@ impl Store {
         match self.0.index.read(|view| index::get(view, bucket, key))? {
             Some(info) => Ok(open(info.in_overflow)?
                 .filter(|(_, fingerprint)| *fingerprint == info.fingerprint)
-                .map(|(file, _)| Object { info, file })),
+                .map(|(file, _)| Object { info, file: file.into() })),
             None if open(false)?.is_some() || open(true)?.is_some() => Ok(None),
             None => Err(self.missing(bucket, key)),
         }
@@ -94,7 +99,7 @@ impl Store {
             (info.fingerprint, info.etag) = (fingerprint, fingerprint.etag());
             (info.attributes.checksum, info.attributes.upload_id) = (None, None);
         }
-        Ok(Object { info, file })
+        Ok(Object { info, file: file.into() })
     }
 
     fn missing(&self, bucket: &BucketName, key: &str) -> Error {

@@ -64,10 +64,8 @@ impl Store {
             "{cause}. It was set aside as {SET_ASIDE} and rebuilt. An object whose row was lost \
              keeps its bytes, but has a new ETag and no headers or tags"
         );
-        if let Ok(runtime) = tokio::runtime::Handle::try_current() {
-            let store = self.clone();
-            runtime.spawn_blocking(move || store.reconcile_all());
-        }
+        let store = self.clone();
+        crate::util::task::in_background(move || drop(store.reconcile_all()));
         Ok(())
     }
 

@@ -51,7 +51,7 @@ impl Store {
             }
             unsaved.set(bucket, key, new);
         });
-        if let Some(observer) = self.0.observer.get() {
+        for observer in self.0.observers.read().iter() {
             observer(bucket, key);
         }
     }

@@ -46,11 +46,12 @@ impl Fixture {
     }
 
     fn read(&self, key: &str) -> Option<Vec<u8>> {
-        match self.store.get(&self.bucket, key) {
+        match self.store.get(&self.bucket, key).wait() {
             Err(Error::NoSuchKey(_)) => None,
-            object => {
-                object.and_then(|it| it.read(0..it.info.size())).map(|it| Some(it.into())).unwrap()
-            }
+            object => object
+                .and_then(|it| it.read(0..it.info.size()).wait())
+                .map(|it| Some(it.into()))
+                .unwrap(),
         }
     }
 
@@ -236,7 +237,7 @@ fn a_crash_around_the_rename_leaves_the_old_or_the_new_object_with_its_own_row()
             (b"old", hex::encode(Md5::digest("old")))
         };
         assert_eq!(it.read("k").unwrap(), body);
-        assert_eq!(it.store.get(&it.bucket, "k").unwrap().info.etag, etag);
+        assert_eq!(it.store.get(&it.bucket, "k").wait().unwrap().info.etag, etag);
         assert_eq!(fs::read_dir(&it.store.0.staging).unwrap().count(), 0);
     }
 }

@@ -3,11 +3,10 @@
 //! The door is open only while the server has neither identities nor an admin password. Otherwise
 //! it takes that password, or the keys of an identity that is an admin of every bucket.
 
-use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::net::IpAddr;
 use std::sync::Arc;
 
-use axum::extract::{Request, State};
-use axum::middleware::Next;
+use axum::body::Body;
 use axum::response::{IntoResponse, Redirect, Response};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use http::request::Parts;
@@ -20,15 +19,28 @@ use super::throttle::Throttle;
 use super::visit::{Visit, is_json};
 use crate::core::auth::{Action, Grant, Secret};
 use crate::doors::Services;
-use crate::front::{Reason, header, read_body};
-use crate::server::settings::Port;
+use crate::front::routes::Route;
+use crate::front::{Admitted, Reason, header, read_body};
 use crate::util::random;
 
-/// Forms and API calls hold a few names.
-pub(super) const MAX_BODY_BYTES: usize = 64 << 10;
+#[derive(Clone)]
+pub(crate) struct Login {
+    pub(crate) user: String,
+    pub(crate) password: Option<Secret>,
+}
+
+/// Someone at the door.
+#[derive(Clone)]
+pub(super) struct Caller {
+    pub(super) gate: Arc<Gate>,
+    pub(super) address: IpAddr,
+    /// Once the [`guard`] has let them in.
+    pub(super) visit: Option<Visit>,
+}
 
 pub(super) struct Gate {
     pub(super) services: Arc<Services>,
+    pub(super) login: Login,
     pub(super) sessions: Sessions,
     /// The form token of callers without a session.
     form_token: Secret,
@@ -36,9 +48,10 @@ pub(super) struct Gate {
 }
 
 impl Gate {
-    pub(super) fn new(services: &Arc<Services>) -> Self {
+    pub(super) fn new(services: &Arc<Services>, login: Login, port: u16) -> Self {
         Self {
-            sessions: Sessions::new(services.ports.get(Port::Admin).unwrap_or_default()),
+            sessions: Sessions::new(port),
+            login,
             services: Arc::clone(services),
             form_token: random::hex(16).into(),
             throttle: Throttle::new(),
@@ -46,19 +59,24 @@ impl Gate {
     }
 
     pub(super) fn is_open(&self) -> bool {
-        self.services.auth.is_open() && self.services.settings.admin_password.is_none()
+        self.services.auth.is_open() && self.login.password.is_none()
     }
 
     /// Checks a login that may be a guess, which can mean a wait.
-    pub(super) async fn try_login(&self, parts: &Parts, user: &str, password: &str) -> Result<()> {
-        self.throttle.attempt(address(parts), || self.check_login(user, password).map(drop)).await
+    pub(super) async fn try_login(
+        &self,
+        address: IpAddr,
+        user: &str,
+        password: &str,
+    ) -> Result<()> {
+        self.throttle.attempt(address, || self.check_login(user, password).map(drop)).await
     }
 
     /// Checks the admin's name and password, or an access key and its secret. Returns who that is.
     fn check_login(&self, user: &str, password: &str) -> Result<String> {
-        let Services { settings, auth, .. } = &*self.services;
-        let is_password = settings.admin_password.as_ref().is_some_and(|it| it.is(password));
-        if is_password && user == settings.admin_user {
+        let auth = &self.services.auth;
+        let is_password = self.login.password.as_ref().is_some_and(|it| it.is(password));
+        if is_password && user == self.login.user {
             return Ok(user.to_owned());
         }
         match auth.check_api_key(&format!("{user}:{password}")) {
@@ -92,53 +110,51 @@ impl Gate {
     }
 
     pub(super) fn what_logs_in(&self) -> &'static str {
-        match (self.services.auth.is_open(), &self.services.settings.admin_password) {
+        match (self.services.auth.is_open(), &self.login.password) {
             (true, _) => "the server's admin user and password",
             (false, None) => "an admin identity's access key and secret key",
             (false, Some(_)) => "the admin user and password, or an admin identity's keys",
         }
     }
 
-    async fn admit(&self, parts: &Parts) -> Result<Visit> {
-        let (user, form_token) = match self.sessions.find(&parts.headers) {
+    /// Who has logged in, if anyone has, and what their forms must send back.
+    async fn admit(
+        &self,
+        parts: &Parts,
+        address: IpAddr,
+        keys: &Grant,
+    ) -> Result<(Option<String>, Secret)> {
+        if let Some(it) = self.sessions.find(&parts.headers) {
             // Checked each time, so that a session ends with the temporary keys that began it.
-            Some(it) => (Some(self.check_login(&it.user, it.password.expose())?), it.form_token),
-            None => self.check_headers(parts).await.map(|()| (None, self.form_token.clone()))?,
-        };
-        let endpoints = parts.extensions.get().cloned();
-        let endpoints = endpoints.ok_or_else(|| Error::invalid("the request names no host"))?;
-        Ok(Visit { services: Arc::clone(&self.services), endpoints, user, form_token })
+            return Ok((Some(self.check_login(&it.user, it.password.expose())?), it.form_token));
+        }
+        self.check_headers(parts, address, keys).await.map(|()| (None, self.form_token.clone()))
     }
 
-    async fn check_headers(&self, parts: &Parts) -> Result<()> {
+    async fn check_headers(&self, parts: &Parts, address: IpAddr, keys: &Grant) -> Result<()> {
         if self.is_open() {
             return Ok(());
         }
         if let Some((user, password)) = basic_login(parts) {
-            return self.try_login(parts, &user, &password).await;
+            return self.try_login(address, &user, &password).await;
         }
         let is_sent = |name| parts.headers.get(name).is_some_and(|value| !value.is_empty());
         let is_link = parts.uri.query().is_some_and(|query| query.contains("X-Amz-Signature="));
         if is_sent("authorization") || is_sent("x-api-key") || is_link {
-            self.throttle.attempt(address(parts), || self.check_keys(parts)).await
+            self.throttle.attempt(address, || self.check_keys(parts, keys)).await
         } else {
-            self.check_keys(parts)
+            self.check_keys(parts, keys)
         }
     }
 
-    fn check_keys(&self, parts: &Parts) -> Result<()> {
-        match (parts.extensions.get::<Grant>(), header(&parts.headers, "x-api-key")) {
-            (Some(grant), _) => self.require_admin(grant),
+    fn check_keys(&self, parts: &Parts, keys: &Grant) -> Result<()> {
+        match header(&parts.headers, "x-api-key") {
+            _ if !keys.is_nobody() => self.require_admin(keys),
             // The front has refused the key, and checking it again tells why.
-            (None, Some(key)) => self.require_admin(&self.services.auth.check_api_key(key)?),
-            (None, None) => Err(self.unknown_caller("the admin needs a valid login")),
+            Some(key) => self.require_admin(&self.services.auth.check_api_key(key)?),
+            None => Err(self.unknown_caller("the admin needs a valid login")),
         }
     }
-}
-
-fn address(parts: &Parts) -> IpAddr {
-    let peer = parts.extensions.get::<SocketAddr>();
-    peer.map_or(Ipv4Addr::UNSPECIFIED.into(), |peer| peer.ip().to_canonical())
 }
 
 fn basic_login(parts: &Parts) -> Option<(String, String)> {
@@ -147,12 +163,13 @@ fn basic_login(parts: &Parts) -> Option<(String, String)> {
     pair.split_once(':').map(|(user, password)| (user.to_owned(), password.to_owned()))
 }
 
-/// Stands before every route but the login and the assets.
-pub(super) async fn guard(State(gate): State<Arc<Gate>>, request: Request, next: Next) -> Response {
-    let (parts, body) = request.into_parts();
+/// Stands before every operation that is not public.
+pub(super) async fn guard(caller: Caller, route: Route<Caller>, request: Admitted<'_>) -> Response {
+    let (services, endpoints) = (Arc::clone(&caller.gate.services), request.endpoints());
+    let Admitted { operation, grant, parts, body, .. } = request;
     let is_browser = header(&parts.headers, "accept").is_some_and(|it| it.starts_with("text/html"));
-    let visit = match gate.admit(&parts).await {
-        Ok(visit) => visit,
+    let visit = match caller.gate.admit(&parts, caller.address, &grant).await {
+        Ok((user, form_token)) => Visit { services, endpoints, user, form_token },
         Err(error) if is_browser && error.status == StatusCode::UNAUTHORIZED => {
             let back = parts.uri.path_and_query().filter(|_| parts.method == Method::GET);
             let login = html::url("/login", &[("next", back.map_or("", |it| it.as_str()))]);
@@ -160,11 +177,8 @@ pub(super) async fn guard(State(gate): State<Arc<Gate>>, request: Request, next:
         }
         Err(error) => return error.into_response(),
     };
-    let mut response = match check_change(&visit, Request::from_parts(parts, body)).await {
-        Ok(mut request) => {
-            request.extensions_mut().insert(visit.clone());
-            next.run(request).await
-        }
+    let mut response = match check_change(&visit, &parts, body, operation.body_limit()).await {
+        Ok(body) => route.serve(parts, body, Caller { visit: Some(visit.clone()), ..caller }).await,
         Err(error) => error.into_response(),
     };
     if is_browser && let Some(reason) = response.extensions_mut().remove::<Reason>() {
@@ -176,18 +190,17 @@ pub(super) async fn guard(State(gate): State<Arc<Gate>>, request: Request, next:
 
 /// Another site can make a browser post a form, but can neither learn its token nor send JSON:
 /// that takes a preflight, which the front refuses.
-async fn check_change(visit: &Visit, request: Request) -> Result<Request> {
-    if matches!(*request.method(), Method::GET | Method::HEAD) {
-        return Ok(request);
+async fn check_change(visit: &Visit, parts: &Parts, body: Body, limit: usize) -> Result<Body> {
+    if matches!(parts.method, Method::GET | Method::HEAD) {
+        return Ok(body);
     }
-    let (parts, body) = request.into_parts();
-    let body = read_body(body, MAX_BODY_BYTES).await?;
+    let body = read_body(body, limit).await?;
     let has_token = || {
         form_urlencoded::parse(&body)
             .any(|(name, value)| name == "csrf" && visit.form_token.is(&value))
     };
     if is_json(&parts.headers) || has_token() {
-        return Ok(Request::from_parts(parts, body.into()));
+        return Ok(body.into());
     }
     let message = "this form is out of date, or is not from this server; reload its page and send \
                    it again. A program sends application/json";

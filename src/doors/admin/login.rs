@@ -1,7 +1,5 @@
 //! Logging in and out.
 
-use std::sync::Arc;
-
 use axum::Extension;
 use axum::extract::{Request, State};
 use axum::response::{Html, IntoResponse, Redirect, Response};
@@ -10,10 +8,10 @@ use http::header::SET_COOKIE;
 use maud::html;
 use serde::Deserialize;
 
-use super::access::{Gate, MAX_BODY_BYTES};
+use super::access::{Caller, Gate};
 use super::error::Result;
-use super::html;
 use super::visit::Input;
+use super::{MAX_BODY_BYTES, html};
 use crate::front::{Reason, header, read_body};
 
 #[derive(Deserialize)]
@@ -22,14 +20,20 @@ pub(super) struct Destination {
     next: String,
 }
 
-pub(super) async fn page(State(gate): State<Arc<Gate>>, Input(to): Input<Destination>) -> Response {
+pub(super) async fn page(
+    State(Caller { gate, .. }): State<Caller>,
+    Input(to): Input<Destination>,
+) -> Response {
     match gate.is_open() {
         true => Redirect::to("/").into_response(),
         false => form(&gate, &to.next, None).into_response(),
     }
 }
 
-pub(super) async fn log_in(State(gate): State<Arc<Gate>>, request: Request) -> Result<Response> {
+pub(super) async fn log_in(
+    State(Caller { gate, address, .. }): State<Caller>,
+    request: Request,
+) -> Result<Response> {
     let (parts, body) = request.into_parts();
     let is_https = header(&parts.headers, "origin").is_some_and(|it| it.starts_with("https:"));
     let body = read_body(body, MAX_BODY_BYTES).await?;
@@ -39,7 +43,7 @@ pub(super) async fn log_in(State(gate): State<Arc<Gate>>, request: Request) -> R
     });
     // A login that waits its turn must not keep memory from other requests' bodies.
     drop(body);
-    if let Err(error) = gate.try_login(&parts, &user, &password).await {
+    if let Err(error) = gate.try_login(address, &user, &password).await {
         let page = form(&gate, &next, Some(&error.message));
         return Ok((error.status, Extension(Reason(error.message)), page).into_response());
     }
@@ -48,7 +52,10 @@ pub(super) async fn log_in(State(gate): State<Arc<Gate>>, request: Request) -> R
     Ok(([(SET_COOKIE, cookie)], Redirect::to(own_path(&next))).into_response())
 }
 
-pub(super) async fn log_out(State(gate): State<Arc<Gate>>, headers: HeaderMap) -> Response {
+pub(super) async fn log_out(
+    State(Caller { gate, .. }): State<Caller>,
+    headers: HeaderMap,
+) -> Response {
     ([(SET_COOKIE, gate.sessions.end(&headers))], Redirect::to("/login")).into_response()
 }
 
@@ -61,12 +68,11 @@ fn own_path(next: &str) -> &str {
 }
 
 fn form(gate: &Gate, next: &str, problem: Option<&str>) -> Html<String> {
-    let (user, password) =
-        match (gate.services.auth.is_open(), &gate.services.settings.admin_password) {
-            (true, _) => ("User", "Password"),
-            (false, None) => ("Access key", "Secret key"),
-            (false, Some(_)) => ("User or access key", "Password or secret key"),
-        };
+    let (user, password) = match (gate.services.auth.is_open(), &gate.login.password) {
+        (true, _) => ("User", "Password"),
+        (false, None) => ("Access key", "Secret key"),
+        (false, Some(_)) => ("User or access key", "Password or secret key"),
+    };
     html::document(
         "Log in",
         html! {

@@ -21,7 +21,7 @@ pub(super) fn format_of(catalog: &Catalog, id: &NamespaceId) -> Result<Format> {
 
 pub(super) fn table(catalog: &Catalog, id: &TableId) -> Result<Table> {
     for kind in kinds_in(catalog, &id.namespace)? {
-        match catalog.table(&Grant::unrestricted(), Action::Read, kind, id) {
+        match catalog.table(&Grant::unrestricted(), Action::Read, kind, id).wait() {
             Err(catalog::Error::NoSuchTable(_) | catalog::Error::WrongFormat { .. }) => {}
             found => return Ok(found?),
         }

@@ -1,5 +1,7 @@
 //! `/metrics`, in Prometheus's text format.
 
+use std::collections::BTreeMap;
+
 use axum::response::IntoResponse;
 use http::header::CONTENT_TYPE;
 
@@ -12,12 +14,21 @@ pub(super) async fn text(visit: Visit) -> Result<impl IntoResponse> {
     Ok(([(CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], visit.run(collect).await?))
 }
 
-/// No label needs escaping: each is a door's name, a bucket's name or a number.
+/// No label needs escaping: each is a number, or the name of a door, an operation or a bucket.
 fn collect(visit: &Visit) -> Result<String> {
-    let (mut requests, mut durations) = (Vec::new(), Vec::new());
+    let [mut requests, mut operations, mut durations] = [const { Vec::new() }; 3];
     for (door, totals) in visit.services.log.totals() {
-        for (status, count) in totals.by_status {
-            requests.push(format!(r#"{{door="{door}",status="{}"}} {count}"#, status.as_u16()));
+        let mut by_status = BTreeMap::<u16, u64>::new();
+        for (name, counts) in totals.by_operation {
+            for (status, count) in counts {
+                let status = status.as_u16();
+                *by_status.entry(status).or_default() += count;
+                let labels = format!(r#"door="{door}",operation="{name}",status="{status}""#);
+                operations.push(format!("{{{labels}}} {count}"));
+            }
+        }
+        for (status, count) in by_status {
+            requests.push(format!(r#"{{door="{door}",status="{status}"}} {count}"#));
         }
         let bounds = DURATION_BOUNDS.iter().map(|bound| bound.as_secs_f64().to_string());
         let mut so_far = 0;
@@ -43,6 +54,7 @@ fn collect(visit: &Visit) -> Result<String> {
     for (name, kind, help, samples) in [
         ("build_info", "gauge", "The server's version.", version),
         ("requests_total", "counter", "Requests answered.", requests),
+        ("operations_total", "counter", "Requests answered, by operation.", operations),
         ("request_duration_seconds", "histogram", "Time until the reply's headers.", durations),
         ("bucket_objects", "gauge", "Objects in a bucket.", objects),
         ("bucket_bytes", "gauge", "Size of a bucket's objects.", bytes),

@@ -19,59 +19,107 @@ mod visit;
 
 use std::sync::Arc;
 
-use axum::Router;
-use axum::middleware::{from_fn_with_state, map_response};
-use axum::response::IntoResponse;
-use axum::routing::{get, post};
+use axum::body::Body;
+use axum::response::{IntoResponse, Response};
 use http::StatusCode;
+use http::request::Parts;
+
+pub(crate) use access::Login;
+pub(crate) use maintenance::NEEDS_ENGINE;
 
 use crate::doors::Services;
-use crate::front::Door;
-use access::Gate;
+use crate::front::routes::{Route, Routes, get, post};
+use crate::front::{Admitted, AnyDoor, BodyKind, Door, Operation, Rejection, Rights};
+use access::{Caller, Gate};
 use error::Error;
 use pages::{confirm, forms, home, listing, objects, requests, table};
 
-pub(crate) fn door(services: &Arc<Services>) -> Door {
-    let gate = Arc::new(Gate::new(services));
-    let guarded = Router::new()
-        .route("/", get(home::page))
-        .route("/tables", get(listing::all_tables))
-        .route("/namespace", get(listing::namespace))
-        .route("/table", get(table::page))
-        .route("/objects", get(objects::page))
-        .route("/download", get(objects::download))
-        .route("/requests", get(requests::page))
-        .route("/bucket/create", post(forms::create_bucket))
-        .route("/namespace/create", post(forms::create_namespace))
-        .route("/namespace/drop", get(confirm::drop_namespace).post(forms::drop_namespace))
-        .route("/table/register", post(forms::register))
-        .route("/table/deregister", get(confirm::deregister).post(forms::deregister))
-        .route("/table/drop", get(confirm::drop_table).post(forms::drop_table))
-        .route("/logout", post(login::log_out).with_state(Arc::clone(&gate)))
-        .route("/metrics", get(metrics::text))
-        .route("/api/v1/buckets", get(api::buckets))
-        .route("/api/v1/namespaces", get(api::namespaces))
-        .route("/api/v1/namespace", get(api::namespace))
-        .route("/api/v1/namespace/create", post(api::create_namespace))
-        .route("/api/v1/namespace/drop", post(api::drop_namespace))
-        .route("/api/v1/tables", get(api::tables))
-        .route("/api/v1/table", get(api::table))
-        .route("/api/v1/table/declare", post(api::declare))
-        .route("/api/v1/table/drop", post(api::drop_table));
-    let guarded = maintenance::add_to(guarded)
-        .fallback(async || Error::new(StatusCode::NOT_FOUND, "the admin has no such page"))
-        .method_not_allowed_fallback(async || {
-            Error::new(StatusCode::METHOD_NOT_ALLOWED, "this address does not take that method")
-        })
-        .layer(from_fn_with_state(Arc::clone(&gate), access::guard));
-    let router = assets::routes()
-        .route("/login", get(login::page).post(login::log_in).with_state(gate))
-        .merge(guarded)
-        .layer(map_response(assets::confine));
-    Door {
-        router,
-        reject: |rejection| Error::from(rejection).into_response(),
-        // A session or the admin password will do here, which the front knows nothing of.
-        is_public: |_| true,
+/// Forms and API calls hold a few names.
+const MAX_BODY_BYTES: usize = 64 << 10;
+
+fn public(name: &'static str) -> Operation {
+    Operation::new(name, Rights::Public, BodyKind::Whole(MAX_BODY_BYTES))
+}
+
+fn admin(name: &'static str) -> Operation {
+    Operation::new(name, Rights::Administrator, BodyKind::Whole(MAX_BODY_BYTES))
+}
+
+fn routes() -> Routes<Caller> {
+    let no_page = async || Error::new(StatusCode::NOT_FOUND, "the admin has no such page");
+    let no_method = async || {
+        Error::new(StatusCode::METHOD_NOT_ALLOWED, "this address does not take that method")
+    };
+    let routes = Routes::new(admin(Operation::UNKNOWN), no_page, no_method)
+        .route("/login", get(public("LoginPage"), login::page))
+        .route("/login", post(public("LogIn"), login::log_in))
+        .route("/logout", post(admin("LogOut"), login::log_out))
+        .route("/", get(admin("HomePage"), home::page))
+        .route("/tables", get(admin("TablesPage"), listing::all_tables))
+        .route("/namespace", get(admin("NamespacePage"), listing::namespace))
+        .route("/table", get(admin("TablePage"), table::page))
+        .route("/objects", get(admin("ObjectsPage"), objects::page))
+        .route("/download", get(admin("Download"), objects::download))
+        .route("/requests", get(admin("RequestsPage"), requests::page))
+        .route("/bucket/create", post(admin("CreateBucket"), forms::create_bucket))
+        .route("/namespace/create", post(admin("CreateNamespace"), forms::create_namespace))
+        .route("/namespace/drop", get(admin("DropNamespacePage"), confirm::drop_namespace))
+        .route("/namespace/drop", post(admin("DropNamespace"), forms::drop_namespace))
+        .route("/table/register", post(admin("RegisterTable"), forms::register))
+        .route("/table/deregister", get(admin("DeregisterTablePage"), confirm::deregister))
+        .route("/table/deregister", post(admin("DeregisterTable"), forms::deregister))
+        .route("/table/drop", get(admin("DropTablePage"), confirm::drop_table))
+        .route("/table/drop", post(admin("DropTable"), forms::drop_table))
+        .route("/metrics", get(admin("Metrics"), metrics::text))
+        .route("/api/v1/buckets", get(admin("ListBuckets"), api::buckets))
+        .route("/api/v1/namespaces", get(admin("ListNamespaces"), api::namespaces))
+        .route("/api/v1/namespace", get(admin("DescribeNamespace"), api::namespace))
+        .route("/api/v1/namespace/create", post(admin("CreateNamespace"), api::create_namespace))
+        .route("/api/v1/namespace/drop", post(admin("DropNamespace"), api::drop_namespace))
+        .route("/api/v1/tables", get(admin("ListTables"), api::tables))
+        .route("/api/v1/table", get(admin("DescribeTable"), api::table))
+        .route("/api/v1/table/declare", post(admin("DeclareTable"), api::declare))
+        .route("/api/v1/table/drop", post(admin("DropTable"), api::drop_table));
+    maintenance::add_to(assets::add_to(routes))
+}
+
+struct Admin {
+    gate: Arc<Gate>,
+    routes: Routes<Caller>,
+}
+
+pub(crate) fn door(services: &Arc<Services>, login: Login, port: u16) -> Arc<dyn AnyDoor> {
+    Arc::new(Admin { gate: Arc::new(Gate::new(services, login, port)), routes: routes() })
+}
+
+impl Door for Admin {
+    const NAME: &str = "admin";
+    type Plan = Route<Caller>;
+
+    async fn classify(
+        &self,
+        parts: &Parts,
+        _: &mut Body,
+        _: Option<&str>,
+    ) -> (Operation, Self::Plan) {
+        let found = self.routes.find(&parts.method, parts.uri.path());
+        (found.operation, found.route)
+    }
+
+    async fn serve(&self, route: Self::Plan, request: Admitted<'_>) -> Response {
+        let address = request.peer.ip().to_canonical();
+        let caller = Caller { gate: Arc::clone(&self.gate), address, visit: None };
+        match request.operation.rights {
+            Rights::Public => route.serve(request.parts, request.body, caller).await,
+            _ => access::guard(caller, route, request).await,
+        }
+    }
+
+    fn reject(rejection: Rejection, _: i64) -> Response {
+        Error::from(rejection).into_response()
+    }
+
+    fn finish(response: &mut Response, _: i64) {
+        assets::confine(response);
     }
 }

@@ -5,8 +5,8 @@ use percent_encoding::utf8_percent_encode;
 
 use super::visit::Visit;
 use crate::core::catalog::{Format, TableId};
+use crate::front::Port;
 use crate::front::sigv4::COMPONENT;
-use crate::server::settings::Port;
 
 const READ_KEYS: &str =
     r#"keys = os.environ["AWS_ACCESS_KEY_ID"] + ":" + os.environ["AWS_SECRET_ACCESS_KEY"]"#;

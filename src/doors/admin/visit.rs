@@ -9,6 +9,7 @@ use http::{HeaderMap, StatusCode};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
+use super::access::Caller;
 use super::error::{Error, Result};
 use crate::core::auth::Secret;
 use crate::core::catalog::{NamespaceId, TableId};
@@ -37,12 +38,11 @@ impl Visit {
     }
 }
 
-impl<S: Sync> FromRequestParts<S> for Visit {
+impl FromRequestParts<Caller> for Visit {
     type Rejection = Error;
 
-    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self> {
-        let visit = parts.extensions.get().cloned();
-        visit.ok_or_else(|| Error::new(StatusCode::UNAUTHORIZED, "log in first"))
+    async fn from_request_parts(_: &mut Parts, caller: &Caller) -> Result<Self> {
+        caller.visit.clone().ok_or_else(|| Error::new(StatusCode::UNAUTHORIZED, "log in first"))
     }
 }
 

@@ -1,27 +1,28 @@
 //! A request as the handlers see it.
 
 use std::collections::HashMap;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
-use axum::extract::{FromRequest, FromRequestParts, MatchedPath, Request};
+use axum::extract::{FromRequest, Request, State};
 use http::request::Parts;
 use percent_encoding::percent_decode_str;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
+use super::config;
 use super::error::{Error, NO_SUCH_NAMESPACE, NO_SUCH_TABLE, Result};
-use super::{config, json};
 use crate::core::auth::Grant;
 use crate::core::catalog::{
     Catalog, Kind, Location, NamespaceId, NewTable, Paging, Properties, TableId,
 };
 use crate::core::store::BucketName;
 use crate::doors::Services;
-use crate::front::budget::{self, Lease};
-use crate::front::{Endpoints, Rejection, Spool};
+use crate::formats::iceberg::commit;
+use crate::front::routes::Found;
+use crate::front::{Endpoints, Operation, Spool};
+use crate::util::budget::{self, Lease};
 use crate::util::task::blocking;
 
-const MAX_BODY_BYTES: usize = 16 << 20;
 /// An error may quote what the request held.
 const MAX_MESSAGE_BYTES: usize = 8 << 10;
 
@@ -31,47 +32,47 @@ pub(super) const LEVEL_SEPARATOR: &str = "\u{1f}";
 /// Who is calling, and about what.
 pub(super) struct Target {
     pub(super) services: Arc<Services>,
+    /// Its entry is the warehouse, then the namespace's levels and the name if the route has them.
+    pub(super) operation: Operation,
     pub(super) grant: Grant,
     pub(super) endpoints: Endpoints,
-    /// A view on the routes for views, and otherwise a table.
-    pub(super) kind: Kind,
     pub(super) asks_for_keys: bool,
-    /// The route's parameters, decoded.
-    path: HashMap<String, String>,
-    query: HashMap<String, String>,
+    pub(super) address: Address,
     /// For what the body of a [`Call`] became.
-    _lease: Lease,
+    pub(super) lease: OnceLock<Lease>,
 }
 
-impl FromRequestParts<Arc<Services>> for Target {
-    type Rejection = Error;
+pub(super) type Targeted = State<Arc<Target>>;
 
-    async fn from_request_parts(parts: &mut Parts, services: &Arc<Services>) -> Result<Self> {
-        let (Some(grant), Some(endpoints)) = (parts.extensions.remove(), parts.extensions.remove())
-        else {
-            return Err(
-                Rejection::unauthenticated("AccessDenied", "the request has no keys").into()
-            );
-        };
-        let route = parts.extensions.get::<MatchedPath>().map_or("", MatchedPath::as_str);
-        let parameters =
-            route.split('/').zip(parts.uri.path().split('/')).filter_map(|(name, text)| {
-                Some((name.strip_prefix('{')?.strip_suffix('}')?.to_owned(), decode(text)))
-            });
+pub(super) struct Address {
+    /// A view on the routes for views, and otherwise a table.
+    pub(super) kind: Kind,
+    /// Whether the entry ends in the name of one.
+    is_named: bool,
+    query: HashMap<String, String>,
+}
+
+impl Address {
+    /// With the entry that it names. `usual_warehouse` is for a request that names none.
+    pub(super) fn of<S>(
+        parts: &Parts,
+        found: &Found<'_, S>,
+        usual_warehouse: &str,
+    ) -> (Self, Vec<String>) {
         let query = form_urlencoded::parse(parts.uri.query().unwrap_or_default().as_bytes());
-        let delegation = parts.headers.get_all("x-iceberg-access-delegation");
-        Ok(Self {
-            services: Arc::clone(services),
-            grant,
-            endpoints,
-            kind: if route.contains("/views") { Kind::IcebergView } else { Kind::IcebergTable },
-            asks_for_keys: delegation
-                .iter()
-                .any(|it| it.to_str().is_ok_and(|it| it.contains("vended"))),
-            path: parameters.collect(),
-            query: query.into_owned().filter(|(_, value)| !value.is_empty()).collect(),
-            _lease: Lease::default(),
-        })
+        let query: HashMap<_, _> = query.into_owned().filter(|(_, it)| !it.is_empty()).collect();
+        let parameter = |name| found.parameter(name).map(decode);
+        let warehouse = parameter("prefix").or_else(|| query.get("warehouse").cloned());
+        let mut entry =
+            vec![config::bucket_name(warehouse.as_deref().unwrap_or(usual_warehouse)).to_owned()];
+        let levels = parameter("namespace");
+        entry.extend(levels.iter().flat_map(|it| it.split(LEVEL_SEPARATOR)).map(str::to_owned));
+        let name = parameter("table").or_else(|| parameter("view"));
+        let is_named = name.is_some();
+        entry.extend(name);
+        let kind =
+            if found.pattern.contains("/views") { Kind::IcebergView } else { Kind::IcebergTable };
+        (Self { kind, is_named, query }, entry)
     }
 }
 
@@ -87,7 +88,7 @@ impl Target {
 
     /// Runs a call into the core on a blocking thread.
     pub(super) async fn run<T: Send + 'static>(
-        self,
+        self: Arc<Self>,
         work: impl FnOnce(&Self) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         blocking(move || work(&self).map_err(|error| self.as_told(error))).await
@@ -103,19 +104,17 @@ impl Target {
     }
 
     fn as_told(&self, error: Error) -> Error {
-        shortened(error).for_request(self.kind, &self.endpoints)
+        shortened(error).for_request(self.address.kind, &self.endpoints)
     }
 
     /// A query parameter that is not empty.
     pub(super) fn query(&self, name: &str) -> Option<&str> {
-        self.query.get(name).map(String::as_str)
+        self.address.query.get(name).map(String::as_str)
     }
 
     pub(super) fn bucket(&self) -> Result<BucketName> {
-        config::bucket_of(
-            self,
-            self.path.get("prefix").map(String::as_str).or(self.query("warehouse")),
-        )
+        let name = self.operation.entry().first().map_or("", String::as_str);
+        name.parse().map_err(|_| config::no_such_warehouse(self, name))
     }
 
     /// A namespace that should exist, so a name that is not valid is one that is not found.
@@ -129,13 +128,14 @@ impl Target {
 
     /// The namespace in the route.
     pub(super) fn namespace(&self) -> Result<NamespaceId> {
-        let joined = self.path.get("namespace").map_or("", String::as_str);
-        self.find_namespace(&joined.split(LEVEL_SEPARATOR).collect::<Vec<_>>())
+        let entry = self.operation.entry();
+        let levels = entry.get(1..entry.len() - usize::from(self.address.is_named));
+        self.find_namespace(levels.unwrap_or_default())
     }
 
     /// The table or view in the route.
     pub(super) fn id(&self) -> Result<TableId> {
-        let name = self.path.get("table").or(self.path.get("view")).map_or("", String::as_str);
+        let name = self.operation.entry().last().map_or("", String::as_str);
         self.namespace()?.table(name).map_err(|error| Error::not_found(NO_SUCH_TABLE, error))
     }
 
@@ -144,7 +144,7 @@ impl Target {
         let id = self.namespace()?.table(name)?;
         let location = location.filter(|text| !text.is_empty());
         let location = location.map(|text| Location::parse(text, id.bucket())).transpose()?;
-        Ok(NewTable { id, kind: self.kind, location, properties: Properties::new() })
+        Ok(NewTable { id, kind: self.address.kind, location, properties: Properties::new() })
     }
 
     /// Without `pageSize` everything is listed.
@@ -190,38 +190,33 @@ impl Unparsed {
     }
 
     pub(super) fn parse<T: DeserializeOwned>(&self, lease: &mut Lease) -> Result<T> {
-        json::parse(&self.0.load(lease)?, "the request", lease)
+        Ok(commit::parse(&self.0.load(lease)?, "the request", lease)?)
     }
 }
 
 /// A target with a body that is about metadata.
 pub(super) struct Posted(pub(super) Arc<Target>, pub(super) Unparsed);
 
-impl FromRequest<Arc<Services>> for Posted {
+impl FromRequest<Arc<Target>> for Posted {
     type Rejection = Error;
 
-    async fn from_request(request: Request, services: &Arc<Services>) -> Result<Self> {
-        let (target, body) = receive(request, services).await?;
-        Ok(Self(Arc::new(target), body))
+    async fn from_request(request: Request, target: &Arc<Target>) -> Result<Self> {
+        let body = target.operation.read_body(request.into_body()).await?;
+        Ok(Self(Arc::clone(target), Unparsed(body)))
     }
 }
 
 /// A target with the request's body, for work that needs no more memory than that.
-pub(super) struct Call<T>(pub(super) Target, pub(super) T);
+pub(super) struct Call<T>(pub(super) Arc<Target>, pub(super) T);
 
-impl<T: DeserializeOwned + Send + 'static> FromRequest<Arc<Services>> for Call<T> {
+impl<T: DeserializeOwned + Send + 'static> FromRequest<Arc<Target>> for Call<T> {
     type Rejection = Error;
 
-    async fn from_request(request: Request, services: &Arc<Services>) -> Result<Self> {
-        let (target, body) = receive(request, services).await?;
-        let (body, _lease) =
+    async fn from_request(request: Request, target: &Arc<Target>) -> Result<Self> {
+        let Posted(target, body) = Posted::from_request(request, target).await?;
+        let (body, lease) =
             budget::run(0, move |lease| body.parse(lease).map_err(shortened)).await?;
-        Ok(Self(Target { _lease, ..target }, body))
+        target.lease.get_or_init(|| lease);
+        Ok(Self(target, body))
     }
-}
-
-async fn receive(request: Request, services: &Arc<Services>) -> Result<(Target, Unparsed)> {
-    let (mut parts, body) = request.into_parts();
-    let body = Unparsed(Spool::read(body, MAX_BODY_BYTES).await?);
-    Ok((Target::from_request_parts(&mut parts, services).await?, body))
 }

@@ -4,34 +4,54 @@ use std::sync::Arc;
 
 use axum::response::Response;
 use serde_json::Value;
-use uuid::Uuid;
 
 use super::call::{Identifier, Target};
 use super::error::{Error, Result};
 use super::reply::Served;
-use super::{turns, weight};
 use crate::core::catalog::metadata::Change;
-use crate::core::catalog::{Location, Table, TableId};
-use crate::front::budget::Lease;
-use crate::util::task::detached;
+use crate::core::catalog::{Table, TableId};
+use crate::formats::iceberg::commit::{Base, Next};
+use crate::formats::iceberg::{self as format};
+use crate::util::budget::Lease;
+use crate::util::clock;
+use crate::util::task::{Lines, detached};
 
 /// Commits take turns, so only a rename, a drop or a register can make one start over.
 const MAX_ATTEMPTS: usize = 64;
-/// The crate compares each update with those before it.
-const MAX_UPDATES: usize = 10_000;
 /// A transaction keeps its tables' names while it waits, outside the budget.
 const MAX_TABLES: usize = 1000;
-/// Metadata that took the whole budget to parse would leave no room for the next commit.
-const MAX_PARSED_BYTES: usize = 128 << 20;
+
+/// So that no commit is prepared on metadata that another then replaces. The catalog's own check is
+/// what makes a commit safe, and this only saves the losers' work.
+static TURNS: Lines<TableId> = Lines::new();
+
+pub(super) fn base_of(entry: &Table) -> Base<'_> {
+    let (location, url) = (&entry.location, entry.metadata_location.as_deref());
+    Base { location, url, now_millis: clock::now_millis() }
+}
+
+/// Hands what `commit` makes of an entry to the catalog.
+pub(super) fn change(
+    entry: Table,
+    commit: impl FnOnce(&Base<'_>) -> format::Result<Next>,
+) -> Result<Change> {
+    let Next { contents, expired } = commit(&base_of(&entry))?;
+    Ok(Change { base: entry, contents, expired })
+}
 
 /// Runs `work` once the earlier commits to `ids` have ended, whether or not the client stays.
 pub(super) async fn in_turn<T: Send + 'static>(
     target: Arc<Target>,
-    ids: Vec<TableId>,
+    mut ids: Vec<TableId>,
     work: impl FnMut(&Target, &mut Lease) -> Result<T> + Send + 'static,
 ) -> Result<T> {
     detached(async move {
-        let _turns = turns::take(ids).await;
+        // In the order of names, so that no two transactions wait for each other.
+        ids.sort();
+        let mut turns = Vec::new();
+        for id in ids {
+            turns.push(TURNS.of(id).lock_owned().await);
+        }
         target.run_in_budget(work).await
     })
     .await
@@ -72,31 +92,11 @@ pub(super) async fn commit_one(
     in_turn(target, ids, work).await
 }
 
-pub(super) fn check_update_count(count: usize) -> Result<()> {
-    if count <= MAX_UPDATES {
-        return Ok(());
-    }
-    Err(Error::invalid(format!("a commit can have at most {MAX_UPDATES} updates; split it")))
-}
-
 pub(super) fn check_table_count(count: usize) -> Result<()> {
     if count <= MAX_TABLES {
         return Ok(());
     }
     Err(Error::invalid(format!("a transaction can change at most {MAX_TABLES} tables; split it")))
-}
-
-/// The weight of the part of new metadata that later commits will parse, if they can.
-pub(super) fn check_weight(text: &[u8]) -> Result<usize> {
-    match weight::of(text)? {
-        bytes @ ..=MAX_PARSED_BYTES => Ok(bytes),
-        bytes => Err(Error::invalid(format!(
-            "the metadata would take {} MiB of memory to parse, and the limit is {} MiB; use \
-             fewer columns, tags or versions",
-            bytes.div_ceil(1 << 20),
-            MAX_PARSED_BYTES >> 20
-        ))),
-    }
 }
 
 /// The table or view in the route. The body may repeat it.
@@ -108,24 +108,4 @@ pub(super) fn subject(target: &Target, in_body: Option<&Identifier>) -> Result<T
         }
         _ => Ok(id),
     }
-}
-
-/// `assign-uuid` may only repeat the UUID, by which clients tell a table from its successor.
-pub(super) fn keep_uuid(current: Uuid, assigned: Uuid) -> Result<()> {
-    if assigned == current {
-        return Ok(());
-    }
-    Err(Error::invalid(format!("the UUID is {current} and cannot change; leave out assign-uuid")))
-}
-
-/// `set-location` may only repeat the location. Rights, vended keys and purging all go by it, and
-/// the files that are there would be left without an owner.
-pub(super) fn keep_location(current: &Location, given: &str) -> Result<()> {
-    if Location::parse(given, &current.bucket).is_ok_and(|it| it == *current) {
-        return Ok(());
-    }
-    Err(Error::invalid(format!(
-        "the location is {current} and cannot change to {given:?}; create a table there and copy \
-         the rows"
-    )))
 }

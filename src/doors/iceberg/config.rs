@@ -8,19 +8,19 @@ use serde_json::{Value, json};
 use super::call::Target;
 use super::error::{Error, NO_SUCH_WAREHOUSE, Result};
 use super::vending;
-use crate::core::auth::Action;
+use crate::core::auth::{Action, Need};
 use crate::core::catalog::{self, Format, Paging};
-use crate::core::store::BucketName;
 
 /// How many warehouses an error suggests.
 const SUGGESTIONS: Paging<'_> = Paging { after: "", limit: 20 };
 
-pub(super) async fn describe(target: Target, endpoints: Arc<[String]>) -> Result<Json<Value>> {
+pub(super) async fn describe(target: Arc<Target>, endpoints: Arc<[String]>) -> Result<Json<Value>> {
     let describe = move |target: &Target| {
         let name = target.bucket()?;
-        if !target.grant.sees_bucket(&name) {
-            return Err(catalog::Error::from(target.grant.denied(Action::Read, &name, "")).into());
-        }
+        target
+            .grant
+            .authorize(Need::sight(Action::Read), &name, "")
+            .map_err(catalog::Error::from)?;
         match target.catalog().bucket(&name).map(|bucket| bucket.format) {
             Err(catalog::Error::NoSuchNamespace(_)) => Err(no_such_warehouse(target, &name)),
             Err(error) => Err(error.into()),
@@ -43,14 +43,6 @@ pub(super) async fn describe(target: Target, endpoints: Arc<[String]>) -> Result
     target.run(describe).await
 }
 
-/// With no warehouse named, it is the first Iceberg bucket in `-tableBucket`, or else `warehouse`.
-pub(super) fn bucket_of(target: &Target, warehouse: Option<&str>) -> Result<BucketName> {
-    let mut at_start = target.services.settings.buckets.iter();
-    let first = || at_start.find(|(_, it)| *it == Some(Format::Iceberg)).map(|(name, _)| &**name);
-    let text = warehouse.or_else(first).unwrap_or("warehouse");
-    bucket_name(text).parse().map_err(|_| no_such_warehouse(target, text))
-}
-
 /// Takes `name`, `s3://name/`, `arn:aws:s3tables:region:account:bucket/name` or `arn:aws:s3:::name`.
 pub(super) fn bucket_name(warehouse: &str) -> &str {
     let text = warehouse.trim().trim_end_matches('/');
@@ -60,7 +52,7 @@ pub(super) fn bucket_name(warehouse: &str) -> &str {
     }
 }
 
-fn no_such_warehouse(target: &Target, name: &str) -> Error {
+pub(super) fn no_such_warehouse(target: &Target, name: &str) -> Error {
     let known = target.catalog().table_buckets(&target.grant, Format::Iceberg, SUGGESTIONS);
     let advice = match known.unwrap_or_default().items.join(", ") {
         names if names.is_empty() => "start mini with -tableBucket=NAME to create one".to_owned(),

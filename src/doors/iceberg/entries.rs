@@ -1,28 +1,28 @@
 //! The operations that are the same for tables and views.
 
-use std::sync::Arc;
-
 use axum::Json;
+use axum::extract::State;
 use axum::response::Response;
 use bytes::Bytes;
 use http::StatusCode;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::call::{Call, Identifier, Target};
+use super::call::{Call, Identifier, Target, Targeted};
 use super::error::{Error, Result};
 use super::reply::{Served, stored_file};
-use super::{json, vending};
-use crate::core::auth::Action;
-use crate::core::catalog::metadata::MAX_FILE_BYTES;
-use crate::core::catalog::{self, Kind, Location, NewTable, Table, TableId};
-use crate::front::budget::Lease;
+use super::{commits, vending};
+use crate::core::catalog::{self, Kind, Location, MAX_METADATA_BYTES, NewTable, Table, TableId};
+use crate::formats::iceberg::commit::{Base, Next};
+use crate::formats::iceberg::{self as format};
+use crate::util::budget::Lease;
 use crate::util::clock;
 
-pub(super) async fn list(target: Target) -> Result<Json<Value>> {
+pub(super) async fn list(State(target): Targeted) -> Result<Json<Value>> {
     let list = |target: &Target| {
         let (id, paging) = (target.namespace()?, target.paging()?);
-        let page = target.catalog().tables(&target.grant, target.kind, &id, false, paging)?;
+        let page =
+            target.catalog().tables(&target.grant, target.address.kind, &id, false, paging)?;
         let levels: Vec<_> = id.levels().collect();
         let identify = |table: &Table| json!({ "namespace": levels, "name": table.id.name() });
         let identifiers: Vec<_> = page.items.iter().map(identify).collect();
@@ -31,45 +31,45 @@ pub(super) async fn list(target: Target) -> Result<Json<Value>> {
     target.run(list).await
 }
 
-/// The entry in the route, if the caller may read it. Blocks.
+/// The entry in the route, if the caller has the operation's right on it. Blocks.
 pub(super) fn readable(target: &Target) -> Result<Table> {
-    Ok(target.catalog().table(&target.grant, Action::Read, target.kind, &target.id()?)?)
+    let (action, id) = (target.operation.action(), target.id()?);
+    Ok(target.catalog().table(&target.grant, action, target.address.kind, &id).wait()?)
 }
 
-pub(super) async fn exists(target: Target) -> Result<StatusCode> {
+pub(super) async fn exists(State(target): Targeted) -> Result<StatusCode> {
     target.run(readable).await.map(|_| StatusCode::NO_CONTENT)
 }
 
 /// Accounts for the metadata file at `url` before the catalog reads it. Blocks.
 pub(super) fn make_room(target: &Target, id: &TableId, url: &str, lease: &mut Lease) -> Result<()> {
     let size = stored_file(target, id, url).map(|file| file.info.size());
-    Ok(lease.need(size.filter(|size| *size <= MAX_FILE_BYTES).unwrap_or(0) as usize)?)
+    Ok(lease.need(size.filter(|size| *size <= MAX_METADATA_BYTES).unwrap_or(0) as usize)?)
 }
 
 /// An entry and its metadata file, or the catalog's refusal. Blocks.
 pub(super) fn current(
     target: &Target,
-    action: Action,
     id: &TableId,
     lease: &mut Lease,
 ) -> Result<catalog::Result<(Table, Bytes)>> {
-    let (catalog, grant) = (target.catalog(), &target.grant);
+    let (catalog, grant, action) = (target.catalog(), &target.grant, target.operation.action());
     if let Ok(Table { metadata_location: Some(url), .. }) =
-        catalog.table(grant, action, target.kind, id)
+        catalog.table(grant, action, target.address.kind, id).wait()
     {
         make_room(target, id, &url, lease)?;
     }
-    Ok(catalog.current_metadata(grant, action, target.kind, id))
+    Ok(catalog.current_metadata(grant, action, target.address.kind, id))
 }
 
-pub(super) async fn load(target: Target) -> Result<Response> {
+pub(super) async fn load(State(target): Targeted) -> Result<Response> {
     let load = |target: &Target, lease: &mut Lease| {
         let (id, seen_at) = (target.id()?, clock::now_nanos());
-        let (table, contents) = current(target, Action::Read, &id, lease)??;
-        let served = Served::of(contents, &json::describe_file(&table), lease)?;
+        let (table, contents) = current(target, &id, lease)??;
+        let served = Served::of(contents, &commits::base_of(&table).describe_file(), lease)?;
         Ok(loaded(target, &table, served, seen_at))
     };
-    Arc::new(target).run_in_budget(load).await
+    target.run_in_budget(load).await
 }
 
 /// The reply to load, create and register. A view has no files for a client to reach.
@@ -86,10 +86,13 @@ pub(super) fn create(
     target: &Target,
     new: NewTable,
     staged: bool,
-    build: impl FnOnce(&Location) -> Result<Bytes>,
+    build: impl FnOnce(&Base<'_>) -> format::Result<Next>,
 ) -> Result<Response> {
     let seen_at = clock::now_nanos();
-    let build = |at: &Location| build(at).map_err(|error| catalog::Error::Invalid(error.message));
+    let build = |location: &Location| {
+        let built = build(&Base { location, url: None, now_millis: clock::now_millis() });
+        built.map(|it| it.contents).map_err(|error| catalog::Error::Invalid(error.to_string()))
+    };
     let (table, contents) =
         target.catalog().create_with_metadata(&target.grant, new, staged, build)?;
     Ok(loaded(target, &table, Served::AsStored(contents), seen_at))
@@ -104,21 +107,21 @@ pub(super) struct RenameRequest {
 pub(super) async fn rename(Call(target, request): Call<RenameRequest>) -> Result<StatusCode> {
     let rename = move |target: &Target| {
         let (from, to) = (request.source.resolve(target)?, request.destination.resolve(target)?);
-        Ok(target.catalog().rename(&target.grant, target.kind, &from, &to)?)
+        Ok(target.catalog().rename(&target.grant, target.address.kind, &from, &to)?)
     };
     target.run(rename).await.map(|()| StatusCode::NO_CONTENT)
 }
 
 /// A view's only files are the ones that the catalog wrote, so they always go with it.
-pub(super) async fn drop(target: Target) -> Result<StatusCode> {
+pub(super) async fn drop(State(target): Targeted) -> Result<StatusCode> {
     let purge = target.query("purgeRequested").map_or(Ok(false), |it| it.to_lowercase().parse());
     let purge = purge.map_err(|_| Error::invalid("purgeRequested must be true or false"))?;
     let drop = move |target: &Target| {
         let (catalog, grant, id) = (target.catalog(), &target.grant, target.id()?);
-        if purge || target.kind == Kind::IcebergView {
-            catalog.drop_table(grant, target.kind, &id)?;
+        if purge || target.address.kind == Kind::IcebergView {
+            catalog.drop_table(grant, target.address.kind, &id)?;
         } else {
-            catalog.drop_keeping_files(grant, target.kind, &id)?;
+            catalog.drop_keeping_files(grant, target.address.kind, &id)?;
         }
         Ok(StatusCode::NO_CONTENT)
     };

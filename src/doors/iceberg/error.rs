@@ -7,7 +7,9 @@ use serde_json::json;
 
 use crate::core::catalog::{self, Format, Kind};
 use crate::core::store::Class;
+use crate::formats::iceberg as format;
 use crate::front::{Endpoints, HOW_TO_AUTHENTICATE, Reason, Rejection};
+use crate::util::budget::Refusal;
 
 pub(super) type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -107,18 +109,19 @@ impl From<catalog::Error> for Error {
     }
 }
 
-impl From<iceberg::Error> for Error {
-    fn from(error: iceberg::Error) -> Self {
-        match error.kind() {
-            iceberg::ErrorKind::CatalogCommitConflicts => Self::conflict(error.message()),
-            _ => Self::invalid(error.message()),
+impl From<format::Error> for Error {
+    fn from(error: format::Error) -> Self {
+        match error {
+            format::Error::Invalid(message) => Self::invalid(message),
+            format::Error::Conflict(cause) => Self::conflict(cause),
+            format::Error::Memory(refusal) => refusal.into(),
         }
     }
 }
 
-impl From<serde_json::Error> for Error {
-    fn from(error: serde_json::Error) -> Self {
-        Self::invalid(format!("the metadata would not be valid: {error}"))
+impl From<Refusal> for Error {
+    fn from(refusal: Refusal) -> Self {
+        Rejection::from(refusal).into()
     }
 }
 
@@ -138,8 +141,4 @@ impl From<Rejection> for Error {
             _ => Self { status, ..Self::invalid(message) },
         }
     }
-}
-
-pub(super) fn reject(rejection: Rejection) -> Response {
-    Error::from(rejection).into_response()
 }

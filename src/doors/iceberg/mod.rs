@@ -5,98 +5,104 @@ mod commits;
 mod config;
 mod entries;
 mod error;
-mod json;
-mod listed;
-mod logs;
 mod namespaces;
 mod oauth;
-mod parts;
 mod reply;
-mod stored;
-mod table_metadata;
 mod tables;
 #[cfg(test)]
 mod tests;
-mod times;
-mod turns;
 mod vending;
 mod views;
-mod weight;
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
-use axum::Router;
+use axum::body::Body;
+use axum::extract::State;
 use axum::handler::Handler;
-use axum::routing::{MethodFilter, get, on, post};
+use axum::response::{IntoResponse, Response};
+use http::request::Parts;
 use http::{Method, StatusCode, Uri};
 
+use crate::core::auth::Action::{self, List, Read, Write};
+use crate::core::store::BucketName;
 use crate::doors::Services;
-use crate::front::Door;
+use crate::front::routes::{Route, Routes, get, on, post};
+use crate::front::{Admitted, AnyDoor, BodyKind, Door, Operation, Rejection, Resource, Rights};
+use call::{Address, Target};
 use error::Error;
 
-const TOKEN_PATH: &str = "/v1/oauth/tokens";
+fn operation(name: &'static str, action: Action) -> Operation {
+    Operation::new(name, Rights::Catalog(action), BodyKind::Whole(16 << 20))
+}
 
-pub(crate) fn door(services: &Arc<Services>) -> Door {
+#[rustfmt::skip]
+fn routes() -> Routes<Arc<Target>> {
     const NAMESPACE: &str = "namespaces/{namespace}";
     const TABLE: &str = "namespaces/{namespace}/tables/{table}";
     const VIEW: &str = "namespaces/{namespace}/views/{view}";
-    let Routes { router, advertised } = Routes::default()
-        .add(Method::GET, "namespaces", namespaces::list)
-        .add(Method::POST, "namespaces", namespaces::create)
-        .add(Method::GET, NAMESPACE, namespaces::load)
-        .add(Method::HEAD, NAMESPACE, namespaces::exists)
-        .add(Method::DELETE, NAMESPACE, namespaces::drop)
-        .add(Method::POST, "namespaces/{namespace}/properties", namespaces::update_properties)
-        .add(Method::GET, "namespaces/{namespace}/tables", entries::list)
-        .add(Method::POST, "namespaces/{namespace}/tables", tables::create)
-        .add(Method::POST, "namespaces/{namespace}/register", tables::register)
-        .add(Method::GET, TABLE, entries::load)
-        .add(Method::HEAD, TABLE, entries::exists)
-        .add(Method::POST, TABLE, tables::commit)
-        .add(Method::DELETE, TABLE, entries::drop)
-        .add(Method::GET, &format!("{TABLE}/credentials"), tables::credentials)
-        .add(Method::POST, &format!("{TABLE}/metrics"), tables::report_metrics)
-        .add(Method::POST, "tables/rename", entries::rename)
-        .add(Method::POST, "transactions/commit", tables::commit_many)
-        .add(Method::GET, "namespaces/{namespace}/views", entries::list)
-        .add(Method::POST, "namespaces/{namespace}/views", views::create)
-        .add(Method::GET, VIEW, entries::load)
-        .add(Method::HEAD, VIEW, entries::exists)
-        .add(Method::POST, VIEW, views::commit)
-        .add(Method::DELETE, VIEW, entries::drop)
-        .add(Method::POST, "views/rename", entries::rename);
-    let advertised = Arc::from(advertised);
-    let router = router
-        .route("/v1/config", get(move |target| config::describe(target, advertised)))
-        .route(TOKEN_PATH, post(oauth::issue_token))
-        .fallback(|method, uri| unserved(StatusCode::NOT_FOUND, method, uri))
-        .method_not_allowed_fallback(|method, uri| {
-            unserved(StatusCode::METHOD_NOT_ALLOWED, method, uri)
-        })
-        .with_state(Arc::clone(services));
-    Door { router, reject: error::reject, is_public: |path| path == TOKEN_PATH }
+    let Advertised { routes, endpoints } = Advertised::new()
+        .add(Method::GET, "namespaces", "ListNamespaces", List, namespaces::list)
+        .add(Method::POST, "namespaces", "CreateNamespace", Write, namespaces::create)
+        .add(Method::GET, NAMESPACE, "LoadNamespaceMetadata", Read, namespaces::load)
+        .add(Method::HEAD, NAMESPACE, "NamespaceExists", Read, namespaces::exists)
+        .add(Method::DELETE, NAMESPACE, "DropNamespace", Write, namespaces::drop)
+        .add(Method::POST, "namespaces/{namespace}/properties", "UpdateProperties", Write, namespaces::update_properties)
+        .add(Method::GET, "namespaces/{namespace}/tables", "ListTables", List, entries::list)
+        .add(Method::POST, "namespaces/{namespace}/tables", "CreateTable", Write, tables::create)
+        .add(Method::POST, "namespaces/{namespace}/register", "RegisterTable", Write, tables::register)
+        .add(Method::GET, TABLE, "LoadTable", Read, entries::load)
+        .add(Method::HEAD, TABLE, "TableExists", Read, entries::exists)
+        .add(Method::POST, TABLE, "UpdateTable", Write, tables::commit)
+        .add(Method::DELETE, TABLE, "DropTable", Write, entries::drop)
+        .add(Method::GET, &format!("{TABLE}/credentials"), "LoadCredentials", Read, tables::credentials)
+        .add(Method::POST, &format!("{TABLE}/metrics"), "ReportMetrics", Read, tables::report_metrics)
+        .add(Method::POST, "tables/rename", "RenameTable", Write, entries::rename)
+        .add(Method::POST, "transactions/commit", "CommitTransaction", Write, tables::commit_many)
+        .add(Method::GET, "namespaces/{namespace}/views", "ListViews", List, entries::list)
+        .add(Method::POST, "namespaces/{namespace}/views", "CreateView", Write, views::create)
+        .add(Method::GET, VIEW, "LoadView", Read, entries::load)
+        .add(Method::HEAD, VIEW, "ViewExists", Read, entries::exists)
+        .add(Method::POST, VIEW, "ReplaceView", Write, views::commit)
+        .add(Method::DELETE, VIEW, "DropView", Write, entries::drop)
+        .add(Method::POST, "views/rename", "RenameView", Write, entries::rename);
+    let endpoints = Arc::from(endpoints);
+    let describe = move |State(target)| config::describe(target, endpoints);
+    let get_token = Operation::new("GetToken", Rights::Public, BodyKind::Whole(64 << 10));
+    routes
+        .route("/v1/config", get(operation("GetConfig", Read), describe))
+        .route("/v1/oauth/tokens", post(get_token, oauth::issue_token))
 }
 
-/// Builds the router and the list in `/v1/config` together, so that they cannot differ.
-#[derive(Default)]
-struct Routes {
-    router: Router<Arc<Services>>,
-    advertised: Vec<String>,
+/// Builds the routes and the list in `/v1/config` together, so that they cannot differ.
+struct Advertised {
+    routes: Routes<Arc<Target>>,
+    endpoints: Vec<String>,
 }
 
-impl Routes {
+impl Advertised {
+    fn new() -> Self {
+        let routes = Routes::new(
+            operation(Operation::UNKNOWN, Read),
+            |method, uri| unserved(StatusCode::NOT_FOUND, method, uri),
+            |method, uri| unserved(StatusCode::METHOD_NOT_ALLOWED, method, uri),
+        );
+        Self { routes, endpoints: Vec::new() }
+    }
+
     /// Serves `path` with a prefix and without.
-    fn add<T: 'static>(
+    fn add<T>(
         mut self,
         method: Method,
         path: &str,
-        handler: impl Handler<T, Arc<Services>>,
+        name: &'static str,
+        action: Action,
+        handler: impl Handler<T, Arc<Target>>,
     ) -> Self {
         let prefixed = format!("/v1/{{prefix}}/{path}");
-        self.advertised.push(format!("{method} {prefixed}"));
-        let route = on(MethodFilter::try_from(method).expect("a standard method"), handler);
-        self.router =
-            self.router.route(&prefixed, route.clone()).route(&format!("/v1/{path}"), route);
+        self.endpoints.push(format!("{method} {prefixed}"));
+        let route = on(method, operation(name, action), handler);
+        self.routes =
+            self.routes.route(&prefixed, route.clone()).route(&format!("/v1/{path}"), route);
         self
     }
 }
@@ -108,4 +114,47 @@ async fn unserved(status: StatusCode, method: Method, uri: Uri) -> Error {
         uri.path()
     );
     Error::new(status, "UnsupportedOperationException", message)
+}
+
+struct Iceberg {
+    services: Arc<Services>,
+    routes: Routes<Arc<Target>>,
+    usual_warehouse: String,
+}
+
+/// A request that names no warehouse is for the `first` Iceberg bucket in `-tableBucket`.
+pub(crate) fn door(services: &Arc<Services>, first: Option<&BucketName>) -> Arc<dyn AnyDoor> {
+    let usual_warehouse = first.map_or("warehouse", |name| name).to_owned();
+    Arc::new(Iceberg { services: Arc::clone(services), routes: routes(), usual_warehouse })
+}
+
+impl Door for Iceberg {
+    const NAME: &str = "iceberg";
+    type Plan = (Route<Arc<Target>>, Address);
+
+    async fn classify(
+        &self,
+        parts: &Parts,
+        _: &mut Body,
+        _: Option<&str>,
+    ) -> (Operation, Self::Plan) {
+        let found = self.routes.find(&parts.method, parts.uri.path());
+        let (address, entry) = Address::of(parts, &found, &self.usual_warehouse);
+        (found.operation.on(Resource::Entry(entry)), (found.route, address))
+    }
+
+    async fn serve(&self, (route, address): Self::Plan, request: Admitted<'_>) -> Response {
+        let (services, endpoints) = (Arc::clone(&self.services), request.endpoints());
+        let Admitted { operation, grant, parts, body, .. } = request;
+        let mut delegation = parts.headers.get_all("x-iceberg-access-delegation").iter();
+        let asks_for_keys = delegation.any(|it| it.to_str().is_ok_and(|it| it.contains("vended")));
+        let lease = OnceLock::new();
+        let target =
+            Target { services, operation, grant, endpoints, asks_for_keys, address, lease };
+        route.serve(parts, body, Arc::new(target)).await
+    }
+
+    fn reject(rejection: Rejection, _: i64) -> Response {
+        Error::from(rejection).into_response()
+    }
 }

@@ -3,11 +3,12 @@
 use std::collections::BTreeSet;
 
 use axum::Json;
+use axum::extract::State;
 use http::StatusCode;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::call::{Call, LEVEL_SEPARATOR, Target, decode};
+use super::call::{Call, LEVEL_SEPARATOR, Target, Targeted, decode};
 use super::error::{Error, Result};
 use crate::core::catalog::{Format, IfExists, NamespaceId, Properties};
 
@@ -34,7 +35,7 @@ fn check_size(bytes: usize) -> Result<()> {
     ))
 }
 
-pub(super) async fn list(target: Target) -> Result<Json<Value>> {
+pub(super) async fn list(State(target): Targeted) -> Result<Json<Value>> {
     let list = |target: &Target| {
         // Some clients encode the parent twice. No name holds a percent sign.
         let parent = match target.query("parent").map(decode) {
@@ -76,7 +77,7 @@ pub(super) async fn create(Call(target, request): Call<CreateRequest>) -> Result
     target.run(create).await
 }
 
-pub(super) async fn load(target: Target) -> Result<Json<Value>> {
+pub(super) async fn load(State(target): Targeted) -> Result<Json<Value>> {
     let load = |target: &Target| {
         let id = target.namespace()?;
         Ok(describe(&id, &target.catalog().namespace(&target.grant, FORMAT, &id)?))
@@ -88,11 +89,11 @@ fn describe(id: &NamespaceId, properties: &Properties) -> Json<Value> {
     Json(json!({ "namespace": id.levels().collect::<Vec<_>>(), "properties": properties }))
 }
 
-pub(super) async fn exists(target: Target) -> Result<StatusCode> {
+pub(super) async fn exists(target: Targeted) -> Result<StatusCode> {
     load(target).await.map(|_| StatusCode::NO_CONTENT)
 }
 
-pub(super) async fn drop(target: Target) -> Result<StatusCode> {
+pub(super) async fn drop(State(target): Targeted) -> Result<StatusCode> {
     let drop = |it: &Target| {
         Ok(it.catalog().drop_namespace(&it.grant, FORMAT, &it.namespace()?, false)?)
     };

@@ -3,7 +3,6 @@
 //! The token is a set of temporary keys joined by colons, which the front takes like any others.
 
 use std::collections::HashMap;
-use std::sync::Arc;
 use std::time::Duration;
 
 use axum::extract::{Request, State};
@@ -14,12 +13,11 @@ use http::header::CACHE_CONTROL;
 use http::{HeaderMap, StatusCode};
 use serde_json::json;
 
+use super::call::Targeted;
 use crate::core::auth::{Auth, PLACEHOLDER_ACCESS_KEY};
-use crate::doors::Services;
 use crate::front::{Reason, header, read_body};
 
 const LIFETIME: Duration = Duration::from_secs(3600);
-const MAX_FORM_BYTES: usize = 64 << 10;
 
 /// The Java client renews a token with this grant. It is honoured only with the client's keys.
 const TOKEN_EXCHANGE: &str = "urn:ietf:params:oauth:grant-type:token-exchange";
@@ -40,11 +38,11 @@ impl IntoResponse for Refusal {
 }
 
 pub(super) async fn issue_token(
-    State(services): State<Arc<Services>>,
+    State(target): Targeted,
     request: Request,
 ) -> Result<Response, Refusal> {
     let (parts, body) = request.into_parts();
-    let body = read_body(body, MAX_FORM_BYTES).await;
+    let body = read_body(body, target.operation.body_limit()).await;
     let body = body.map_err(|rejection| Refusal("invalid_request", rejection.message))?;
     let form: HashMap<_, _> = form_urlencoded::parse(&body).collect();
     let field = |name| form.get(name).map(|value| &**value).filter(|value| !value.is_empty());
@@ -56,7 +54,8 @@ pub(super) async fn issue_token(
         Some(id) => format!("{id}:{secret}"),
         None => secret.to_owned(),
     });
-    let token = token_for(&services.auth, in_form.or_else(|| basic_credentials(&parts.headers)));
+    let token =
+        token_for(&target.services.auth, in_form.or_else(|| basic_credentials(&parts.headers)));
     let reply = json!({
         "access_token": token.map_err(|cause| Refusal("invalid_client", cause))?,
         "token_type": "bearer",

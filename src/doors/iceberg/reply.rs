@@ -8,16 +8,15 @@ use bytes::Bytes;
 use futures::{StreamExt, stream};
 use http::HeaderValue;
 use http::header::{CONTENT_LENGTH, CONTENT_TYPE};
-use serde::Deserialize;
 use serde_json::Value;
 
 use super::call::Target;
 use super::error::Result;
-use super::{json, logs, times};
-use crate::core::catalog::{Table, TableId};
+use crate::core::catalog::{Table, TableId, key_in_bucket};
 use crate::core::store::Object;
-use crate::front::budget::Lease;
+use crate::formats::iceberg::commit::write_if_ahead;
 use crate::front::{Spool, streaming};
+use crate::util::budget::Lease;
 use crate::util::clock;
 
 const OPENING: &[u8] = br#"{"metadata":"#;
@@ -28,26 +27,16 @@ const MAX_COPIED_BYTES: usize = 256 << 10;
 pub(super) enum Served {
     /// This is quick, and keeps the fields that this catalog does not know.
     AsStored(Bytes),
-    /// The reply so far, with the file's [times] that lie ahead brought back to now.
+    /// The reply so far, with the file's times that lie ahead brought back to now.
     Mended(Vec<u8>),
 }
 
 impl Served {
     /// Refuses a file that is not one JSON object, as it would corrupt the reply.
     pub(super) fn of(contents: Bytes, what: &str, lease: &mut Lease) -> Result<Self> {
-        #[derive(Deserialize)]
-        #[serde(rename_all = "kebab-case")]
-        struct Updated {
-            last_updated_ms: Option<i64>,
-        }
-        let Updated { last_updated_ms } = json::parse_flat(&contents, what)?;
-        let now = clock::now_millis();
-        if !last_updated_ms.is_some_and(|time| times::is_ahead(time, now)) {
-            return Ok(Self::AsStored(contents));
-        }
         let mut reply = OPENING.to_vec();
-        logs::write_as_of(now, &contents, &mut reply, what, lease)?;
-        Ok(Self::Mended(reply))
+        let is_mended = write_if_ahead(clock::now_millis(), &contents, &mut reply, what, lease)?;
+        Ok(if is_mended { Self::Mended(reply) } else { Self::AsStored(contents) })
     }
 
     /// The object `fields`, with the entry's pointer and its metadata. Blocks.
@@ -81,7 +70,7 @@ impl Served {
 fn from_disk(file: Object, closing: Vec<u8>) -> Response {
     let size = file.info.size();
     let length = size + (OPENING.len() + closing.len()) as u64;
-    let contents = streaming::paced(streaming::chunks(0..size, move |range| file.read(range)));
+    let contents = streaming::paced(streaming::object(file, 0..size));
     let piece = |bytes: Bytes| stream::once(ready(Ok(bytes)));
     let body = piece(OPENING.into()).chain(contents).chain(piece(closing.into()));
     let mut reply = Response::new(Body::from_stream(body));
@@ -91,6 +80,5 @@ fn from_disk(file: Object, closing: Vec<u8>) -> Response {
 
 /// The file at `url` in the bucket of `id`. This checks no rights. Blocks.
 pub(super) fn stored_file(target: &Target, id: &TableId, url: &str) -> Option<Object> {
-    let key = url.split_once("://")?.1.strip_prefix(&**id.bucket())?.strip_prefix('/')?;
-    target.services.store.get(id.bucket(), key).ok()
+    target.services.store.get(id.bucket(), key_in_bucket(id.bucket(), url)?).wait().ok()
 }

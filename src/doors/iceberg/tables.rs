@@ -4,6 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use axum::Json;
+use axum::extract::State;
 use axum::response::Response;
 use http::StatusCode;
 use iceberg::spec::{Schema, SortOrder, UnboundPartitionSpec};
@@ -11,15 +12,14 @@ use iceberg::{TableRequirement, TableUpdate};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::call::{Call, Identifier, Posted, Target};
+use super::call::{Call, Identifier, Posted, Target, Targeted};
 use super::error::{Error, Result};
 use super::reply::Served;
-use super::table_metadata::{self, Definition};
 use super::{commits, entries, vending};
-use crate::core::auth::Action;
 use crate::core::catalog::metadata::{Change, key_inside};
 use crate::core::catalog::{self, Kind, Location, Properties, Table, TableId};
-use crate::front::budget::Lease;
+use crate::formats::iceberg::commit::table::{self, Definition};
+use crate::util::budget::Lease;
 use crate::util::clock;
 
 const KIND: Kind = Kind::IcebergTable;
@@ -42,8 +42,8 @@ pub(super) async fn create(Posted(target, body): Posted) -> Result<Response> {
         let new = target.new_entry(&request.name, request.location.as_deref())?;
         let CreateRequest { schema, partition_spec, write_order, properties, .. } = request;
         let definition = Definition { schema, partition_spec, write_order, properties };
-        let build = |location: &Location| table_metadata::create(definition, location, lease);
-        entries::create(target, new, request.stage_create == Some(true), build)
+        let is_staged = request.stage_create == Some(true);
+        entries::create(target, new, is_staged, |base| table::create(definition, base, lease))
     };
     target.run_in_budget(create).await
 }
@@ -64,8 +64,7 @@ pub(super) async fn register(Posted(target, body): Posted) -> Result<Response> {
         entries::make_room(target, &id, &url, lease)?;
         let contents = catalog.metadata_at(&target.grant, id.bucket(), &url)?;
         let what = format!("the metadata file {url}");
-        let location =
-            lease.briefly(|it| table_metadata::checked_location(&contents, &what, it))?;
+        let location = lease.briefly(|it| table::checked_location(&contents, &what, it))?;
         let location = Location::parse(&location, id.bucket())?;
         // Otherwise a load would show the file to people who may only read the location.
         if key_inside(&location, &url).is_none() {
@@ -86,7 +85,7 @@ fn entry(id: TableId, location: Location) -> Table {
     Table { id, kind: KIND, location, properties: Properties::new(), metadata_location: None }
 }
 
-pub(super) async fn credentials(target: Target) -> Result<Json<Value>> {
+pub(super) async fn credentials(State(target): Targeted) -> Result<Json<Value>> {
     let vend = |target: &Target| {
         let seen_at = clock::now_nanos();
         let access = vending::access(target, &entries::readable(target)?, seen_at);
@@ -181,14 +180,13 @@ fn prepare(
     lease: &mut Lease,
 ) -> Result<Change> {
     let CommitRequest { requirements, updates, .. } = request;
-    match entries::current(target, Action::Write, id, lease)? {
-        Ok((base, contents)) => {
-            table_metadata::update(base, &contents, &requirements, updates, lease)
-        }
+    match entries::current(target, id, lease)? {
+        Ok((entry, contents)) => commits::change(entry, |base| {
+            table::update(base, &contents, &requirements, updates, lease)
+        }),
         Err(catalog::Error::NoSuchTable(_))
             if requirements.contains(&TableRequirement::NotExist) =>
         {
-            requirements.iter().try_for_each(|requirement| requirement.check(None))?;
             let given = updates.iter().find_map(|update| match update {
                 TableUpdate::SetLocation { location } => {
                     Some(Location::parse(location, id.bucket()))
@@ -197,7 +195,9 @@ fn prepare(
             });
             let usual = || target.catalog().usual_location(id, KIND);
             let location = given.transpose()?.unwrap_or_else(usual);
-            table_metadata::create_by_updates(entry(id.clone(), location), updates, lease)
+            commits::change(entry(id.clone(), location), |base| {
+                table::create_by_updates(base, &requirements, updates, lease)
+            })
         }
         Err(error) => Err(error.into()),
     }

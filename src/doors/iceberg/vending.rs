@@ -6,9 +6,8 @@ use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 
 use super::call::{LEVEL_SEPARATOR, Target};
-use crate::core::auth::Vending;
+use crate::core::auth::{REGION, Vending};
 use crate::core::catalog::{Table, TableId};
-use crate::server::settings::REGION;
 
 pub(super) type Config = BTreeMap<&'static str, String>;
 
@@ -29,7 +28,8 @@ pub(super) fn catalog_defaults(target: &Target) -> Config {
 
 /// The `config` and `storage-credentials` of a reply. Older clients read only the first.
 pub(super) fn access(target: &Target, table: &Table, seen_at_nanos: i64) -> Value {
-    let keys = target.services.auth.vend(&target.grant, &table.location, seen_at_nanos);
+    let (auth, location) = (&target.services.auth, &table.location);
+    let keys = auth.vend(&target.grant, &location.bucket, location.dir(), seen_at_nanos);
     let (mut config, keys) = match (endpoint_config(target), keys) {
         (Some(config), Some(keys)) => (config, keys),
         // Given an endpoint without keys, DuckDB sets its own secret aside and reads unsigned.

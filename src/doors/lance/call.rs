@@ -1,8 +1,8 @@
 //! A request as the handlers see it, whichever way a client spelt it.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
-use axum::extract::{FromRequest, FromRequestParts, Request};
+use axum::extract::{FromRequest, Request};
 use http::request::Parts;
 use percent_encoding::percent_decode_str;
 use serde::Deserialize;
@@ -10,53 +10,62 @@ use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
 use super::error::{Code, Error, Result};
-use super::scope::Scope;
-use crate::core::auth::{Action, Grant};
+use crate::core::auth::Grant;
 use crate::core::catalog::{self, Catalog, Kind, NamespaceId, Paging, Table, TableId};
 use crate::doors::Services;
-use crate::front::budget::{self, Lease};
-use crate::front::{Endpoints, Spool};
-use crate::util::task::blocking;
+use crate::front::{Endpoints, Operation, Spool};
+use crate::util::budget::{self, Lease};
+use crate::util::task::{Work, blocking};
 
-const MAX_BODY_BYTES: usize = 1 << 20;
 /// Parsing this much costs less than a change of thread.
 const INLINE_BYTES: usize = 4 << 10;
 
-/// Who is calling, and about what.
-pub(super) struct Target {
-    pub(super) services: Arc<Services>,
-    pub(super) grant: Grant,
-    pub(super) endpoints: Endpoints,
+/// How a request names what it is about.
+pub(super) struct Address {
     pub(super) delimiter: String,
     /// What the base URL puts before every id.
     pub(super) scope: Vec<String>,
     /// The id in the route, after the scope.
     pub(super) id: Vec<String>,
-    /// For what the body became.
-    _lease: Lease,
 }
 
-impl FromRequestParts<Arc<Services>> for Target {
-    type Rejection = Error;
-
-    async fn from_request_parts(parts: &mut Parts, services: &Arc<Services>) -> Result<Self> {
-        let (Some(grant), Some(endpoints)) = (parts.extensions.remove(), parts.extensions.remove())
-        else {
-            return Err(Error::new(Code::Unauthenticated, "the request has no identity"));
-        };
+impl Address {
+    pub(super) fn of(parts: &Parts, scope: Vec<String>, encoded_id: &str) -> Result<Self> {
         let delimiter =
             query_of(parts).find(|(name, value)| name == "delimiter" && !value.is_empty());
         let delimiter = delimiter.map_or_else(|| "$".to_owned(), |(_, value)| value.into_owned());
         // Clients form-encode the id, so a space arrives as `+`.
-        let encoded = parts.uri.path().split('/').nth(3).unwrap_or_default().replace('+', " ");
+        let encoded = encoded_id.replace('+', " ");
         let joined = percent_decode_str(&encoded)
             .decode_utf8()
             .map_err(|_| Error::invalid("an id must be UTF-8"))?;
-        let Scope(scope) = parts.extensions.remove().unwrap_or_default();
-        let id = split(&[joined], &delimiter);
-        let (services, _lease) = (Arc::clone(services), Lease::default());
-        Ok(Self { services, grant, endpoints, delimiter, scope, id, _lease })
+        Ok(Self { id: split(&[joined], &delimiter), delimiter, scope })
     }
+
+    /// A body may repeat the id.
+    pub(super) fn check_id(&self, in_body: Option<Value>) -> Result<()> {
+        let id: Vec<String> = in_body
+            .map_or(Ok(Vec::new()), serde_json::from_value)
+            .map_err(|_| Error::invalid("id must be a list of strings"))?;
+        let (id, in_route) = (split(&id, &self.delimiter), &self.id);
+        if id.is_empty() || id == *in_route {
+            return Ok(());
+        }
+        Err(Error::invalid(format!(
+            "the body's id {id:?} differs from the route's {in_route:?}; send one id"
+        )))
+    }
+}
+
+/// Who is calling, and about what.
+pub(super) struct Target {
+    pub(super) services: Arc<Services>,
+    pub(super) operation: Operation,
+    pub(super) grant: Grant,
+    pub(super) endpoints: Endpoints,
+    pub(super) address: Address,
+    /// For what the body became.
+    pub(super) lease: OnceLock<Lease>,
 }
 
 impl Target {
@@ -66,7 +75,7 @@ impl Target {
 
     /// Runs a call into the core on a blocking thread.
     pub(super) async fn run<T: Send + 'static>(
-        self,
+        self: Arc<Self>,
         work: impl FnOnce(&Self) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         blocking(move || work(&self).map_err(|error| error.advised(&self.endpoints))).await
@@ -74,18 +83,18 @@ impl Target {
 
     /// The namespace that `id` names within the scope. `None` is the root.
     pub(super) fn resolve(&self, id: &[String]) -> Result<Option<NamespaceId>> {
-        let parts = [&self.scope, id].concat();
+        let parts = [&self.address.scope, id].concat();
         Ok((!parts.is_empty()).then(|| NamespaceId::from_parts(&parts)).transpose()?)
     }
 
     pub(super) fn namespace(&self) -> Result<Option<NamespaceId>> {
-        self.resolve(&self.id)
+        self.resolve(&self.address.id)
     }
 
     /// The id of a table that should exist. A bare name gets no default namespace: DuckDB tries the
     /// bare name before the full one, and would read or drop the wrong table.
     pub(super) fn table_id(&self) -> Result<TableId> {
-        match [&self.scope[..], &self.id].concat().as_slice() {
+        match self.operation.entry() {
             [name] => Err(Error::new(
                 Code::TableNotFound,
                 // It names no bucket, because a guess could lead someone to drop the wrong table.
@@ -101,7 +110,7 @@ impl Target {
 
     /// The id of a table that is to be made.
     pub(super) fn new_table_id(&self) -> Result<TableId> {
-        match [&self.scope[..], &self.id].concat().as_slice() {
+        match self.operation.entry() {
             [name] => Err(Error::invalid(format!(
                 "table {name:?} needs a bucket. {}",
                 self.how_to_name(name)
@@ -120,27 +129,29 @@ impl Target {
             .ok()
             .and_then(|mut page| page.items.pop())
             .unwrap_or_else(|| "vectors".to_owned());
-        let url = self.endpoints.url(crate::server::settings::Port::Lance).unwrap_or_default();
+        let url = self.endpoints.url(crate::front::Port::Lance).unwrap_or_default();
         format!(
             "Use the id [\"{bucket}\", {name:?}] (in LanceDB, namespace_path=[\"{bucket}\"]), or \
              connect to {url}/{bucket} to use bare names"
         )
     }
 
-    /// The table in the route, if the caller may do `action` on it. Blocks.
-    pub(super) fn table(&self, action: Action) -> Result<Table> {
-        Ok(self.catalog().table(&self.grant, action, Kind::LanceTable, &self.table_id()?)?)
-    }
-
-    /// Like [`Target::table`], but needs no other thread. `None` if only that one can tell.
-    pub(super) fn recorded_table(&self, action: Action) -> Result<Option<Table>> {
-        let Ok(id) = self.table_id() else { return Ok(None) };
-        Ok(self.catalog().recorded_table(&self.grant, action, Kind::LanceTable, &id)?)
+    /// The table in the route, if the caller has the operation's right on it.
+    pub(super) fn table(&self) -> Work<Result<Table>> {
+        let (catalog, action) = (self.catalog(), self.operation.action());
+        match self.table_id().map(|id| catalog.table(&self.grant, action, Kind::LanceTable, &id)) {
+            Err(error) => Work::Done(Err(error)),
+            Ok(found) => {
+                let endpoints = self.endpoints.clone();
+                found.map(move |it| it.map_err(|error| Error::from(error).advised(&endpoints)))
+            }
+        }
     }
 
     /// Whether `id` is the namespace of the base URL, which counts as existing once its bucket does.
     pub(super) fn is_scope(&self, id: &NamespaceId) -> bool {
-        id.parts() == self.scope && self.services.store.has_bucket(&id.bucket).unwrap_or(false)
+        id.parts() == self.address.scope
+            && self.services.store.has_bucket(&id.bucket).unwrap_or(false)
     }
 
     /// Treats the base URL's namespace as empty until its first table creates it.
@@ -153,26 +164,24 @@ impl Target {
 
     /// The parts of an id as the client sees them.
     pub(super) fn unscoped<'a>(&self, mut parts: Vec<&'a str>) -> Vec<&'a str> {
-        parts.split_off(self.scope.len().min(parts.len()))
+        parts.split_off(self.address.scope.len().min(parts.len()))
     }
 }
 
 /// A target with the operation's fields, which clients send in the body, in the query, or in both.
-pub(super) struct Call<T>(pub(super) Target, pub(super) T);
+pub(super) struct Call<T>(pub(super) Arc<Target>, pub(super) T);
 
-impl<T: DeserializeOwned + Send + 'static> FromRequest<Arc<Services>> for Call<T> {
+impl<T: DeserializeOwned + Send + 'static> FromRequest<Arc<Target>> for Call<T> {
     type Rejection = Error;
 
-    async fn from_request(request: Request, services: &Arc<Services>) -> Result<Self> {
-        let (mut parts, body) = request.into_parts();
-        let body = Spool::read(body, MAX_BODY_BYTES).await?;
-        let target = Target::from_request_parts(&mut parts, services).await?;
-        let (delimiter, id) = (target.delimiter.clone(), target.id.clone());
+    async fn from_request(request: Request, target: &Arc<Target>) -> Result<Self> {
+        let (parts, body) = request.into_parts();
+        let (body, for_parsing) = (target.operation.read_body(body).await?, Arc::clone(target));
         let parse = move |body: &[u8]| {
             let mut fields: Map<String, Value> = parse_object(body)?;
             // The body's `identity` repeats the caller's keys, which must not end up in an error.
             fields.retain(|name, value| !value.is_null() && name != "identity");
-            check_id(&id, &delimiter, fields.remove("id"))?;
+            for_parsing.address.check_id(fields.remove("id"))?;
             for (name, text) in query_of(&parts) {
                 let value = typed(&name, &text);
                 if value == true || !fields.contains_key(&*name) {
@@ -182,8 +191,9 @@ impl<T: DeserializeOwned + Send + 'static> FromRequest<Arc<Services>> for Call<T
             T::deserialize(Value::Object(fields))
                 .map_err(|error| Error::invalid(format!("the request is not valid: {error}")))
         };
-        let (fields, _lease) = parse_in_budget(body, parse).await?;
-        Ok(Self(Target { _lease, ..target }, fields))
+        let (fields, lease) = parse_in_budget(body, parse).await?;
+        target.lease.get_or_init(|| lease);
+        Ok(Self(Arc::clone(target), fields))
     }
 }
 
@@ -241,24 +251,6 @@ fn typed(name: &str, text: &str) -> Value {
 pub(super) fn split(elements: &[impl AsRef<str>], delimiter: &str) -> Vec<String> {
     let parts = elements.iter().flat_map(|element| element.as_ref().split(delimiter));
     parts.filter(|part| !part.is_empty()).map(str::to_owned).collect()
-}
-
-#[cfg(feature = "engine")]
-pub(super) fn check_body_id(target: &Target, id: Option<Value>) -> Result<()> {
-    check_id(&target.id, &target.delimiter, id)
-}
-
-fn check_id(in_route: &[String], delimiter: &str, id: Option<Value>) -> Result<()> {
-    let id: Vec<String> = id
-        .map_or(Ok(Vec::new()), serde_json::from_value)
-        .map_err(|_| Error::invalid("id must be a list of strings"))?;
-    let id = split(&id, delimiter);
-    if id.is_empty() || id == in_route {
-        return Ok(());
-    }
-    Err(Error::invalid(format!(
-        "the body's id {id:?} differs from the route's {in_route:?}; send one id"
-    )))
 }
 
 /// Finds a mode by any spelling: `ExistOk`, `exist_ok` or `EXIST_OK`. The first is the default.

@@ -1,15 +1,17 @@
 //! What the door reads from a table's manifests: schema, statistics, versions and tags.
 
+use std::sync::Arc;
+
 use axum::Json;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use super::call::{Call, PageRequest, Target};
 use super::error::{Code, Error, Result};
-use crate::core::auth::Action;
 use crate::core::catalog::{Properties, Table};
-use crate::formats::lance::StoredTable;
-use crate::formats::lance::{self as manifest, Dataset, Manifest, Order, Stats, VersionFile};
+use crate::formats::lance::{
+    self as manifest, Dataset, Manifest, Order, Stats, StoredTable, VersionFile,
+};
 
 /// Which version of a table a request is about. With none of these, the latest of the main branch.
 #[derive(Deserialize)]
@@ -86,11 +88,11 @@ pub(super) fn of(target: &Target, table: &Table, revision: &Revision) -> Result<
 }
 
 async fn with_dataset<T: Send + 'static>(
-    target: Target,
+    target: Arc<Target>,
     read: impl FnOnce(&Dataset<'_>, &Table) -> Result<T> + Send + 'static,
 ) -> Result<Json<T>> {
     let open = |target: &Target| {
-        let table = target.table(Action::Read)?;
+        let table = target.table().wait()?;
         read(
             &Dataset::new(&StoredTable {
                 store: &target.services.store,

@@ -9,6 +9,7 @@ use crate::core::catalog;
 use crate::core::store::Class;
 use crate::formats::lance as manifest;
 use crate::front::{Endpoints, HOW_TO_AUTHENTICATE, Reason, Rejection};
+use crate::util::budget::Refusal;
 
 pub(super) type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -101,7 +102,7 @@ impl Error {
 impl IntoResponse for Error {
     fn into_response(self) -> Response {
         let body = Json(json!({ "code": self.code as u8, "error": self.message }));
-        (self.status, Extension(Reason(self.message)), body).into_response()
+        (self.status, Extension(self.code), Extension(Reason(self.message)), body).into_response()
     }
 }
 
@@ -168,6 +169,8 @@ impl From<Rejection> for Error {
     }
 }
 
-pub(super) fn reject(rejection: Rejection) -> Response {
-    Error::from(rejection).into_response()
+impl From<Refusal> for Error {
+    fn from(refusal: Refusal) -> Self {
+        Rejection::from(refusal).into()
+    }
 }

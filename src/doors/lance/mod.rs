@@ -11,46 +11,134 @@ mod tables;
 mod unsupported;
 mod vending;
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
-use axum::Router;
-use axum::routing::{get, post};
-use tower::ServiceBuilder;
+use axum::body::Body;
+use axum::response::{IntoResponse, Response};
+use http::request::Parts;
 
+use crate::core::auth::Action;
 use crate::doors::Services;
-use crate::front::Door;
+use crate::front::routes::{Route, Routes, get, post};
+use crate::front::{Admitted, AnyDoor, BodyKind, Door, Operation, Rejection, Resource, Rights};
+use call::{Address, Target};
+use error::{Error, Result};
 
-pub(crate) fn door(services: &Arc<Services>) -> Door {
-    let routes = Router::new()
-        .route("/v1/namespace/{id}/create", post(namespaces::create))
-        .route("/v1/namespace/{id}/list", get(namespaces::list))
-        .route("/v1/namespace/{id}/describe", post(namespaces::describe))
-        .route("/v1/namespace/{id}/exists", post(namespaces::exists))
-        .route("/v1/namespace/{id}/drop", post(namespaces::drop))
-        .route("/v1/namespace/{id}/table/list", get(tables::list))
-        .route("/v1/table", get(tables::list_all))
-        .route("/v1/table/{id}/declare", post(tables::declare))
-        .route("/v1/table/{id}/describe", post(tables::describe))
-        .route("/v1/table/{id}/exists", post(tables::exists))
-        .route("/v1/table/{id}/register", post(tables::register))
-        .route("/v1/table/{id}/deregister", post(tables::deregister))
-        .route("/v1/table/{id}/rename", post(tables::rename))
-        .route("/v1/table/{id}/drop", post(tables::drop))
-        .route("/v1/table/{id}/stats", post(details::stats))
-        .route("/v1/table/{id}/version/list", post(details::list_versions))
-        .route("/v1/table/{id}/version/describe", post(details::describe_version))
-        .route("/v1/table/{id}/tags/list", post(details::list_tags))
-        .route("/v1/table/{id}/tags/version", post(details::tag_version));
+const BODY: BodyKind = BodyKind::Whole(1 << 20);
+
+fn lists(name: &'static str) -> Operation {
+    Operation::new(name, Rights::Catalog(Action::List), BODY)
+}
+
+fn reads(name: &'static str) -> Operation {
+    Operation::new(name, Rights::Catalog(Action::Read), BODY)
+}
+
+fn writes(name: &'static str) -> Operation {
+    Operation::new(name, Rights::Catalog(Action::Write), BODY)
+}
+
+type Table = Routes<Arc<Target>>;
+
+fn routes() -> Table {
+    Routes::new(reads(Operation::UNKNOWN), unsupported::operation, unsupported::method)
+        .route("/v1/namespace/{id}/create", post(writes("CreateNamespace"), namespaces::create))
+        .route("/v1/namespace/{id}/list", get(lists("ListNamespaces"), namespaces::list))
+        .route(
+            "/v1/namespace/{id}/describe",
+            post(reads("DescribeNamespace"), namespaces::describe),
+        )
+        .route("/v1/namespace/{id}/exists", post(reads("NamespaceExists"), namespaces::exists))
+        .route("/v1/namespace/{id}/drop", post(writes("DropNamespace"), namespaces::drop))
+        .route("/v1/namespace/{id}/table/list", get(lists("ListTables"), tables::list))
+        .route("/v1/table", get(lists("ListAllTables"), tables::list_all))
+        .route("/v1/table/{id}/declare", post(writes("DeclareTable"), tables::declare))
+        .route("/v1/table/{id}/describe", post(reads("DescribeTable"), tables::describe))
+        .route("/v1/table/{id}/exists", post(reads("TableExists"), tables::exists))
+        .route("/v1/table/{id}/register", post(writes("RegisterTable"), tables::register))
+        .route("/v1/table/{id}/deregister", post(writes("DeregisterTable"), tables::deregister))
+        .route("/v1/table/{id}/rename", post(writes("RenameTable"), tables::rename))
+        .route("/v1/table/{id}/drop", post(writes("DropTable"), tables::drop))
+        .route("/v1/table/{id}/stats", post(reads("GetTableStats"), details::stats))
+        .route(
+            "/v1/table/{id}/version/list",
+            post(reads("ListTableVersions"), details::list_versions),
+        )
+        .route(
+            "/v1/table/{id}/version/describe",
+            post(reads("DescribeTableVersion"), details::describe_version),
+        )
+        .route("/v1/table/{id}/tags/list", post(reads("ListTableTags"), details::list_tags))
+        .route(
+            "/v1/table/{id}/tags/version",
+            post(reads("GetTableTagVersion"), details::tag_version),
+        )
+}
+
+struct Lance {
+    services: Arc<Services>,
+    routes: Table,
     #[cfg(feature = "engine")]
-    let routes = data::add_to(routes, services);
-    let routes = routes
-        .fallback(unsupported::operation)
-        .method_not_allowed_fallback(unsupported::method)
-        .with_state(Arc::clone(services));
-    let scoped = ServiceBuilder::new().map_request(scope::take_from_path).service(routes);
-    Door {
-        router: Router::new().fallback_service(scoped),
-        reject: error::reject,
-        is_public: |_| false,
+    for_lancedb: Table,
+}
+
+pub(crate) fn door(services: &Arc<Services>) -> Arc<dyn AnyDoor> {
+    let routes = routes();
+    #[cfg(feature = "engine")]
+    let routes = data::add_to(routes);
+    Arc::new(Lance {
+        services: Arc::clone(services),
+        #[cfg(feature = "engine")]
+        for_lancedb: data::lancedb::adapt(routes.clone()),
+        routes,
+    })
+}
+
+impl Door for Lance {
+    const NAME: &str = "lance";
+    type Plan = (Route<Arc<Target>>, Result<Address>);
+
+    async fn classify(
+        &self,
+        parts: &Parts,
+        _: &mut Body,
+        _: Option<&str>,
+    ) -> (Operation, Self::Plan) {
+        let ((scope, path), routes) = (scope::split(parts.uri.path()), &self.routes);
+        #[cfg(feature = "engine")]
+        let (scope, routes) = (
+            data::lancedb::scope_of(parts, scope),
+            if data::Dialect::of(parts) == data::Dialect::LanceDb {
+                &self.for_lancedb
+            } else {
+                routes
+            },
+        );
+        let found = routes.find(&parts.method, path);
+        let address = Address::of(parts, scope, found.parameter("id").unwrap_or_default());
+        let entry = address.iter().flat_map(|it| it.scope.iter().chain(&it.id)).cloned().collect();
+        (found.operation.on(Resource::Entry(entry)), (found.route, address))
+    }
+
+    async fn serve(&self, (route, address): Self::Plan, request: Admitted<'_>) -> Response {
+        let (services, endpoints) = (Arc::clone(&self.services), request.endpoints());
+        let Admitted { operation, grant, parts, body, .. } = request;
+        #[cfg(feature = "engine")]
+        let dialect = data::Dialect::of(&parts);
+        let response = match address {
+            Ok(address) => {
+                let lease = OnceLock::new();
+                let target = Target { services, operation, grant, endpoints, address, lease };
+                route.serve(parts, body, Arc::new(target)).await
+            }
+            Err(error) => error.into_response(),
+        };
+        #[cfg(feature = "engine")]
+        let response = dialect.finish(response);
+        response
+    }
+
+    fn reject(rejection: Rejection, _: i64) -> Response {
+        Error::from(rejection).into_response()
     }
 }

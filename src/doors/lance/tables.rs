@@ -9,7 +9,6 @@ use super::details::{self, Details, Revision};
 use super::error::{Error, Result};
 use super::namespaces::create_scope;
 use super::vending::{self, StorageOptions};
-use crate::core::auth::Action;
 use crate::core::catalog::{Kind, Location, NewTable, Page, Properties, Table};
 use crate::util::clock;
 
@@ -19,7 +18,7 @@ const KIND: Kind = Kind::LanceTable;
 pub(super) struct ListRequest {
     #[serde(flatten)]
     page: PageRequest,
-    include_declared: Option<bool>,
+    pub(super) include_declared: Option<bool>,
 }
 
 /// Lists bare names: clients put the namespace before each of them again.
@@ -54,7 +53,7 @@ pub(super) async fn list_all(Call(target, request): Call<ListRequest>) -> Result
         let ids: Vec<_> = page
             .items
             .iter()
-            .map(|it| target.unscoped(it.id.parts()).join(&target.delimiter))
+            .map(|it| target.unscoped(it.id.parts()).join(&target.address.delimiter))
             .collect();
         Ok(Json(json!({ "tables": ids, "page_token": page.next })))
     };
@@ -133,6 +132,7 @@ pub(super) async fn describe(
 ) -> Result<Json<Description>> {
     let seen_at = clock::now_nanos();
     let wants_details = request.load_detailed_metadata || request.revision.is_given();
+    let table = target.table().await?;
     let describe = move |target: &Target, table: Table| {
         let description = Description::of(target, table, request.vend_credentials, seen_at);
         Description {
@@ -140,20 +140,12 @@ pub(super) async fn describe(
             ..description
         }
     };
-    // Every open and every refresh of keys is a plain describe, which needs no other thread.
-    if !wants_details
-        && !request.check_declared
-        && let Some(table) = target.recorded_table(Action::Read)?
-    {
+    // Every open and every refresh of keys is a plain describe, which reads no file.
+    if !wants_details && !request.check_declared {
         return Ok(Json(describe(&target, table)));
     }
     let with_storage = move |target: &Target| {
-        let table = target.table(Action::Read)?;
-        let checks = wants_details || request.check_declared;
-        let is_only_declared = checks
-            .then(|| target.catalog().has_dataset(&table.location))
-            .transpose()?
-            .map(|has| !has);
+        let is_only_declared = Some(!target.catalog().has_dataset(&table.location)?);
         let details =
             wants_details.then(|| details::of(target, &table, &request.revision)).transpose()?;
         Ok(Json(Description { is_only_declared, details, ..describe(target, table) }))
@@ -163,7 +155,7 @@ pub(super) async fn describe(
 
 pub(super) async fn exists(Call(target, revision): Call<Revision>) -> Result<()> {
     let exists = move |target: &Target| {
-        let table = target.table(Action::Read)?;
+        let table = target.table().wait()?;
         if revision.is_given() {
             details::of(target, &table, &revision).map(|_| ())
         } else {
@@ -222,7 +214,7 @@ fn summary(target: &Target, table: &Table) -> Json<Value> {
 #[derive(Deserialize)]
 pub(super) struct RenameRequest {
     new_table_name: String,
-    new_namespace_id: Option<Vec<String>>,
+    pub(super) new_namespace_id: Option<Vec<String>>,
 }
 
 pub(super) async fn rename(Call(target, request): Call<RenameRequest>) -> Result<Json<Value>> {
@@ -230,17 +222,17 @@ pub(super) async fn rename(Call(target, request): Call<RenameRequest>) -> Result
         let from = target.table_id()?;
         let moved = request
             .new_namespace_id
-            .map(|id| target.resolve(&split(&id, &target.delimiter)))
+            .map(|id| target.resolve(&split(&id, &target.address.delimiter)))
             .transpose()?;
         // The root holds no tables, so an empty id can only mean that the table stays.
         let to = moved
             .flatten()
             .unwrap_or_else(|| from.namespace.clone())
             .table(&request.new_table_name)?;
-        if to.name().contains(&target.delimiter) {
+        if to.name().contains(&target.address.delimiter) {
             return Err(Error::invalid(format!(
                 "the new name holds the delimiter {:?}; choose another",
-                target.delimiter
+                target.address.delimiter
             )));
         }
         Ok(target.catalog().rename(&target.grant, KIND, &from, &to)?)

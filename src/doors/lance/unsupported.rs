@@ -4,6 +4,7 @@ use axum::extract::Request;
 use http::StatusCode;
 
 use super::error::{Code, Error};
+use super::scope;
 use crate::front::read_body;
 
 /// Reading this much of an unwanted body lets most clients get the reply instead of a reset.
@@ -12,7 +13,7 @@ const DRAINED_BYTES: usize = 8 << 20;
 pub(super) async fn operation(request: Request) -> Error {
     let (parts, body) = request.into_parts();
     let _ = read_body(body, DRAINED_BYTES).await;
-    let segments: Vec<_> = parts.uri.path().split('/').skip(1).collect();
+    let segments: Vec<_> = scope::split(parts.uri.path()).1.split('/').skip(1).collect();
     let advice = match segments.as_slice() {
         ["v1", "table", "version" | "batch-commit", ..]
         | ["v1", "table", _, "version", ..]

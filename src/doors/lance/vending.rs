@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::call::Target;
+use crate::core::auth::REGION;
 use crate::core::catalog::Location;
-use crate::server::settings::REGION;
 use crate::util::clock;
 
 /// How long before expiry Lance refreshes keys, unless told otherwise.
@@ -28,7 +28,9 @@ pub(super) fn storage_options(
         ("aws_endpoint_url_s3", endpoint.clone()),
         ("aws_endpoint", endpoint),
     ]);
-    let Some(keys) = target.services.auth.vend(&target.grant, location, seen_at_nanos) else {
+    let Some(keys) =
+        target.services.auth.vend(&target.grant, &location.bucket, location.dir(), seen_at_nanos)
+    else {
         return Some(options);
     };
     options.insert("aws_access_key_id", keys.access_key);

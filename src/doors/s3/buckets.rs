@@ -1,14 +1,14 @@
 //! Operations on buckets, and their CORS rules.
 
-use std::sync::Arc;
+use axum::response::{IntoResponse, Response};
+use http::StatusCode;
+use s3s::{dto, s3_error};
 
-use s3s::dto;
-use s3s::{S3Request, S3Result, s3_error};
-
-use super::call::Call;
-use crate::core::auth::Action;
+use super::call::{Call, Reply};
+use super::document::Document;
+use super::xml;
+use crate::core::auth::{ACCOUNT, REGION};
 use crate::core::catalog::{self, CorsRule, Properties};
-use crate::server::settings::{ACCOUNT, REGION};
 use crate::util::clock;
 
 const MAX_CORS_RULES: usize = 100;
@@ -19,20 +19,14 @@ pub(super) fn owner() -> dto::Owner {
     dto::Owner { id: Some(ACCOUNT.to_owned()), display_name: Some("mini".to_owned()) }
 }
 
-pub(super) async fn list_buckets(
-    call: Arc<Call>,
-    request: S3Request<dto::ListBucketsInput>,
-) -> S3Result<dto::ListBucketsOutput> {
-    let input = request.input;
-    call.grant.require_by_policy("ListAllMyBuckets", "*", None)?;
-    let limit =
-        input.max_buckets.map_or(Ok(usize::MAX), usize::try_from).ok().filter(|limit| *limit > 0);
+pub(super) fn list(call: &Call, _: &Document) -> Reply {
+    let limit = call.query.parsed::<i32>("max-buckets")?.map_or(Ok(usize::MAX), usize::try_from);
+    let limit = limit.ok().filter(|limit| *limit > 0);
     let limit =
         limit.ok_or_else(|| s3_error!(InvalidArgument, "max-buckets must be at least 1"))?;
-    let mut buckets = call.run(|call| call.services.catalog.buckets(&call.grant)).await?;
-    let (prefix, after) =
-        (input.prefix.as_deref().unwrap_or_default(), input.continuation_token.unwrap_or_default());
-    buckets.retain(|bucket| bucket.name.starts_with(prefix) && *bucket.name > *after);
+    let (prefix, after) = (call.query.text("prefix")?, call.query.text("continuation-token")?);
+    let mut buckets = call.services.catalog.buckets(&call.grant)?;
+    buckets.retain(|it| it.name.starts_with(prefix.unwrap_or_default()) && Some(&*it.name) > after);
 
     let continuation_token = buckets.get(limit).map(|_| buckets[limit - 1].name.to_string());
     let listed = buckets.iter().take(limit).map(|bucket| dto::Bucket {
@@ -40,74 +34,53 @@ pub(super) async fn list_buckets(
         creation_date: Some(clock::from_nanos(bucket.created_nanos).into()),
         bucket_region: Some(REGION.to_owned()),
     });
-    Ok(dto::ListBucketsOutput {
+    xml::reply(&dto::ListBucketsOutput {
         buckets: Some(listed.collect()),
         continuation_token,
         owner: Some(owner()),
-        prefix: input.prefix,
+        prefix: prefix.map(Into::into),
     })
 }
 
 /// As in us-east-1, creating a bucket that exists succeeds and changes nothing.
-pub(super) async fn create_bucket(
-    call: Arc<Call>,
-    request: S3Request<dto::CreateBucketInput>,
-) -> S3Result<dto::CreateBucketOutput> {
-    let name = &request.input.bucket;
-    call.grant.require_all(Action::Admin, name, "")?;
-    let bucket = call.may_see("CreateBucket", name)?;
-    call.run(move |call| {
-        match call.services.catalog.create_bucket(&call.grant, &bucket, None, Properties::new()) {
-            Err(catalog::Error::NamespaceExists(_)) => Ok(()),
-            result => result,
+pub(super) fn create(call: &Call, document: &Document) -> Reply {
+    if !document.is_empty() {
+        document.parse::<dto::CreateBucketConfiguration>(&call.headers)?;
+    }
+    let bucket = call.bucket()?;
+    match call.services.catalog.create_bucket(&call.grant, bucket, None, Properties::new()) {
+        Ok(()) | Err(catalog::Error::NamespaceExists(_)) => {
+            Ok([("location", format!("/{bucket}"))].into_response())
         }
-    })
-    .await?;
-    Ok(dto::CreateBucketOutput { location: Some(format!("/{name}")) })
+        Err(error) => Err(error.into()),
+    }
 }
 
-pub(super) async fn delete_bucket(
-    call: Arc<Call>,
-    request: S3Request<dto::DeleteBucketInput>,
-) -> S3Result<dto::DeleteBucketOutput> {
-    let bucket = call.may_see("DeleteBucket", &request.input.bucket)?;
-    call.run(move |call| call.services.catalog.delete_bucket(&call.grant, &bucket)).await?;
-    Ok(dto::DeleteBucketOutput::default())
+pub(super) fn delete(call: &Call, _: &Document) -> Reply {
+    call.services.catalog.delete_bucket(&call.grant, call.bucket()?)?;
+    Ok(StatusCode::NO_CONTENT.into_response())
 }
 
-pub(super) async fn head_bucket(
-    call: Arc<Call>,
-    request: S3Request<dto::HeadBucketInput>,
-) -> S3Result<dto::HeadBucketOutput> {
-    call.store().require_bucket(&call.may_see("ListBucket", &request.input.bucket)?)?;
-    Ok(dto::HeadBucketOutput { bucket_region: Some(REGION.to_owned()), ..Default::default() })
+pub(super) fn head(call: &Call, _: &Document) -> Reply {
+    call.store().require_bucket(call.bucket()?)?;
+    Ok([("x-amz-bucket-region", REGION)].into_response())
 }
 
 /// No constraint means us-east-1.
-pub(super) async fn get_bucket_location(
-    call: Arc<Call>,
-    request: S3Request<dto::GetBucketLocationInput>,
-) -> S3Result<dto::GetBucketLocationOutput> {
-    call.store().require_bucket(&call.may_see("GetBucketLocation", &request.input.bucket)?)?;
-    Ok(dto::GetBucketLocationOutput::default())
+pub(super) fn location(call: &Call, _: &Document) -> Reply {
+    call.store().require_bucket(call.bucket()?)?;
+    xml::reply(&dto::GetBucketLocationOutput::default())
 }
 
 /// No status means that versioning has never been on.
-pub(super) async fn get_bucket_versioning(
-    call: Arc<Call>,
-    request: S3Request<dto::GetBucketVersioningInput>,
-) -> S3Result<dto::GetBucketVersioningOutput> {
-    call.store().require_bucket(&call.may_see("GetBucketVersioning", &request.input.bucket)?)?;
-    Ok(dto::GetBucketVersioningOutput::default())
+pub(super) fn versioning(call: &Call, _: &Document) -> Reply {
+    call.store().require_bucket(call.bucket()?)?;
+    xml::reply(&dto::GetBucketVersioningOutput::default())
 }
 
-pub(super) async fn get_bucket_cors(
-    call: Arc<Call>,
-    request: S3Request<dto::GetBucketCorsInput>,
-) -> S3Result<dto::GetBucketCorsOutput> {
-    let bucket = call.may_see("GetBucketCORS", &request.input.bucket)?;
-    call.grant.require_all(Action::Read, &bucket, "")?;
-    let rules = call.services.catalog.bucket(&bucket)?.cors;
+pub(super) fn cors(call: &Call, _: &Document) -> Reply {
+    let bucket = call.bucket()?;
+    let rules = call.services.catalog.bucket(bucket)?.cors;
     if rules.is_empty() {
         return Err(s3_error!(NoSuchCORSConfiguration, "bucket {bucket} has no CORS rules"));
     }
@@ -119,15 +92,13 @@ pub(super) async fn get_bucket_cors(
         expose_headers: Some(rule.exposed_headers),
         max_age_seconds: rule.max_age_seconds,
     };
-    Ok(dto::GetBucketCorsOutput { cors_rules: Some(rules.into_iter().map(on_the_wire).collect()) })
+    xml::reply(&dto::GetBucketCorsOutput {
+        cors_rules: Some(rules.into_iter().map(on_the_wire).collect()),
+    })
 }
 
-pub(super) async fn put_bucket_cors(
-    call: Arc<Call>,
-    request: S3Request<dto::PutBucketCorsInput>,
-) -> S3Result<dto::PutBucketCorsOutput> {
-    let bucket = call.may_see("PutBucketCORS", &request.input.bucket)?;
-    let rules = request.input.cors_configuration.cors_rules;
+pub(super) fn put_cors(call: &Call, document: &Document) -> Reply {
+    let dto::CORSConfiguration { cors_rules: rules } = document.parse(&call.headers)?;
     if !(1..=MAX_CORS_RULES).contains(&rules.len()) {
         return Err(s3_error!(MalformedXML, "give 1 to {MAX_CORS_RULES} rules"));
     }
@@ -156,15 +127,11 @@ pub(super) async fn put_bucket_cors(
     if texts.map(|text| text.len() + 1).sum::<usize>() > MAX_CORS_BYTES {
         return Err(s3_error!(MalformedXML, "CORS rules must fit in 64 KiB; use wildcards"));
     }
-    call.run(move |call| call.services.catalog.set_cors(&call.grant, &bucket, rules)).await?;
-    Ok(dto::PutBucketCorsOutput::default())
+    call.services.catalog.set_cors(&call.grant, call.bucket()?, rules)?;
+    Ok(Response::default())
 }
 
-pub(super) async fn delete_bucket_cors(
-    call: Arc<Call>,
-    request: S3Request<dto::DeleteBucketCorsInput>,
-) -> S3Result<dto::DeleteBucketCorsOutput> {
-    let bucket = call.may_see("PutBucketCORS", &request.input.bucket)?;
-    call.run(move |call| call.services.catalog.set_cors(&call.grant, &bucket, Vec::new())).await?;
-    Ok(dto::DeleteBucketCorsOutput::default())
+pub(super) fn delete_cors(call: &Call, _: &Document) -> Reply {
+    call.services.catalog.set_cors(&call.grant, call.bucket()?, Vec::new())?;
+    Ok(StatusCode::NO_CONTENT.into_response())
 }

@@ -5,7 +5,7 @@ use http::{HeaderMap, HeaderValue};
 use s3s::dto::ChecksumType;
 use s3s::{S3Result, s3_error};
 
-use super::set_header;
+use super::{request, set_header};
 use crate::core::store::{Algorithm, Checksum, Hasher};
 use crate::front::header;
 
@@ -30,13 +30,21 @@ macro_rules! with_checksum {
 }
 pub(super) use with_checksum;
 
-pub(super) fn algorithm(name: &str) -> S3Result<Algorithm> {
+fn algorithm(name: &str) -> S3Result<Algorithm> {
     Algorithm::ALL.into_iter().find(|it| it.name().eq_ignore_ascii_case(name)).ok_or_else(|| {
         s3_error!(
             NotImplemented,
             "the checksum {name:?} is not implemented; use CRC32, CRC32C, CRC64NVME, SHA1 or SHA256"
         )
     })
+}
+
+/// The algorithm that a copy or a new upload is asked to use.
+pub(super) fn requested(headers: &HeaderMap) -> S3Result<Option<Algorithm>> {
+    let named: Option<String> = request::option(headers, "x-amz-checksum-algorithm")?;
+    let in_trailer =
+        || algorithm(header(headers, "x-amz-trailer")?.strip_prefix(HEADER_PREFIX)?).ok();
+    Ok(named.as_deref().map(algorithm).transpose()?.or_else(in_trailer))
 }
 
 /// The one checksum that headers or trailers state.
@@ -122,8 +130,12 @@ impl Expected {
     }
 }
 
-pub(super) fn add_headers(headers: &mut HeaderMap, checksum: Checksum, composite: bool) {
+pub(super) fn add_value(headers: &mut HeaderMap, checksum: Checksum) {
     set_header(headers, &format!("{HEADER_PREFIX}{}", checksum.algorithm.name()), checksum.value);
+}
+
+pub(super) fn add_headers(headers: &mut HeaderMap, checksum: Checksum, composite: bool) {
+    add_value(headers, checksum);
     set_header(headers, "x-amz-checksum-type", type_name(composite));
 }
 

@@ -2,7 +2,7 @@
 
 use std::time::UNIX_EPOCH;
 
-use http::HeaderMap;
+use http::{HeaderMap, HeaderName};
 use s3s::dto::{Timestamp, TimestampFormat};
 use time::OffsetDateTime;
 
@@ -17,10 +17,10 @@ pub(super) enum Outcome {
 
 /// Evaluates `<prefix>if-match` and its three companions, in HTTP's order of precedence.
 pub(super) fn for_read(headers: &HeaderMap, prefix: &str, info: &ObjectInfo) -> Outcome {
-    if headers.is_empty() {
-        return Outcome::Proceed;
-    }
-    let value = |name| text(headers, &format!("{prefix}{name}"));
+    let value = |name: &str| {
+        let is_it = |it: &&HeaderName| it.as_str().strip_prefix(prefix) == Some(name);
+        text(headers, headers.keys().find(is_it)?.as_str())
+    };
     let matches =
         |list: String| list.split(',').map(bare_etag).any(|it| it == "*" || it == info.etag);
     let modified =

@@ -2,47 +2,39 @@
 
 use std::ops::Range;
 use std::pin::pin;
-use std::sync::Arc;
 
 use futures::TryStreamExt;
-use s3s::dto::{
-    self, CopyObjectInput, CopyObjectOutput, CopySource, ETag, UploadPartCopyInput,
-    UploadPartCopyOutput,
-};
-use s3s::{S3Request, S3Result, s3_error};
+use http::HeaderMap;
+use s3s::dto::{self, CopySource, ETag};
+use s3s::{S3Result, s3_error};
 
-use super::call::{Call, Need};
+use super::call::{Call, Reply};
 use super::checksums::{self, Expected, with_checksum};
 use super::conditions::{self, Outcome};
 use super::intake::{Destination, Intake, Received};
-use super::{multipart, put, screen};
-use crate::core::store::{self, Algorithm, Object};
+use super::request::{self, option};
+use super::{multipart, put, xml};
+use crate::core::store::{self, Algorithm, BucketName, Object};
 use crate::front::streaming;
 use crate::util::clock;
 
-pub(super) async fn copy_object(
-    call: Arc<Call>,
-    request: S3Request<CopyObjectInput>,
-) -> S3Result<CopyObjectOutput> {
-    let input = request.input;
-    let bucket = call.may(Need::PUT, &input.bucket, &input.key)?;
-    let source = open_source(&call, &input.copy_source).await?;
-    call.store().require_bucket(&bucket)?;
+pub(super) const SOURCE: &str = "x-amz-copy-source";
 
-    let new_headers =
-        replaces(input.metadata_directive.as_ref().map(dto::MetadataDirective::as_str))?;
-    let new_tags = replaces(input.tagging_directive.as_ref().map(dto::TaggingDirective::as_str))?;
-    let algorithm =
-        input.checksum_algorithm.map(|it| checksums::algorithm(it.as_str())).transpose()?;
-    let onto_itself = source_names(&input.copy_source)? == (&*bucket, &*input.key);
+pub(super) async fn object(call: &Call) -> Reply {
+    let ((bucket, key), headers) = (call.resource()?, &call.headers);
+    let onto_itself = source(headers)? == (bucket.clone(), key.to_owned());
+    let source = open_source(call).await?;
+    call.store().require_bucket(bucket)?;
+
+    let (new_headers, new_tags) = (replaces(headers, "metadata")?, replaces(headers, "tagging")?);
+    let algorithm = checksums::requested(headers)?;
     if onto_itself && !new_headers && !new_tags && algorithm.is_none() {
         return Err(s3_error!(
             InvalidRequest,
             "a copy onto itself must change something; use the metadata directive REPLACE"
         ));
     }
-    let mut attributes =
-        put::attributes(&call, &bucket, &input.key, input.tagging.as_deref().filter(|_| new_tags))?;
+    let mut attributes = put::attributes(call)?;
     if !new_headers {
         attributes.headers.clone_from(&source.info.attributes.headers);
     }
@@ -52,29 +44,24 @@ pub(super) async fn copy_object(
 
     let algorithm = algorithm.or(source.info.attributes.checksum.as_ref().map(|it| it.algorithm));
     let whole = 0..source.info.size();
-    let destination = Destination::Object(bucket.clone(), input.key.clone());
-    let received = read(&call, destination, source, whole, algorithm).await?;
-    let info = put::commit(&call, bucket, input.key, received, attributes).await?;
+    let destination = Destination::Object(bucket.clone(), key.to_owned());
+    let received = read(call, destination, source, whole, algorithm).await?;
+    let info = put::commit(call, received, attributes).await?;
     let result = dto::CopyObjectResult {
         last_modified: Some(info.modified().into()),
         checksum_type: checksums::type_of(info.attributes.checksum.as_ref()),
         e_tag: Some(ETag::Strong(info.etag)),
         ..dto::CopyObjectResult::default()
     };
-    let copy_object_result = Some(with_checksum!(result, &info.attributes.checksum));
-    Ok(CopyObjectOutput { copy_object_result, ..CopyObjectOutput::default() })
+    xml::reply(&with_checksum!(result, &info.attributes.checksum))
 }
 
-pub(super) async fn upload_part_copy(
-    call: Arc<Call>,
-    request: S3Request<UploadPartCopyInput>,
-) -> S3Result<UploadPartCopyOutput> {
-    let input = request.input;
-    let bucket = call.may(Need::PUT, &input.bucket, &input.key)?;
-    let source = open_source(&call, &input.copy_source).await?;
-    let upload = call.store().upload(&bucket, &input.key, &input.upload_id)?;
-    let (number, size) = (multipart::part_number(input.part_number)?, source.info.size());
-    let range = match input.copy_source_range.as_deref().map(dto::Range::parse) {
+pub(super) async fn part(call: &Call) -> Reply {
+    let source = open_source(call).await?;
+    let (upload, number) = (multipart::upload(call)?, multipart::number_in_query(call)?);
+    let (size, range) =
+        (source.info.size(), option::<String>(&call.headers, "x-amz-copy-source-range")?);
+    let range = match range.as_deref().map(dto::Range::parse) {
         None => 0..size,
         Some(Ok(dto::Range::Int { first, last: Some(last) })) if last < size => first..last + 1,
         Some(Ok(dto::Range::Int { last: Some(_), .. })) => {
@@ -92,23 +79,23 @@ pub(super) async fn upload_part_copy(
     };
     let destination = Destination::Part(upload.clone().into(), number);
     let received =
-        read(&call, destination, source, range, upload.checksum.map(|it| it.algorithm)).await?;
-    let part = multipart::store_part(&call, upload, number, received).await?;
+        read(call, destination, source, range, upload.checksum.map(|it| it.algorithm)).await?;
+    let part = multipart::store_part(call, upload, number, received).await?;
     let result = dto::CopyPartResult {
         e_tag: Some(ETag::Strong(part.etag)),
         last_modified: Some(clock::from_nanos(part.modified_nanos).into()),
         ..dto::CopyPartResult::default()
     };
-    let copy_part_result = Some(with_checksum!(result, &part.checksum));
-    Ok(UploadPartCopyOutput { copy_part_result, ..UploadPartCopyOutput::default() })
+    xml::reply(&with_checksum!(result, &part.checksum))
 }
 
-fn source_names(source: &CopySource) -> S3Result<(&str, &str)> {
-    match source {
-        CopySource::Bucket { version_id: Some(version), .. } if &**version != "null" => {
-            Err(screen::no_versioning())
+pub(super) fn source(headers: &HeaderMap) -> S3Result<(BucketName, String)> {
+    let text: String = option(headers, SOURCE)?.ok_or_else(|| request::missing(SOURCE))?;
+    match CopySource::parse(&text).map_err(|_| request::invalid(SOURCE, &text))? {
+        CopySource::Bucket { version_id: Some(version), .. } if &*version != "null" => {
+            Err(request::no_versioning())
         }
-        CopySource::Bucket { bucket, key, .. } => Ok((bucket, key)),
+        CopySource::Bucket { bucket, key, .. } => Ok((request::bucket_name(&bucket)?, key.into())),
         _ => Err(s3_error!(
             NotImplemented,
             "access points are not implemented; copy from bucket/key"
@@ -116,9 +103,9 @@ fn source_names(source: &CopySource) -> S3Result<(&str, &str)> {
     }
 }
 
-async fn open_source(call: &Call, source: &CopySource) -> S3Result<Object> {
-    let (bucket, key) = source_names(source)?;
-    let object = call.store().fetch(&call.may(Need::GET, bucket, key)?, key).await?;
+async fn open_source(call: &Call) -> S3Result<Object> {
+    let (bucket, key) = source(&call.headers)?;
+    let object = call.store().get(&bucket, &key).await?;
     match conditions::for_read(&call.headers, "x-amz-copy-source-", &object.info) {
         Outcome::Proceed => Ok(object),
         Outcome::Failed | Outcome::NotModified => Err(store::Error::PreconditionFailed.into()),
@@ -136,15 +123,16 @@ async fn read(
     expected.algorithm = algorithm;
     let mut intake =
         Intake::new(call.store(), destination, Some(range.end - range.start), &expected)?;
-    let mut chunks = pin!(streaming::chunks(range, move |range| source.read(range)));
+    let mut chunks = pin!(streaming::object(source, range));
     while let Some(chunk) = chunks.try_next().await? {
         intake.push(&chunk).await?;
     }
     intake.end(expected).await
 }
 
-fn replaces(directive: Option<&str>) -> S3Result<bool> {
-    match directive {
+/// Whether a copy gets its `what` from the request, and not from its source.
+pub(super) fn replaces(headers: &HeaderMap, what: &str) -> S3Result<bool> {
+    match option::<String>(headers, &format!("x-amz-{what}-directive"))?.as_deref() {
         None | Some("COPY") => Ok(false),
         Some("REPLACE") => Ok(true),
         Some(other) => {

@@ -1,71 +1,54 @@
 //! DeleteObject and DeleteObjects.
 
-use std::sync::Arc;
+use axum::response::IntoResponse;
+use http::StatusCode;
+use s3s::dto::{self, Timestamp, TimestampFormat};
+use s3s::{S3Error, s3_error};
 
-use s3s::dto::{
-    self, DeleteObjectInput, DeleteObjectOutput, DeleteObjectsInput, DeleteObjectsOutput,
-};
-use s3s::{S3Request, S3Result, s3_error};
-
-use super::call::{Call, Need};
+use super::call::{Call, Reply};
 use super::conditions::{self, second_of};
-use super::screen;
-use crate::core::auth::Action;
+use super::document::Document;
+use super::request::{self, option};
+use super::{router, xml};
 use crate::core::store::Precondition;
 
 const MAX_KEYS: usize = 1000;
+const IF_MODIFIED_AT: &str = "x-amz-if-match-last-modified-time";
 
-pub(super) async fn delete_object(
-    call: Arc<Call>,
-    request: S3Request<DeleteObjectInput>,
-) -> S3Result<DeleteObjectOutput> {
-    let input = request.input;
-    let bucket = call.may(Need::DELETE, &input.bucket, &input.key)?;
-    let precondition = Precondition {
-        if_size: input.if_match_size.map(i64::cast_unsigned),
-        if_modified_at_second: input.if_match_last_modified_time.map(second_of),
-        ..conditions::for_write(&call.headers)
+pub(super) fn object(call: &Call, _: &Document) -> Reply {
+    let ((bucket, key), headers) = (call.resource()?, &call.headers);
+    let second = |text: String| {
+        let parsed = Timestamp::parse(TimestampFormat::HttpDate, &text);
+        parsed.map(second_of).map_err(|_| request::invalid(IF_MODIFIED_AT, &text))
     };
-    call.run(move |call| call.store().delete(&bucket, &input.key, &precondition)).await?;
-    Ok(DeleteObjectOutput::default())
+    let precondition = Precondition {
+        if_size: option(headers, "x-amz-if-match-size")?.map(i64::cast_unsigned),
+        if_modified_at_second: option(headers, IF_MODIFIED_AT)?.map(second).transpose()?,
+        ..conditions::for_write(headers)
+    };
+    call.store().delete(bucket, key, &precondition)?;
+    Ok(StatusCode::NO_CONTENT.into_response())
 }
 
-pub(super) async fn delete_objects(
-    call: Arc<Call>,
-    request: S3Request<DeleteObjectsInput>,
-) -> S3Result<DeleteObjectsOutput> {
-    let DeleteObjectsInput { bucket, delete, .. } = request.input;
-    if !call.grant.allows_some(Action::Write, &bucket, "") {
-        return Err(call.grant.denied(Action::Write, &bucket, "").into());
-    }
+pub(super) fn objects(call: &Call, document: &Document) -> Reply {
+    let (bucket, delete): (_, dto::Delete) = (call.bucket()?, document.parse(&call.headers)?);
     if delete.objects.len() > MAX_KEYS {
         return Err(s3_error!(MalformedXML, "one request can delete at most {MAX_KEYS} keys"));
     }
-    let (mut allowed, mut outcomes, mut checked_bucket) = (Vec::new(), Vec::new(), None);
+    let (mut allowed, mut outcomes) = (Vec::new(), Vec::<(_, Result<(), S3Error>)>::new());
     for object in delete.objects {
-        match call.may(Need::DELETE, &bucket, &object.key) {
-            Ok(_) if object.version_id.as_ref().is_some_and(|version| version != "null") => {
-                outcomes.push((object, Err(screen::no_versioning())));
+        match call.grant.authorize(router::DELETE, bucket, &object.key) {
+            Ok(()) if object.version_id.as_ref().is_some_and(|version| version != "null") => {
+                outcomes.push((object, Err(request::no_versioning())));
             }
-            Ok(bucket) => {
-                checked_bucket = Some(bucket);
-                allowed.push((precondition_of(&object), object));
-            }
-            Err(denied) => outcomes.push((object, Err(denied))),
+            Ok(()) => allowed.push((precondition_of(&object), object)),
+            Err(denied) => outcomes.push((object, Err(denied.into()))),
         }
     }
-    if let Some(bucket) = checked_bucket {
-        let delete_all = move |call: &Call| -> S3Result<Vec<_>> {
-            let keys: Vec<_> =
-                allowed.iter().map(|(condition, object)| (&*object.key, condition)).collect();
-            let results = call
-                .store()
-                .delete_many(&bucket, &keys)?
-                .into_iter()
-                .map(|it| it.map_err(Into::into));
-            Ok(allowed.into_iter().map(|(_, object)| object).zip(results).collect())
-        };
-        outcomes.extend(call.run(delete_all).await?);
+    if !allowed.is_empty() {
+        let keys: Vec<_> = allowed.iter().map(|(condition, it)| (&*it.key, condition)).collect();
+        let results = call.store().delete_many(bucket, &keys)?.into_iter().map(|it| Ok(it?));
+        outcomes.extend(allowed.into_iter().map(|(_, object)| object).zip(results));
     }
 
     let (mut deleted, mut errors) = (Vec::new(), Vec::new());
@@ -81,7 +64,8 @@ pub(super) async fn delete_objects(
             }
         }
     }
-    Ok(DeleteObjectsOutput { deleted: Some(deleted), errors: Some(errors), ..Default::default() })
+    let (deleted, errors) = (Some(deleted), Some(errors));
+    xml::reply(&dto::DeleteObjectsOutput { deleted, errors, ..Default::default() })
 }
 
 fn precondition_of(object: &dto::ObjectIdentifier) -> Precondition {

@@ -1,14 +1,13 @@
-//! The core's errors as S3's, and the XML that carries them.
+//! The one place where the core's and the front's errors become S3's, and those become replies.
 
-use axum::body::Body;
-use axum::response::{IntoResponse, Response};
-use bytes::Bytes;
-use http::{HeaderValue, StatusCode};
+use axum::response::Response;
+use http::StatusCode;
 use s3s::{S3Error, S3ErrorCode};
 
+use super::xml;
 use crate::core::auth::Denied;
 use crate::core::{catalog, store};
-use crate::front::{Reason, Rejection};
+use crate::front::{Absence, Reason, Rejection};
 
 pub(super) fn custom(
     status: StatusCode,
@@ -75,58 +74,31 @@ impl From<Denied> for S3Error {
     }
 }
 
-pub(crate) fn reject(mut rejection: Rejection) -> Response {
-    if rejection.status == StatusCode::UNAUTHORIZED
-        && matches!(rejection.code, "AccessDenied" | "InvalidAccessKeyId")
-    {
-        rejection.message += ". Sign the request with an identity's keys, as by setting \
-                              AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY for the client";
+impl From<Rejection> for S3Error {
+    fn from(mut rejection: Rejection) -> Self {
+        if rejection.status == StatusCode::UNAUTHORIZED
+            && matches!(rejection.code, "AccessDenied" | "InvalidAccessKeyId")
+        {
+            rejection.message += ". Sign the request with an identity's keys, as by setting \
+                                  AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY for the client";
+        }
+        custom(rejection.aws_status(), rejection.code, rejection.message)
     }
-    response(custom(rejection.aws_status(), rejection.code, rejection.message))
 }
 
-pub(super) fn response(error: S3Error) -> Response {
-    error
-        .to_http_response()
-        .map_or_else(|_| StatusCode::INTERNAL_SERVER_ERROR.into_response(), with_reason)
+pub(super) fn id_text(request_id: i64) -> String {
+    format!("{request_id:016X}")
 }
 
-/// An error's document, held back until the request's id is known.
-#[derive(Clone)]
-struct ErrorDocument(Bytes);
-
-/// s3s turns its own errors into XML before we see them, so the reason is read back from there.
-pub(super) fn with_reason(mut response: s3s::HttpResponse) -> Response {
-    if response.status().is_success() {
-        return response.map(Body::new);
+pub(super) fn response(mut error: S3Error, request_id: i64) -> Response {
+    error.set_request_id(id_text(request_id));
+    let mut response = xml::reply(&error).unwrap_or_default();
+    *response.status_mut() = error.status_code().unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
+    response.headers_mut().extend(error.headers().cloned().unwrap_or_default());
+    let (code, message) = (error.code().as_str(), error.message().unwrap_or_default());
+    response.extensions_mut().insert(Reason(format!("{code}: {message}")));
+    if *error.code() == S3ErrorCode::NoSuchKey {
+        response.extensions_mut().insert(Absence);
     }
-    let document = response.body_mut().take_bytes().unwrap_or_default();
-    if response.status() != StatusCode::NOT_MODIFIED {
-        let text = String::from_utf8_lossy(&document);
-        let element = |name: &str| {
-            let content = text.split_once(&format!("<{name}>"))?.1.split_once('<')?.0;
-            quick_xml::escape::unescape(content).ok().map(|content| content.into_owned())
-        };
-        let reason = [element("Code"), element("Message")]
-            .into_iter()
-            .flatten()
-            .collect::<Vec<_>>()
-            .join(": ");
-        response.extensions_mut().insert(Reason(reason));
-        response.extensions_mut().insert(ErrorDocument(document));
-        response.headers_mut().insert("content-type", HeaderValue::from_static("application/xml"));
-    }
-    response.map(|_| Body::empty())
-}
-
-pub(crate) fn add_request_id(response: &mut Response, id: i64) {
-    let id = format!("{id:016X}");
-    if let Some(ErrorDocument(document)) = response.extensions_mut().remove() {
-        let ending = format!("<RequestId>{id}</RequestId></Error>");
-        *response.body_mut() =
-            String::from_utf8_lossy(&document).replace("</Error>", &ending).into();
-    }
-    if let Ok(id) = HeaderValue::try_from(id) {
-        response.headers_mut().insert("x-amz-request-id", id);
-    }
+    response
 }

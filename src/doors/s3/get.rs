@@ -1,29 +1,24 @@
-//! GetObject, HeadObject and GetObjectAttributes.
+//! GetObject and HeadObject.
 
 use std::ops::Range;
-use std::sync::Arc;
 
 use axum::body::Body;
 use axum::response::Response;
-use futures::TryStreamExt;
-use http::request::Parts;
-use http::{HeaderMap, HeaderValue, Method};
-use http_body::Frame;
-use http_body_util::{Full, StreamBody};
-use s3s::dto::{self, ETag, GetObjectInput, GetObjectOutput, HeadObjectInput, HeadObjectOutput};
-use s3s::dto::{GetObjectAttributesInput, GetObjectAttributesOutput, Timestamp, TimestampFormat};
-use s3s::{S3Error, S3ErrorCode, S3Request, S3Response, S3Result, s3_error};
+use http::{HeaderMap, HeaderValue, StatusCode};
+use s3s::dto::{self, Timestamp, TimestampFormat};
+use s3s::{S3Result, s3_error};
 
-use super::call::{Call, Need};
-use super::checksums::{self, with_checksum};
+use super::call::{Call, Reply};
+use super::checksums;
 use super::conditions::{self, Outcome};
-use super::set_header;
+use super::put::CONTENT_HEADERS;
+use super::{request, set_header};
 use crate::core::store::{self, Checksum, Object, ObjectInfo, PartInfo};
 use crate::front::header;
 use crate::front::streaming::{self, NARROW_BYTES};
 
-/// Reading this much from the page cache costs less than handing the read to another thread.
-const INLINE_READ_BYTES: u64 = 256 << 10;
+/// A longer body is streamed.
+const WHOLE_BYTES: usize = 256 << 10;
 
 /// The bytes that a request asks for.
 struct Selection {
@@ -34,97 +29,71 @@ struct Selection {
     parts_count: Option<usize>,
 }
 
-pub(super) async fn get_object(
-    call: Arc<Call>,
-    request: S3Request<GetObjectInput>,
-) -> S3Result<S3Response<GetObjectOutput>> {
-    let input = request.input;
-    let (object, range, mut headers) =
-        open(&call, &input.bucket, &input.key, input.part_number, input.checksum_mode.is_some())
-            .await?;
-    let overridden = [
-        ("cache-control", input.response_cache_control.is_some()),
-        ("content-disposition", input.response_content_disposition.is_some()),
-        ("content-encoding", input.response_content_encoding.is_some()),
-        ("content-language", input.response_content_language.is_some()),
-        ("content-type", input.response_content_type.is_some()),
-        ("expires", input.response_expires.is_some()),
-    ];
-    // s3s sets these from the query.
-    for (name, _) in overridden.into_iter().filter(|(_, is_overridden)| *is_overridden) {
+pub(super) async fn object(call: &Call) -> Reply {
+    let (object, range, mut response) = open(call).await?;
+    if response.status().is_success() {
+        override_headers(call, response.headers_mut())?;
+        *response.body_mut() = body(object, range).await?;
+    }
+    Ok(response)
+}
+
+pub(super) async fn head(call: &Call) -> Reply {
+    Ok(open(call).await?.2)
+}
+
+/// Takes `response-content-type` and its like from the query.
+fn override_headers(call: &Call, headers: &mut HeaderMap) -> S3Result<()> {
+    for parameter in call.query.names() {
+        let name = parameter.strip_prefix("response-");
+        let Some(name) = CONTENT_HEADERS.into_iter().find(|it| Some(*it) == name) else { continue };
         if !call.grant.is_authenticated() && !call.services.auth.is_open() {
             return Err(s3_error!(
                 InvalidRequest,
                 "a request without keys cannot override the reply's headers"
             ));
         }
-        headers.remove(name);
+        let text = call.query.text(parameter)?.unwrap_or_default();
+        if name == "expires" && Timestamp::parse(TimestampFormat::HttpDate, text).is_err() {
+            return Err(request::invalid(parameter, text));
+        }
+        let cause =
+            |_| s3_error!(InvalidRequest, "{parameter} has characters that a header cannot hold");
+        headers.insert(name, text.parse().map_err(cause)?);
     }
-    let output = GetObjectOutput { body: Some(body(object, range)?.into()), ..Default::default() };
-    Ok(S3Response::with_headers(output, headers))
+    Ok(())
 }
 
-/// GET or HEAD with no query, which is most of what clients send. s3s would spend longer looking
-/// for the options that it lacks than it takes to answer it.
-pub(super) async fn plain(
-    call: &Call,
-    parts: &Parts,
-    bucket: &str,
-    key: &str,
-) -> S3Result<Response> {
-    let wants_checksum = parts.headers.contains_key("x-amz-checksum-mode");
-    let (object, range, headers) = open(call, bucket, key, None, wants_checksum).await?;
-    let is_get = parts.method == Method::GET;
-    let mut response =
-        Response::new(if is_get { Body::new(body(object, range)?) } else { Body::empty() });
-    *response.headers_mut() = headers;
-    Ok(response)
-}
-
-fn body(object: Object, range: Range<u64>) -> S3Result<s3s::Body> {
-    let length = range.end - range.start;
-    if length <= NARROW_BYTES as u64 {
-        return Ok(object.read(range)?.into());
+async fn body(object: Object, range: Range<u64>) -> S3Result<Body> {
+    let length = (range.end - range.start) as usize;
+    if length <= NARROW_BYTES {
+        return Ok(object.read(range).await?.into());
     }
-    if length <= INLINE_READ_BYTES
-        && let Some(room) = streaming::room_for(length as usize)
-    {
-        return Ok(s3s::Body::http_body(Full::new(streaming::holding(object.read(range)?, room))));
+    match (length <= WHOLE_BYTES).then(|| streaming::room_for(length)).flatten() {
+        Some(room) => Ok(streaming::holding(object.read(range).await?, room).into()),
+        None => Ok(Body::from_stream(streaming::paced(streaming::object(object, range)))),
     }
-    let chunks = streaming::paced(streaming::chunks(range, move |range| object.read(range)));
-    Ok(s3s::Body::http_body_unsync(StreamBody::new(chunks.map_ok(Frame::data))))
 }
 
-pub(super) async fn head_object(
-    call: Arc<Call>,
-    request: S3Request<HeadObjectInput>,
-) -> S3Result<S3Response<HeadObjectOutput>> {
-    let input = request.input;
-    let (.., headers) =
-        open(&call, &input.bucket, &input.key, input.part_number, input.checksum_mode.is_some())
-            .await?;
-    Ok(S3Response::with_headers(HeadObjectOutput::default(), headers))
-}
-
-async fn open(
-    call: &Call,
-    bucket: &str,
-    key: &str,
-    part_number: Option<i32>,
-    wants_checksum: bool,
-) -> S3Result<(Object, Range<u64>, HeaderMap)> {
-    let object = call.store().fetch(&call.may(Need::GET, bucket, key)?, key).await?;
+/// The object, the bytes that are asked for, and the reply without them.
+async fn open(call: &Call) -> S3Result<(Object, Range<u64>, Response)> {
+    let ((bucket, key), part_number) = (call.resource()?, call.query.parsed("partNumber")?);
+    let object = call.store().get(bucket, key).await?;
     let info = &object.info;
     let mut headers = HeaderMap::with_capacity(10);
+    let reply = |status, headers| {
+        let mut response = Response::default();
+        (*response.status_mut(), *response.headers_mut()) = (status, headers);
+        response
+    };
     set_header(&mut headers, "etag", format!("\"{}\"", info.etag));
-    let mut modified = Vec::new();
-    if Timestamp::from(info.modified()).format(TimestampFormat::HttpDate, &mut modified).is_ok() {
-        set_header(&mut headers, "last-modified", modified);
-    }
+    set_last_modified(&mut headers, info);
     match conditions::for_read(&call.headers, "", info) {
         Outcome::Proceed => {}
         Outcome::Failed => return Err(store::Error::PreconditionFailed.into()),
-        Outcome::NotModified => return Err(with_headers(S3ErrorCode::NotModified.into(), headers)),
+        Outcome::NotModified => {
+            return Ok((object, 0..0, reply(StatusCode::NOT_MODIFIED, headers)));
+        }
     }
 
     let Selection { range, is_partial, checksum, parts_count } = select(call, info, part_number)?;
@@ -147,12 +116,14 @@ async fn open(
     if !info.attributes.tags.is_empty() {
         headers.insert("x-amz-tagging-count", info.attributes.tags.len().into());
     }
+    let wants_checksum = call.headers.contains_key("x-amz-checksum-mode");
     if let Some((checksum, whole)) =
         checksum.filter(|_| wants_checksum).zip(info.attributes.checksum.as_ref())
     {
         checksums::add_headers(&mut headers, checksum, whole.is_composite());
     }
-    Ok((object, range, headers))
+    let status = if is_partial { StatusCode::PARTIAL_CONTENT } else { StatusCode::OK };
+    Ok((object, range, reply(status, headers)))
 }
 
 fn select(call: &Call, info: &ObjectInfo, part_number: Option<i32>) -> S3Result<Selection> {
@@ -171,12 +142,13 @@ fn select(call: &Call, info: &ObjectInfo, part_number: Option<i32>) -> S3Result<
                 None => {
                     let mut headers = HeaderMap::new();
                     set_header(&mut headers, "content-range", format!("bytes */{}", info.size()));
-                    let error = s3_error!(
+                    let mut error = s3_error!(
                         InvalidRange,
                         "the range lies outside the object's {} bytes",
                         info.size()
                     );
-                    Err(with_headers(error, headers))
+                    error.set_headers(headers);
+                    Err(error)
                 }
             }
         }
@@ -202,64 +174,16 @@ fn select(call: &Call, info: &ObjectInfo, part_number: Option<i32>) -> S3Result<
 }
 
 /// Empty unless the object came from a multipart upload.
-fn parts_of(call: &Call, info: &ObjectInfo) -> S3Result<Vec<PartInfo>> {
+pub(super) fn parts_of(call: &Call, info: &ObjectInfo) -> S3Result<Vec<PartInfo>> {
     let parts = info.attributes.upload_id.as_ref().map(|id| call.store().parts(id)).transpose()?;
     let adds_up =
         |parts: &Vec<PartInfo>| parts.iter().map(|part| part.size).sum::<u64>() == info.size();
     Ok(parts.filter(adds_up).unwrap_or_default())
 }
 
-pub(super) async fn get_object_attributes(
-    call: Arc<Call>,
-    request: S3Request<GetObjectAttributesInput>,
-) -> S3Result<GetObjectAttributesOutput> {
-    let input = request.input;
-    let info = call
-        .store()
-        .fetch(&call.may(Need::GET, &input.bucket, &input.key)?, &input.key)
-        .await?
-        .info;
-    let wants = |name| {
-        input
-            .object_attributes
-            .iter()
-            .flat_map(|it| it.as_str().split(','))
-            .any(|it| it.trim() == name)
-    };
-
-    let parts = if wants("ObjectParts") { parts_of(&call, &info)? } else { Vec::new() };
-    let (marker, limit) =
-        (input.part_number_marker.unwrap_or(0), input.max_parts.unwrap_or(1000).clamp(0, 1000));
-    let mut later = parts.iter().filter(|part| part.number.cast_signed() > marker).map(|part| {
-        let (part_number, size) = (Some(part.number.cast_signed()), Some(part.size.cast_signed()));
-        with_checksum!(dto::ObjectPart { part_number, size, ..Default::default() }, &part.checksum)
-    });
-    let page: Vec<_> = later.by_ref().take(limit as usize).collect();
-    let object_parts = (!parts.is_empty()).then(|| dto::GetObjectAttributesParts {
-        is_truncated: Some(later.next().is_some()),
-        max_parts: Some(limit),
-        next_part_number_marker: page.last().and_then(|part| part.part_number),
-        part_number_marker: Some(marker),
-        total_parts_count: parts.len().try_into().ok(),
-        parts: Some(page),
-    });
-    let checksum =
-        info.attributes.checksum.as_ref().filter(|_| wants("Checksum")).map(|checksum| {
-            let checksum_type = checksums::type_of(Some(checksum));
-            with_checksum!(dto::Checksum { checksum_type, ..Default::default() }, Some(checksum))
-        });
-    Ok(GetObjectAttributesOutput {
-        checksum,
-        object_parts,
-        last_modified: Some(info.modified().into()),
-        object_size: wants("ObjectSize").then(|| info.size().cast_signed()),
-        storage_class: wants("StorageClass").then(|| dto::StorageClass::from_static("STANDARD")),
-        e_tag: wants("ETag").then_some(ETag::Strong(info.etag)),
-        ..GetObjectAttributesOutput::default()
-    })
-}
-
-fn with_headers(mut error: S3Error, headers: HeaderMap) -> S3Error {
-    error.set_headers(headers);
-    error
+pub(super) fn set_last_modified(headers: &mut HeaderMap, info: &ObjectInfo) {
+    let mut modified = Vec::new();
+    if Timestamp::from(info.modified()).format(TimestampFormat::HttpDate, &mut modified).is_ok() {
+        set_header(headers, "last-modified", modified);
+    }
 }

@@ -10,13 +10,12 @@ use super::checksums::Expected;
 use super::payload::Payload;
 use crate::core::store::{self, BucketName, Checksum, Hasher, Staged, Store, Upload};
 use crate::front::streaming::{self, NARROW_BYTES, Room};
-use crate::util::task::blocking;
+use crate::util::task::{Work, blocking};
 
 /// S3's limit on one PUT, part or copy.
 const MAX_BODY_BYTES: u64 = 5 << 30;
 /// How much is hashed and written at a time, if there is room.
 const BATCH_BYTES: usize = 1 << 20;
-const SMALL_BYTES: usize = 64 << 10;
 
 /// What a body is to become.
 pub(super) enum Destination {
@@ -158,13 +157,13 @@ impl Received {
         intake.end(expected).await
     }
 
-    /// Whether verifying is quick enough for an async thread.
-    pub(super) fn is_small(&self) -> bool {
-        self.writer.staged.is_none() && self.rest.len() <= SMALL_BYTES
+    /// Hashes and writes the rest.
+    pub(super) fn verify(self) -> Work<S3Result<Verified>> {
+        let is_quick = self.writer.staged.is_none() && self.rest.len() <= NARROW_BYTES;
+        Work::slow_unless(is_quick, move || self.finish())
     }
 
-    /// Hashes and writes the rest, which blocks unless the body is small.
-    pub(super) fn verify(mut self) -> S3Result<Verified> {
+    fn finish(mut self) -> S3Result<Verified> {
         self.md5.update(&self.rest);
         let (writer, staged) = self.writer.write(&self.rest)?;
         let (md5, checksum) = (self.md5.finalize(), writer.checksum.map(Hasher::finish));

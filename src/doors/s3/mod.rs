@@ -1,6 +1,7 @@
-//! The S3 door. s3s parses requests and writes replies; the front has checked the signature by then,
-//! and [`payload`] decodes the body, so that open and secured servers take the same path.
+//! The S3 door. [`router`] says what a request is, the front checks its signature and its rights,
+//! and [`payload`] decodes its body. s3s gives the wire's types and their XML.
 
+mod attributes;
 mod buckets;
 mod call;
 mod checksums;
@@ -16,146 +17,87 @@ mod list;
 mod multipart;
 mod payload;
 mod put;
-mod screen;
-mod service;
+mod request;
+mod router;
 mod tagging;
+mod xml;
 
 use std::sync::Arc;
 
 use axum::body::Body;
 use axum::response::Response;
 use http::request::Parts;
-use http::{HeaderMap, HeaderName, HeaderValue, Request, StatusCode, header};
-use s3s::service::{S3Service, S3ServiceBuilder};
-use s3s::{S3Result, s3_error};
-use tokio::sync::Mutex;
+use http::{HeaderMap, HeaderName, HeaderValue};
+use s3s::S3Result;
 
-pub(crate) use error::{add_request_id, reject};
-
-use crate::core::auth::Grant;
 use crate::doors::Services;
 use crate::front::sigv4::ChunkSigner;
-use crate::front::{Rejection, Spool, streaming};
-use crate::util::task::{blocking, off_workers};
-use call::Call;
+use crate::front::{Admitted, AnyDoor, Door, Operation, Rejection};
+use crate::util::task::blocking;
+use call::{Call, Reply};
 use document::Document;
 use payload::Payload;
-use screen::Shape;
+use router::{Handler, Plan};
 
-pub(crate) struct Door {
-    services: Arc<Services>,
-    service: S3Service,
+struct S3(Arc<Services>);
+
+pub(crate) fn door(services: &Arc<Services>) -> Arc<dyn AnyDoor> {
+    Arc::new(S3(Arc::clone(services)))
 }
 
-impl Door {
-    pub(crate) fn new(services: &Arc<Services>) -> Self {
-        Self {
-            services: Arc::clone(services),
-            service: S3ServiceBuilder::new(service::Operations).build(),
-        }
-    }
+impl Door for S3 {
+    const NAME: &str = "s3";
+    const IS_S3: bool = true;
+    type Plan = S3Result<Plan>;
 
-    pub(crate) async fn serve(
+    async fn classify(
         &self,
-        parts: Parts,
-        body: Body,
-        host_bucket: Option<String>,
-        caller: Result<(Grant, Option<ChunkSigner>), Rejection>,
-    ) -> Response {
+        parts: &Parts,
+        _: &mut Body,
+        host_bucket: Option<&str>,
+    ) -> (Operation, Self::Plan) {
+        router::classify(parts, host_bucket)
+    }
+
+    async fn serve(&self, plan: Self::Plan, request: Admitted<'_>) -> Response {
+        let Admitted { id, operation, grant, parts, body, chunk_signer, .. } = request;
         let mut payload = Payload::new(body, &parts.headers);
-        let (grant, chunk_signer) = match caller {
-            Ok(caller) => caller,
-            Err(rejection) => return payload.finish_with(reject(rejection)).await,
+        let reply = match plan {
+            Ok(Plan { handler, query, link_headers, is_virtual_hosted }) => {
+                let services = Arc::clone(&self.0);
+                let headers = link_headers.map_or(parts.headers, |it| *it);
+                let call = Call { services, operation, grant, headers, query, is_virtual_hosted };
+                run(handler, call, &mut payload, chunk_signer).await
+            }
+            Err(error) => Err(error),
         };
-        let (mut parts, mut call) = (parts, Call::new(&self.services, grant));
-        let prepared = screen::prepare(&mut parts, host_bucket, &mut call.headers)
-            .and_then(|shape| payload.expect(&parts.headers, chunk_signer).map(|()| shape));
-        let mut response = match prepared {
-            Err(error) => payload.finish_with(error::response(error)).await,
-            Ok(Shape::PlainRead { bucket, key }) => {
-                let result = get::plain(&call, &parts, &bucket, &key).await;
-                payload.finish_with(result.unwrap_or_else(error::response)).await
-            }
-            Ok(Shape::PlainWrite { bucket, key }) => {
-                // Boxed, so that a plain read does not carry the room for it.
-                let put = Box::pin(put::plain(call, &parts.headers, &mut payload, &bucket, key));
-                let result = put.await;
-                payload.finish_with(result.unwrap_or_else(error::response)).await
-            }
-            Ok(shape) => {
-                let payload = Arc::new(Mutex::new(payload));
-                call.payload = Some(Arc::clone(&payload));
-                let result = Box::pin(self.dispatch(parts, call, shape)).await;
-                payload.lock().await.finish_with(result.unwrap_or_else(error::response)).await
-            }
-        };
-        if response.status() == StatusCode::OK
-            && response.headers().contains_key(header::CONTENT_RANGE)
-        {
-            *response.status_mut() = StatusCode::PARTIAL_CONTENT;
-        }
-        response
+        payload.finish_with(reply.unwrap_or_else(|error| error::response(error, id))).await
     }
 
-    async fn dispatch(&self, mut parts: Parts, mut call: Call, shape: Shape) -> S3Result<Response> {
-        let mut document = Document::default();
-        if shape != Shape::Upload {
-            let read = Document::read(&mut *call.payload().await?, &parts).await?;
-            (document, call.lease) = read;
-            parts.headers.insert(header::CONTENT_LENGTH, HeaderValue::from(document.len()));
-        }
-        let (is_small, service, call) = (document.is_small(), self.service.clone(), Arc::new(call));
-        parts.extensions.insert(Arc::clone(&call));
-        let answer = async move {
-            let response = service.call(Request::from_parts(parts, document.verified()?)).await;
-            let mut response =
-                response.map_err(|_| s3_error!(InternalError, "the reply could not be written"))?;
-            if let Some(mended) =
-                response.body().bytes().and_then(|document| mend_xml(&document, &shape))
-            {
-                *response.body_mut() = mended.into();
-            }
-            let response = accounted(response).await;
-            // Its lease has covered the reply until now.
-            drop(call);
-            Ok(response)
-        };
-        if is_small { answer.await } else { off_workers(answer).await }
+    fn reject(rejection: Rejection, request_id: i64) -> Response {
+        error::response(rejection.into(), request_id)
+    }
+
+    fn finish(response: &mut Response, request_id: i64) {
+        set_header(response.headers_mut(), "x-amz-request-id", error::id_text(request_id));
     }
 }
 
-/// Has a long reply wait for its client within the memory budget.
-async fn accounted(response: s3s::HttpResponse) -> Response {
-    let is_long = |it: &bytes::Bytes| it.len() > streaming::NARROW_BYTES;
-    let document = response.body().bytes().filter(is_long);
-    let Some(document) = document.filter(|_| response.status().is_success()) else {
-        return error::with_reason(response);
-    };
-    let (parts, _) = response.into_parts();
-    if let Some(room) = streaming::room_for(document.len()) {
-        return Response::from_parts(parts, streaming::holding(document, room).into());
-    }
-    let mut reply = blocking(move || Spool::of(document.into()).into_reply()).await;
-    reply.headers_mut().extend(parts.headers);
-    reply
-}
-
-/// Corrects what s3s's types cannot express. An object's bytes never come this way.
-fn mend_xml(document: &[u8], shape: &Shape) -> Option<String> {
-    let text = || String::from_utf8_lossy(document);
-    match shape {
-        // This operation alone gives the ETag without quotes.
-        Shape::Attributes => {
-            Some(text().replace("<ETag>\"", "<ETag>").replace("\"</ETag>", "</ETag>"))
+async fn run(
+    handler: Handler,
+    call: Call,
+    payload: &mut Payload,
+    signer: Option<ChunkSigner>,
+) -> Reply {
+    payload.expect(&call.headers, signer)?;
+    match handler {
+        Handler::Streaming(handler) => handler(&call, payload).await,
+        Handler::Blocking(handler) => {
+            // Boxed, so that a plain read does not carry the room for it.
+            let document = Box::pin(Document::read(payload, call.operation.body_limit())).await?;
+            blocking(move || handler(&call, &document)).await
         }
-        // A parser would turn a bare carriage return in a key into a line feed.
-        _ => document.contains(&b'\r').then(|| text().replace('\r', "&#13;")),
     }
-}
-
-/// The bucket of a path-style request, not yet checked.
-pub(crate) fn bucket_in_path(parts: &Parts) -> &str {
-    parts.uri.path().split('/').nth(1).unwrap_or_default()
 }
 
 /// Leaves out what cannot be a header, which nothing that arrived as one is.

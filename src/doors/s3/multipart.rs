@@ -1,53 +1,50 @@
 //! Multipart uploads.
 
-use std::sync::Arc;
-
+use axum::response::{IntoResponse, Response};
+use http::StatusCode;
 use percent_encoding::utf8_percent_encode;
 use s3s::dto::{self, ChecksumAlgorithm, ChecksumType, ETag, StorageClass};
-use s3s::{S3Request, S3Result, s3_error};
+use s3s::{S3Result, s3_error};
 
 use super::buckets::owner;
-use super::call::{Call, Need};
+use super::call::{Call, Reply};
 use super::checksums::{self, Expected, with_checksum};
+use super::document::Document;
 use super::intake::{Destination, Received, Verified};
-use super::list::Scope;
-use super::{conditions, put};
-use crate::core::store::{Algorithm, Checksum, ChosenPart, Completion, ListedUpload, PartInfo};
-use crate::core::store::{Upload, UploadChecksum};
+use super::list::{Scope, page_size};
+use super::payload::Payload;
+use super::request::option;
+use super::{conditions, put, set_header, xml};
+use crate::core::store::{
+    Algorithm, Checksum, ChosenPart, Completion, ListedUpload, PartInfo, Upload, UploadChecksum,
+};
 use crate::front::header;
 use crate::front::sigv4::PATH;
 use crate::util::clock;
+use crate::util::task::blocking;
 
 const MAX_PARTS: u32 = 10_000;
 
-pub(super) async fn create_multipart_upload(
-    call: Arc<Call>,
-    request: S3Request<dto::CreateMultipartUploadInput>,
-) -> S3Result<dto::CreateMultipartUploadOutput> {
-    let input = request.input;
-    let bucket = call.may(Need::PUT, &input.bucket, &input.key)?;
-    let attributes = put::attributes(&call, &bucket, &input.key, input.tagging.as_deref())?;
-    let checksum =
-        input.checksum_algorithm.map(|it| upload_checksum(&it, input.checksum_type)).transpose()?;
-    let upload = call
-        .run(move |call| call.store().create_upload(&bucket, &input.key, attributes, checksum))
-        .await?;
-    let (checksum_algorithm, checksum_type) = checksum_fields(&upload);
-    Ok(dto::CreateMultipartUploadOutput {
+pub(super) fn create(call: &Call, _: &Document) -> Reply {
+    let ((bucket, key), attributes) = (call.resource()?, put::attributes(call)?);
+    let kind = option(&call.headers, "x-amz-checksum-type")?;
+    let checksum = checksums::requested(&call.headers)?.map(|it| upload_checksum(it, kind));
+    let upload = call.store().create_upload(bucket, key, attributes, checksum.transpose()?)?;
+    let (algorithm, kind) = checksum_fields(&upload);
+    let mut reply = xml::reply(&dto::CreateMultipartUploadOutput {
         bucket: Some(upload.bucket.to_string()),
         key: Some(upload.key),
         upload_id: Some(upload.id),
-        checksum_algorithm,
-        checksum_type,
         ..Default::default()
-    })
+    })?;
+    if let Some((algorithm, kind)) = algorithm.zip(kind) {
+        set_header(reply.headers_mut(), "x-amz-checksum-algorithm", algorithm.as_str());
+        set_header(reply.headers_mut(), "x-amz-checksum-type", kind.as_str());
+    }
+    Ok(reply)
 }
 
-fn upload_checksum(
-    name: &ChecksumAlgorithm,
-    kind: Option<ChecksumType>,
-) -> S3Result<UploadChecksum> {
-    let algorithm = checksums::algorithm(name.as_str())?;
+fn upload_checksum(algorithm: Algorithm, kind: Option<ChecksumType>) -> S3Result<UploadChecksum> {
     let always_full = algorithm == Algorithm::Crc64Nvme;
     let full_object = kind.map_or(always_full, |kind| kind.as_str() == ChecksumType::FULL_OBJECT);
     if full_object && !algorithm.is_crc() || always_full && !full_object {
@@ -69,15 +66,18 @@ fn checksum_fields(upload: &Upload) -> (Option<ChecksumAlgorithm>, Option<Checks
     upload.checksum.map(fields).unzip()
 }
 
-pub(super) async fn upload_part(
-    call: Arc<Call>,
-    request: S3Request<dto::UploadPartInput>,
-) -> S3Result<dto::UploadPartOutput> {
-    let input = request.input;
-    let bucket = call.may(Need::PUT, &input.bucket, &input.key)?;
-    let number = part_number(input.part_number)?;
-    let upload = call.store().upload(&bucket, &input.key, &input.upload_id)?;
-    let mut expected = Expected::from_headers(&request.headers)?;
+fn upload_id(call: &Call) -> S3Result<&str> {
+    Ok(call.query.text("uploadId")?.unwrap_or_default())
+}
+
+pub(super) fn upload(call: &Call) -> S3Result<Upload> {
+    let (bucket, key) = call.resource()?;
+    Ok(call.store().upload(bucket, key, upload_id(call)?)?)
+}
+
+pub(super) async fn upload_part(call: &Call, payload: &mut Payload) -> Reply {
+    let (number, upload) = (number_in_query(call)?, upload(call)?);
+    let mut expected = Expected::from_headers(&call.headers)?;
     if let Some(UploadChecksum { algorithm, .. }) = upload.checksum
         && expected.algorithm.replace(algorithm).is_some_and(|sent| sent != algorithm)
     {
@@ -87,73 +87,67 @@ pub(super) async fn upload_part(
             algorithm.name()
         ));
     }
-    let received = Received::from_payload(
-        call.store(),
-        Destination::Part(upload.clone().into(), number),
-        &mut *call.payload().await?,
-        expected,
-    )
-    .await?;
-    let part = store_part(&call, upload, number, received).await?;
-    let output =
-        dto::UploadPartOutput { e_tag: Some(ETag::Strong(part.etag)), ..Default::default() };
-    Ok(with_checksum!(output, &part.checksum))
+    let destination = Destination::Part(upload.clone().into(), number);
+    let received = Received::from_payload(call.store(), destination, payload, expected).await?;
+    let part = store_part(call, upload, number, received).await?;
+    let mut reply = Response::default();
+    set_header(reply.headers_mut(), "etag", format!("\"{}\"", part.etag));
+    if let Some(checksum) = part.checksum {
+        checksums::add_value(reply.headers_mut(), checksum);
+    }
+    Ok(reply)
 }
 
-pub(super) fn part_number(number: i32) -> S3Result<u32> {
+pub(super) fn number_in_query(call: &Call) -> S3Result<u32> {
+    part_number(call.query.parsed("partNumber")?.unwrap_or(0))
+}
+
+fn part_number(number: i32) -> S3Result<u32> {
     let number = u32::try_from(number).ok().filter(|number| (1..=MAX_PARTS).contains(number));
     number.ok_or_else(|| s3_error!(InvalidArgument, "a part's number must be 1 to {MAX_PARTS}"))
 }
 
 pub(super) async fn store_part(
-    call: &Arc<Call>,
+    call: &Call,
     upload: Upload,
     number: u32,
     received: Received,
 ) -> S3Result<PartInfo> {
-    call.run(move |call| -> S3Result<_> {
-        let Verified { staged, etag, checksum } = received.verify()?;
-        Ok(call.store().put_part(&upload, number, staged, etag, checksum)?)
+    let (store, verified) = (call.store().clone(), received.verify());
+    blocking(move || {
+        let Verified { staged, etag, checksum } = verified.wait()?;
+        Ok(store.put_part(&upload, number, staged, etag, checksum)?)
     })
     .await
 }
 
-/// Replies only once the outcome is known. s3s could send 200 early to keep the connection alive,
-/// but then a failed condition would not be a 412.
-pub(super) async fn complete_multipart_upload(
-    call: Arc<Call>,
-    request: S3Request<dto::CompleteMultipartUploadInput>,
-) -> S3Result<dto::CompleteMultipartUploadOutput> {
-    let input = request.input;
-    let bucket = call.may(Need::PUT, &input.bucket, &input.key)?;
-    let parts =
-        input.multipart_upload.and_then(|upload| upload.parts).filter(|parts| !parts.is_empty());
+/// Replies only once the outcome is known. S3 may send 200 early to keep the connection alive, but
+/// then a failed condition would not be a 412.
+pub(super) fn complete(call: &Call, document: &Document) -> Reply {
+    let ((bucket, key), headers) = (call.resource()?, &call.headers);
+    // The checksums in its headers are of the object, not of this body.
+    let dto::CompletedMultipartUpload { parts } = document.parse_unchecked()?;
+    let parts = parts.filter(|parts| !parts.is_empty());
     let parts = parts.ok_or_else(|| s3_error!(MalformedXML, "list at least one part"))?;
     let completion = Completion {
         parts: parts.into_iter().map(chosen_part).collect::<S3Result<_>>()?,
-        expected_size: input.mpu_object_size.map(i64::cast_unsigned),
-        expected_checksum: checksums::stated_in(&request.headers)?,
-        precondition: conditions::for_write(&call.headers),
+        expected_size: option(headers, "x-amz-mp-object-size")?.map(i64::cast_unsigned),
+        expected_checksum: checksums::stated_in(headers)?,
+        precondition: conditions::for_write(headers),
     };
-    let key = input.key.clone();
-    let info = call
-        .run(move |call| call.store().complete_upload(&bucket, &key, &input.upload_id, &completion))
-        .await?;
+    let info = call.store().complete_upload(bucket, key, upload_id(call)?, &completion)?;
 
-    let host = header(&request.headers, "host").unwrap_or_default();
+    let host = header(headers, "host").unwrap_or_default();
+    let server = host.get(bucket.len() + 1..).filter(|_| call.is_virtual_hosted).unwrap_or(host);
     let output = dto::CompleteMultipartUploadOutput {
-        location: Some(format!(
-            "http://{host}/{}/{}",
-            input.bucket,
-            utf8_percent_encode(&input.key, PATH)
-        )),
-        bucket: Some(input.bucket),
-        key: Some(input.key),
+        location: Some(format!("http://{server}/{bucket}/{}", utf8_percent_encode(key, PATH))),
+        bucket: Some(bucket.to_string()),
+        key: Some(key.to_owned()),
         e_tag: Some(ETag::Strong(info.etag)),
         checksum_type: checksums::type_of(info.attributes.checksum.as_ref()),
         ..Default::default()
     };
-    Ok(with_checksum!(output, &info.attributes.checksum))
+    xml::reply(&with_checksum!(output, &info.attributes.checksum))
 }
 
 fn chosen_part(part: dto::CompletedPart) -> S3Result<ChosenPart> {
@@ -173,31 +167,16 @@ fn chosen_part(part: dto::CompletedPart) -> S3Result<ChosenPart> {
     Ok(ChosenPart { number: part_number(number)?, etag: etag.into_value(), checksum })
 }
 
-pub(super) async fn abort_multipart_upload(
-    call: Arc<Call>,
-    request: S3Request<dto::AbortMultipartUploadInput>,
-) -> S3Result<dto::AbortMultipartUploadOutput> {
-    let input = request.input;
-    let bucket = call.may(Need::ABORT_UPLOAD, &input.bucket, &input.key)?;
-    let upload = call.store().upload(&bucket, &input.key, &input.upload_id)?;
-    call.run(move |call| call.store().abort_upload(&upload)).await?;
-    Ok(dto::AbortMultipartUploadOutput::default())
+pub(super) fn abort(call: &Call, _: &Document) -> Reply {
+    call.store().abort_upload(&upload(call)?)?;
+    Ok(StatusCode::NO_CONTENT.into_response())
 }
 
-pub(super) async fn list_parts(
-    call: Arc<Call>,
-    request: S3Request<dto::ListPartsInput>,
-) -> S3Result<dto::ListPartsOutput> {
-    let input = request.input;
-    let bucket = call.may(Need::LIST_PARTS, &input.bucket, &input.key)?;
-    let upload = call.store().upload(&bucket, &input.key, &input.upload_id)?;
-    let (marker, limit) = (
-        input.part_number_marker.unwrap_or(0),
-        Scope::new(None, None, input.max_parts, None)?.limit,
-    );
+pub(super) fn list_parts(call: &Call, _: &Document) -> Reply {
+    let marker: i32 = call.query.parsed("part-number-marker")?.unwrap_or(0);
+    let (upload, limit) = (upload(call)?, page_size(call, "max-parts")?);
     let (after, wanted) = (marker.try_into().unwrap_or(0), limit as usize + 1);
-    let parts =
-        call.run(move |call| call.store().parts_after(&input.upload_id, after, wanted)).await?;
+    let parts = call.store().parts_after(&upload.id, after, wanted)?;
     let mut later = parts.into_iter().map(|part| {
         let listed = dto::Part {
             part_number: Some(part.number.cast_signed()),
@@ -210,8 +189,8 @@ pub(super) async fn list_parts(
     });
     let page: Vec<_> = later.by_ref().take(limit as usize).collect();
     let (checksum_algorithm, checksum_type) = checksum_fields(&upload);
-    Ok(dto::ListPartsOutput {
-        bucket: Some(input.bucket),
+    xml::reply(&dto::ListPartsOutput {
+        bucket: Some(upload.bucket.to_string()),
         key: Some(upload.key),
         upload_id: Some(upload.id),
         checksum_algorithm,
@@ -227,18 +206,12 @@ pub(super) async fn list_parts(
     })
 }
 
-pub(super) async fn list_multipart_uploads(
-    call: Arc<Call>,
-    request: S3Request<dto::ListMultipartUploadsInput>,
-) -> S3Result<dto::ListMultipartUploadsOutput> {
-    let input = request.input;
-    let scope = Scope::new(input.prefix, input.delimiter, input.max_uploads, input.encoding_type)?;
-    let bucket = call.may_list("ListBucketMultipartUploads", &input.bucket, &scope.prefix)?;
-    let (key_marker, id_marker) =
-        (input.key_marker.unwrap_or_default(), input.upload_id_marker.unwrap_or_default());
-    let (asked, after, after_id) = (scope.clone(), key_marker.clone(), id_marker.clone());
+pub(super) fn list_uploads(call: &Call, _: &Document) -> Reply {
+    let scope = Scope::of(call, "max-uploads")?;
+    let key_marker = call.query.text("key-marker")?.unwrap_or_default();
+    let id_marker = call.query.text("upload-id-marker")?.unwrap_or_default();
     let (page, is_truncated) =
-        call.run(move |call| call.store().uploads(&bucket, asked.query(&after), &after_id)).await?;
+        call.store().uploads(scope.bucket, scope.query(key_marker), id_marker)?;
     let entries: Vec<(&str, Option<&Upload>)> = page
         .iter()
         .map(|entry| match entry {
@@ -261,8 +234,8 @@ pub(super) async fn list_multipart_uploads(
         }
     };
     let prefixes = entries.iter().filter(|(_, upload)| upload.is_none());
-    Ok(dto::ListMultipartUploadsOutput {
-        bucket: Some(input.bucket),
+    xml::reply(&dto::ListMultipartUploadsOutput {
+        bucket: Some(scope.bucket.to_string()),
         uploads: Some(entries.iter().filter_map(|(_, upload)| upload.map(listed)).collect()),
         common_prefixes: Some(
             prefixes
@@ -273,11 +246,11 @@ pub(super) async fn list_multipart_uploads(
         next_upload_id_marker: entries
             .last()
             .and_then(|(_, upload)| upload.map(|it| it.id.clone())),
-        key_marker: Some(scope.encode(&key_marker)),
-        upload_id_marker: Some(id_marker),
+        key_marker: Some(scope.encode(key_marker)),
+        upload_id_marker: Some(id_marker.to_owned()),
         is_truncated: Some(is_truncated),
         max_uploads: Some(scope.limit),
-        prefix: Some(scope.encode(&scope.prefix)),
+        prefix: Some(scope.encode(scope.prefix)),
         delimiter: scope.encoded_delimiter(),
         encoding_type: scope.encoding.clone(),
         request_charged: None,

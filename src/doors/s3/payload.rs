@@ -1,11 +1,9 @@
 //! A request's body: decoded, and checked against the length and the SHA-256 that it declared.
 
-use std::time::Duration;
-
 use axum::body::Body;
 use axum::response::Response;
 use bytes::Bytes;
-use http::{HeaderMap, HeaderValue, StatusCode};
+use http::{HeaderMap, StatusCode};
 use http_body::Body as _;
 use http_body_util::BodyExt;
 use s3s::{S3Result, s3_error};
@@ -14,11 +12,8 @@ use sha2::{Digest, Sha256};
 use super::chunked::Decoder;
 use super::error::custom;
 use crate::front::sigv4::{ChunkSigner, UNSIGNED_PAYLOAD};
-use crate::front::{BODY_IDLE_TIMEOUT, header};
+use crate::front::{BODY_IDLE_TIMEOUT, drain, header};
 use crate::util::task::within;
-
-/// How long the rest of a refused body is read, so that the client gets the reply and not a reset.
-const DRAIN_TIMEOUT: Duration = Duration::from_secs(2);
 
 enum Encoding {
     Unchecked,
@@ -162,14 +157,10 @@ impl Payload {
     }
 
     /// Deals with any part of the body that the operation left unread.
-    pub(super) async fn finish_with(&mut self, mut response: Response) -> Response {
-        if !self.ended && !self.awaits_continue {
-            let drain = async { while let Ok(Some(_)) = self.read().await {} };
-            within(DRAIN_TIMEOUT, drain).await;
+    pub(super) async fn finish_with(&mut self, response: Response) -> Response {
+        if self.ended {
+            return response;
         }
-        if !self.ended {
-            response.headers_mut().insert("connection", HeaderValue::from_static("close"));
-        }
-        response
+        drain::before(response, &mut self.body, self.awaits_continue).await
     }
 }

@@ -1,39 +1,37 @@
 //! PutObject, and the headers that an object keeps.
 
-use std::sync::Arc;
-
 use axum::response::Response;
-use http::HeaderMap;
 use s3s::{S3Result, s3_error};
 
-use super::call::{Call, Need};
+use super::call::{Call, Reply};
 use super::checksums::{self, Expected};
 use super::intake::{Destination, Received, Verified};
 use super::payload::Payload;
-use super::screen::{CONTENT_HEADERS, METADATA_PREFIX};
 use super::{conditions, set_header, tagging};
-use crate::core::store::{Attributes, BucketName, ObjectInfo};
+use crate::core::store::{Attributes, ObjectInfo};
+
+/// The headers stored with an object, beside `x-amz-meta-*`.
+pub(super) const CONTENT_HEADERS: [&str; 6] = [
+    "cache-control",
+    "content-disposition",
+    "content-encoding",
+    "content-language",
+    "content-type",
+    "expires",
+];
+const METADATA_PREFIX: &str = "x-amz-meta-";
 
 /// S3's limits on user metadata, and on all of an object's headers.
 const MAX_METADATA_BYTES: usize = 2 << 10;
 const MAX_HEADER_BYTES: usize = 8 << 10;
 
-/// Answered without s3s, which would parse some forty options for nothing.
-pub(super) async fn plain(
-    call: Call,
-    headers: &HeaderMap,
-    payload: &mut Payload,
-    bucket: &str,
-    key: String,
-) -> S3Result<Response> {
-    let tagging = headers.get("x-amz-tagging").map(|it| String::from_utf8_lossy(it.as_bytes()));
-    let attributes = attributes(&call, bucket, &key, tagging.as_deref())?;
-    let bucket = call.may(Need::PUT, bucket, &key)?;
-    call.store().require_bucket(&bucket)?;
-    let expected = Expected::from_headers(headers)?;
-    let destination = Destination::Object(bucket.clone(), key.clone());
+pub(super) async fn object(call: &Call, payload: &mut Payload) -> Reply {
+    let ((bucket, key), attributes) = (call.resource()?, attributes(call)?);
+    call.store().require_bucket(bucket)?;
+    let expected = Expected::from_headers(&call.headers)?;
+    let destination = Destination::Object(bucket.clone(), key.to_owned());
     let received = Received::from_payload(call.store(), destination, payload, expected).await?;
-    let info = commit(&Arc::new(call), bucket, key, received, attributes).await?;
+    let info = commit(call, received, attributes).await?;
 
     let mut response = Response::default();
     set_header(response.headers_mut(), "etag", format!("\"{}\"", info.etag));
@@ -44,42 +42,21 @@ pub(super) async fn plain(
 }
 
 pub(super) async fn commit(
-    call: &Arc<Call>,
-    bucket: BucketName,
-    key: String,
+    call: &Call,
     received: Received,
     attributes: Attributes,
 ) -> S3Result<ObjectInfo> {
-    let precondition = conditions::for_write(&call.headers);
-    if received.is_small() {
-        let Verified { staged, etag, checksum } = received.verify()?;
-        let attributes = Attributes { checksum, ..attributes };
-        return Ok(call
-            .store()
-            .commit_small(bucket, key, staged, etag, attributes, precondition)
-            .await?);
-    }
-    call.run(move |call| -> S3Result<_> {
-        let Verified { staged, etag, checksum } = received.verify()?;
-        let attributes = Attributes { checksum, ..attributes };
-        Ok(call.store().commit(&bucket, &key, staged, Some(etag), attributes, &precondition)?)
-    })
-    .await
+    let ((bucket, key), precondition) = (call.resource()?, conditions::for_write(&call.headers));
+    let Verified { staged, etag, checksum } = received.verify().await?;
+    let attributes = Attributes { checksum, ..attributes };
+    Ok(call.store().commit(bucket, key, staged, Some(etag), attributes, &precondition).await?)
 }
 
 /// The headers and tags that a request gives its object. Each byte of a value is kept as one
 /// character, so that whatever was sent comes back.
-pub(super) fn attributes(
-    call: &Call,
-    bucket: &str,
-    key: &str,
-    tagging: Option<&str>,
-) -> S3Result<Attributes> {
+pub(super) fn attributes(call: &Call) -> S3Result<Attributes> {
     let mut attributes =
-        Attributes { tags: tagging::from_header(tagging)?, ..Attributes::default() };
-    if !attributes.tags.is_empty() {
-        call.may(Need::PUT_TAGS, bucket, key)?;
-    }
+        Attributes { tags: tagging::given(&call.headers)?, ..Attributes::default() };
     let (mut metadata_bytes, mut all_bytes) = (0, 0);
     for name in call.headers.keys().map(http::HeaderName::as_str) {
         let metadata_name = name.strip_prefix(METADATA_PREFIX);

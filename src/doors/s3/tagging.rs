@@ -1,55 +1,49 @@
 //! An object's tags.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
-use s3s::dto::{self, DeleteObjectTaggingInput, GetObjectTaggingInput, PutObjectTaggingInput};
-use s3s::{S3Request, S3Result, s3_error};
+use axum::response::{IntoResponse, Response};
+use http::{HeaderMap, StatusCode};
+use s3s::{S3Result, dto, s3_error};
 
-use super::call::{Call, Need};
+use super::call::{Call, Reply};
+use super::document::Document;
+use super::{copy, xml};
 
 type Tags = BTreeMap<String, String>;
 
-pub(super) async fn get_object_tagging(
-    call: Arc<Call>,
-    request: S3Request<GetObjectTaggingInput>,
-) -> S3Result<dto::GetObjectTaggingOutput> {
-    let GetObjectTaggingInput { bucket, key, .. } = request.input;
-    let object = call.store().fetch(&call.may(Need::GET_TAGS, &bucket, &key)?, &key).await?;
-    let tags = object.info.attributes.tags.into_iter();
+pub(super) fn get(call: &Call, _: &Document) -> Reply {
+    let (bucket, key) = call.resource()?;
+    let tags = call.store().get(bucket, key).wait()?.info.attributes.tags.into_iter();
     let tag_set =
         tags.map(|(key, value)| dto::Tag { key: Some(key), value: Some(value) }).collect();
-    Ok(dto::GetObjectTaggingOutput { tag_set, version_id: None })
+    xml::reply(&dto::GetObjectTaggingOutput { tag_set, version_id: None })
 }
 
-pub(super) async fn put_object_tagging(
-    call: Arc<Call>,
-    request: S3Request<PutObjectTaggingInput>,
-) -> S3Result<dto::PutObjectTaggingOutput> {
-    let PutObjectTaggingInput { bucket, key, tagging, .. } = request.input;
-    let bucket = call.may(Need::PUT_TAGS, &bucket, &key)?;
-    let pairs = tagging
-        .tag_set
-        .into_iter()
-        .map(|tag| (tag.key.unwrap_or_default(), tag.value.unwrap_or_default()));
-    let tags = checked(pairs)?;
-    call.run(move |call| call.store().set_tags(&bucket, &key, tags)).await?;
-    Ok(dto::PutObjectTaggingOutput::default())
+pub(super) fn put(call: &Call, document: &Document) -> Reply {
+    let ((bucket, key), dto::Tagging { tag_set }) =
+        (call.resource()?, document.parse(&call.headers)?);
+    let pair = |tag: dto::Tag| (tag.key.unwrap_or_default(), tag.value.unwrap_or_default());
+    call.store().set_tags(bucket, key, checked(tag_set.into_iter().map(pair))?)?;
+    Ok(Response::default())
 }
 
-pub(super) async fn delete_object_tagging(
-    call: Arc<Call>,
-    request: S3Request<DeleteObjectTaggingInput>,
-) -> S3Result<dto::DeleteObjectTaggingOutput> {
-    let DeleteObjectTaggingInput { bucket, key, .. } = request.input;
-    let bucket = call.may(Need::DELETE_TAGS, &bucket, &key)?;
-    call.run(move |call| call.store().set_tags(&bucket, &key, Tags::new())).await?;
-    Ok(dto::DeleteObjectTaggingOutput::default())
+pub(super) fn delete(call: &Call, _: &Document) -> Reply {
+    let (bucket, key) = call.resource()?;
+    call.store().set_tags(bucket, key, Tags::new())?;
+    Ok(StatusCode::NO_CONTENT.into_response())
 }
 
-/// Parses `x-amz-tagging`.
-pub(super) fn from_header(text: Option<&str>) -> S3Result<Tags> {
-    checked(form_urlencoded::parse(text.unwrap_or_default().as_bytes()).into_owned())
+/// The tags in `x-amz-tagging`, which a copy takes only if it is told to.
+pub(super) fn given(headers: &HeaderMap) -> S3Result<Tags> {
+    match headers.get("x-amz-tagging") {
+        Some(text)
+            if !headers.contains_key(copy::SOURCE) || copy::replaces(headers, "tagging")? =>
+        {
+            checked(form_urlencoded::parse(text.as_bytes()).into_owned())
+        }
+        _ => Ok(Tags::new()),
+    }
 }
 
 fn checked(pairs: impl Iterator<Item = (String, String)>) -> S3Result<Tags> {

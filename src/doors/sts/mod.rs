@@ -6,17 +6,19 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::extract::{Request, State};
+use axum::Extension;
+use axum::body::Body;
 use axum::response::{IntoResponse, Response};
-use axum::{Extension, Router};
+use http::request::Parts;
 use quick_xml::escape::escape;
 use time::OffsetDateTime;
 use time::format_description::well_known::Rfc3339;
 
-use crate::core::auth::{Grant, Policy};
+use crate::core::auth::{ACCOUNT, Grant, Policy};
 use crate::doors::Services;
-use crate::front::{Door, Reason, Rejection, read_body};
-use crate::server::settings::ACCOUNT;
+use crate::front::{
+    Admitted, AnyDoor, BodyKind, Door, Operation, Reason, Rejection, Rights, read_body,
+};
 use crate::util::random;
 
 const NAMESPACE: &str = "https://sts.amazonaws.com/doc/2011-06-15/";
@@ -36,42 +38,73 @@ const KNOWN_PARAMETERS: [&str; 8] = [
 
 type Parameters = BTreeMap<String, String>;
 
-pub(crate) fn door(services: &Arc<Services>) -> Door {
-    let handler = |services, grant, request| async {
-        call(services, grant, request).await.unwrap_or_else(reject)
-    };
-    Door {
-        router: Router::new().fallback(handler).with_state(Arc::clone(services)),
-        reject,
-        is_public: |_| false,
-    }
+/// Gives the content of the reply's result element.
+type Handler = fn(&Services, &Grant, &Parameters) -> Result<String, Rejection>;
+
+const BODY: BodyKind = BodyKind::Whole(MAX_BODY_BYTES);
+static OPERATIONS: [(Operation, Handler); 2] = [
+    (Operation::new("AssumeRole", Rights::AnyCaller, BODY), assume_role),
+    (Operation::new("GetCallerIdentity", Rights::AnyCaller, BODY), caller_identity),
+];
+
+struct Sts(Arc<Services>);
+
+pub(crate) fn door(services: &Arc<Services>) -> Arc<dyn AnyDoor> {
+    Arc::new(Sts(Arc::clone(services)))
 }
 
-async fn call(
-    State(services): State<Arc<Services>>,
-    Extension(grant): Extension<Grant>,
-    request: Request,
-) -> Result<Response, Rejection> {
-    let (parts, body) = request.into_parts();
-    let (query, body) =
-        (parts.uri.query().unwrap_or_default(), read_body(body, MAX_BODY_BYTES).await?);
-    let pairs = form_urlencoded::parse(query.as_bytes()).chain(form_urlencoded::parse(&body));
-    let parameters: Parameters = pairs.map(|(name, value)| (name.into(), value.into())).collect();
-    let action = parameters.get("Action").map_or("", String::as_str);
-    let result = match action {
-        "AssumeRole" => assume_role(&services, &grant, &parameters)?,
-        "GetCallerIdentity" => caller_identity(&grant),
-        _ => {
+impl Door for Sts {
+    const NAME: &str = "sts";
+    type Plan = Result<(Handler, Parameters), Rejection>;
+
+    async fn classify(
+        &self,
+        parts: &Parts,
+        body: &mut Body,
+        _: Option<&str>,
+    ) -> (Operation, Self::Plan) {
+        let unknown =
+            |rights, cause| (Operation::new(Operation::UNKNOWN, rights, BODY), Err(cause));
+        let form = match read_body(std::mem::take(body), MAX_BODY_BYTES).await {
+            Ok(form) => form,
+            // Without its body, no signature could be checked.
+            Err(rejection) => return unknown(Rights::Public, rejection),
+        };
+        let query = parts.uri.query().unwrap_or_default();
+        let pairs = form_urlencoded::parse(query.as_bytes()).chain(form_urlencoded::parse(&form));
+        let parameters: Parameters =
+            pairs.map(|(name, value)| (name.into(), value.into())).collect();
+        *body = form.into();
+        let action = parameters.get("Action").map_or("", String::as_str);
+        let Some((operation, handler)) = OPERATIONS.iter().find(|(it, _)| it.name == action) else {
             let message =
                 format!("{action:?} is not implemented; use AssumeRole or GetCallerIdentity");
-            return Err(Rejection::bad_request("InvalidAction", message));
+            return unknown(Rights::AnyCaller, Rejection::bad_request("InvalidAction", message));
+        };
+        (operation.clone(), Ok((*handler, parameters)))
+    }
+
+    async fn serve(&self, plan: Self::Plan, request: Admitted<'_>) -> Response {
+        let action = request.operation.name;
+        match plan.and_then(|(handler, parameters)| handler(&self.0, &request.grant, &parameters)) {
+            Ok(result) => xml(format!(
+                "<{action}Response xmlns=\"{NAMESPACE}\"><{action}Result>{result}</{action}Result>\
+                 <ResponseMetadata><RequestId>{}</RequestId></ResponseMetadata></{action}Response>",
+                random::hex(8)
+            )),
+            Err(rejection) => Self::reject(rejection, request.id),
         }
-    };
-    Ok(xml(format!(
-        "<{action}Response xmlns=\"{NAMESPACE}\"><{action}Result>{result}</{action}Result>\
-         <ResponseMetadata><RequestId>{}</RequestId></ResponseMetadata></{action}Response>",
-        random::hex(8)
-    )))
+    }
+
+    fn reject(rejection: Rejection, _: i64) -> Response {
+        let body = format!(
+            "<ErrorResponse xmlns=\"{NAMESPACE}\"><Error><Type>Sender</Type><Code>{}</Code>\
+             <Message>{}</Message></Error></ErrorResponse>",
+            rejection.code,
+            escape(&rejection.message)
+        );
+        (rejection.aws_status(), Extension(Reason(rejection.message)), xml(body)).into_response()
+    }
 }
 
 fn assume_role(
@@ -101,9 +134,12 @@ fn assume_role(
         policy.map_err(|problem| Rejection::bad_request("MalformedPolicyDocument", problem))?;
 
     let session = format!("{role:.64}/{name}");
-    let keys =
-        services.auth.start_session(grant, &session, policy.as_ref(), Duration::from_secs(seconds));
-    let keys = keys.map_err(|denied| Rejection::forbidden(denied.0))?;
+    let keys = services.auth.start_session(
+        grant,
+        &session,
+        policy.as_ref(),
+        Duration::from_secs(seconds),
+    )?;
     let expiration =
         OffsetDateTime::from_unix_timestamp(keys.expires_at_millis.unwrap_or_default() / 1000);
     Ok(format!(
@@ -119,26 +155,16 @@ fn assume_role(
     ))
 }
 
-fn caller_identity(grant: &Grant) -> String {
+fn caller_identity(_: &Services, grant: &Grant, _: &Parameters) -> Result<String, Rejection> {
     let arn = match grant.session_name() {
         Some(session) => format!("arn:aws:sts::{ACCOUNT}:assumed-role/{session}"),
         None => format!("arn:aws:iam::{ACCOUNT}:user/{}", grant.name()),
     };
-    format!(
+    Ok(format!(
         "<Arn>{}</Arn><UserId>{}</UserId><Account>{ACCOUNT}</Account>",
         escape(arn),
         escape(grant.name())
-    )
-}
-
-fn reject(rejection: Rejection) -> Response {
-    let body = format!(
-        "<ErrorResponse xmlns=\"{NAMESPACE}\"><Error><Type>Sender</Type><Code>{}</Code>\
-         <Message>{}</Message></Error></ErrorResponse>",
-        rejection.code,
-        escape(&rejection.message)
-    );
-    (rejection.aws_status(), Extension(Reason(rejection.message)), xml(body)).into_response()
+    ))
 }
 
 fn xml(body: String) -> Response {

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::cleanup::{self, Plan};
 use super::survey::Survey;
-use super::{Maintenance, readable, run};
+use super::{LanceUpkeep, readable, run};
 use crate::core::catalog::{self, Location};
 use crate::core::store;
 use crate::engine::{TableHandle, plain_message};
@@ -65,7 +65,7 @@ impl Preview {
     }
 }
 
-impl Maintenance {
+impl LanceUpkeep {
     /// Changes nothing. The error says, for people to read, why there can be no cleanup.
     pub(crate) async fn preview(
         &self,
@@ -99,7 +99,7 @@ impl Maintenance {
         let found = self.previews.lock().iter().find(|it| it.id == id).cloned();
         let Some(preview) = found.filter(|it| it.location == *location) else { return Ok(None) };
         let (bucket, (key, etag)) = (&location.bucket, &preview.latest);
-        let is_same = match self.tables.store.get(bucket, key) {
+        let is_same = match self.tables.store.get(bucket, key).wait() {
             Ok(manifest) => etag.as_ref().is_none_or(|etag| *etag == manifest.info.etag),
             Err(store::Error::NoSuchKey(_)) => false,
             Err(error) => return Err(error.into()),

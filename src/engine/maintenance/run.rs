@@ -10,13 +10,13 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::cleanup::Plan;
 use super::survey::{self, Survey};
-use super::{Claim, Cleanup, Maintenance, Order, Preview, compact, reindex, schedule};
+use super::{Cleanup, LanceUpkeep, Preview, compact, reindex};
 use crate::core::catalog::{Location, Table};
+use crate::core::jobs::{Announce, JobReport, Outcome, Report, Request};
 use crate::engine::data::{self, Fault};
 use crate::engine::memory::FLAG;
 use crate::engine::{TableHandle, plain_message, threads};
 use crate::formats::lance::{self as manifest, Cause};
-use crate::maintenance::{Job, JobReport, Outcome, Report};
 use crate::util::task::blocking;
 use crate::util::{clock, fail};
 
@@ -25,57 +25,34 @@ const SWITCH: &str = "mini.maintenance";
 /// The pauses between a requested job's attempts. The scheduler has its own, longer ones.
 const RETRY_AFTER: [Duration; 2] = [Duration::from_millis(250), Duration::from_secs(1)];
 
-pub(super) async fn requested(
-    maintenance: &Arc<Maintenance>,
-    table: Table,
-    order: Order,
-) -> Report {
-    start(maintenance, table, order, false).await
-}
+/// Finding out what the table needs. Reported only when that is as far as a run gets.
+const INSPECT: &str = "inspect";
+const CLEANUP: &str = "cleanup";
 
-pub(super) async fn automatic(maintenance: &Arc<Maintenance>, table: Table) -> Report {
-    let (cleanup, decided_nanos) = (maintenance.cleanup(None), clock::now_nanos());
-    let order = Order { cleanup, decided_nanos, dry_run: false, by_name: false };
-    start(maintenance, table, order, true).await
-}
-
-async fn start(
-    maintenance: &Arc<Maintenance>,
-    table: Table,
-    order: Order,
-    automatic: bool,
-) -> Report {
-    let claim = Arc::new(maintenance.claim(&table.location).await);
-    let started_millis = clock::now_millis();
-    let mut report =
-        Report { table: table.id.to_string(), automatic, started_millis, ..Report::default() };
-    let dry_run = order.dry_run;
-    let run =
-        Run { claim: Arc::clone(&claim), order, report: report.clone(), may_be_damaged: false };
-    let running = async { maintenance.threads.spawn(run.all_jobs())?.await };
-    match running.await {
-        Ok(finished) => report = finished,
-        Err(error) => report.jobs.push(failed(Job::Inspect, plain_message(&error))),
-    }
-    report.duration_millis = clock::now_millis() - started_millis;
-    if !dry_run && (!automatic || !report.jobs.is_empty()) {
-        log(&report);
-        let (this, entry) = (Arc::clone(maintenance), report.clone());
-        if let Err(error) = blocking(move || this.history.add(&table.location, entry)).await {
-            tracing::warn!("cannot record the maintenance of {}: {error}", report.table);
-        }
-    }
-    report
-}
-
-fn log(report: &Report) {
-    for JobReport { job, outcome, detail } in &report.jobs {
-        let line = format!("{job} of {} {outcome}: {detail:?}", report.table);
-        match outcome {
-            Outcome::Failed => tracing::warn!("{line}"),
-            _ => tracing::info!("{line}"),
-        }
-    }
+/// With the time after which versions expire.
+pub(super) async fn start(
+    upkeep: Arc<LanceUpkeep>,
+    location: Location,
+    order: Request,
+    cleanup: Cleanup,
+    mut report: Report,
+    announce: Announce,
+) -> (Report, Option<Duration>) {
+    let (again_after, may_be_damaged) = (None, false);
+    let run = Run {
+        upkeep: Arc::clone(&upkeep),
+        location,
+        order,
+        cleanup,
+        announce,
+        report: report.clone(),
+        again_after,
+        may_be_damaged,
+    };
+    async { upkeep.threads.spawn(run.all_jobs())?.await }.await.unwrap_or_else(|error| {
+        report.jobs.push(failed(INSPECT, plain_message(&error)));
+        (report, None)
+    })
 }
 
 #[derive(Clone)]
@@ -87,19 +64,23 @@ enum Step {
 }
 
 struct Run {
-    claim: Arc<Claim>,
-    order: Order,
+    upkeep: Arc<LanceUpkeep>,
+    location: Location,
+    order: Request,
+    cleanup: Cleanup,
+    announce: Announce,
     report: Report,
+    again_after: Option<Duration>,
     /// A job failed, and not for want of memory or space.
     may_be_damaged: bool,
 }
 
 impl Run {
-    async fn all_jobs(mut self) -> Report {
+    async fn all_jobs(mut self) -> (Report, Option<Duration>) {
         if let Err(Some(reason)) = self.jobs_in_turn().await {
             self.report.jobs.push(reason);
         }
-        self.report
+        (self.report, self.again_after)
     }
 
     /// Fails if the run ends early, with the reason unless there is nothing to tell.
@@ -107,7 +88,7 @@ impl Run {
         let table = self.table().await?;
         let mut survey = self.survey().await?;
         let first_seen = survey.versions.latest();
-        self.report.before = Some(survey.figures);
+        self.report.before = Some(survey.figures.clone());
         self.check_writable(&table).await?;
 
         // Lance merges only fragments that the same index segments cover, so indices go first.
@@ -130,14 +111,14 @@ impl Run {
         self.clean_up(first_seen).await?;
         if !self.order.dry_run {
             survey = self.survey().await?;
+            self.again_after = self.upkeep.next_expiry(&survey);
             self.report.after = Some(survey.figures);
-            schedule::revisit_for_cleanup(&self.claim.maintenance, self.location(), &survey);
         }
         Ok(())
     }
 
     async fn clean_up(&mut self, first_seen: u64) -> Result<(), Option<JobReport>> {
-        let step = match self.order.cleanup.clone() {
+        let step = match self.cleanup.clone() {
             Cleanup::None => return Ok(()),
             Cleanup::Older(retain) => {
                 let decided_millis = self.order.decided_nanos / 1_000_000;
@@ -152,35 +133,31 @@ impl Run {
         };
         if self.may_be_damaged {
             let detail = "a job failed, so the table may be damaged and its old versions are kept";
-            let (job, outcome) = (Job::Cleanup, Outcome::Skipped);
+            let (job, outcome) = (CLEANUP.to_owned(), Outcome::Skipped);
             self.report.jobs.push(JobReport { job, outcome, detail: detail.to_owned() });
             return Ok(());
         }
         self.take(step).await.map(drop)
     }
 
-    fn location(&self) -> &Location {
-        &self.claim.location
-    }
-
     fn handle(&self) -> TableHandle {
-        self.claim.maintenance.tables.handle(self.location())
+        self.upkeep.tables.handle(&self.location)
     }
 
     /// The catalog's entry as it is now.
     async fn table(&self) -> Result<Table, Option<JobReport>> {
-        let (claim, decided_nanos) = (Arc::clone(&self.claim), self.order.decided_nanos);
+        let (tables, location) = (self.upkeep.tables.clone(), self.location.clone());
+        let decided_nanos = self.order.decided_nanos;
         let found = blocking(move || {
-            let (tables, location) = (&claim.maintenance.tables, &claim.location);
             match tables.catalog.dropped_since(&location.bucket, &location.dir(), decided_nanos)? {
                 true => Ok(None),
-                false => survey::table_at(tables, location),
+                false => survey::table_at(&tables, &location),
             }
         });
         match found.await {
             Ok(Some(table)) => Ok(table),
             Ok(None) => Err(self.absent()),
-            Err(error) => Err(Some(failed(Job::Inspect, error.to_string()))),
+            Err(error) => Err(Some(failed(INSPECT, error.to_string()))),
         }
     }
 
@@ -190,20 +167,20 @@ impl Run {
     }
 
     async fn survey(&self) -> Result<Survey, Option<JobReport>> {
-        let claim = Arc::clone(&self.claim);
-        let survey = blocking(move || Survey::of(&claim.maintenance.tables.store, &claim.location));
+        let (store, location) = (self.upkeep.tables.store.clone(), self.location.clone());
+        let survey = blocking(move || Survey::of(&store, &location));
         survey.await.map_err(|error| match error {
             manifest::Error::NoVersions => self.absent(),
             manifest::Error::Unreadable { cause: Cause::UnknownFeatures(_), .. } => {
                 Some(skipped(error.to_string()))
             }
-            _ => Some(failed(Job::Inspect, error.to_string())),
+            _ => Some(failed(INSPECT, error.to_string())),
         })
     }
 
     async fn check_writable(&self, table: &Table) -> Result<(), Option<JobReport>> {
         let dataset = self.handle().open().await;
-        let dataset = dataset.map_err(|error| Some(unsuccessful(Job::Inspect, &error)))?;
+        let dataset = dataset.map_err(|error| Some(unsuccessful(INSPECT, &error)))?;
         let manifest = dataset.manifest();
         let switches = [
             table.properties.get(SWITCH),
@@ -221,11 +198,11 @@ impl Run {
     /// Runs one job, and reports it unless it found nothing to do.
     async fn take(&mut self, step: Step) -> Result<Option<Outcome>, Option<JobReport>> {
         let (job, activity) = match &step {
-            Step::Reindex(name) => (Job::Reindex, format!("updating the index {name}")),
-            Step::Compact => (Job::Compact, "compacting".to_owned()),
-            Step::Cleanup(..) => (Job::Cleanup, "removing old versions".to_owned()),
+            Step::Reindex(name) => ("reindex", format!("updating the index {name}")),
+            Step::Compact => ("compact", "compacting".to_owned()),
+            Step::Cleanup(..) => (CLEANUP, "removing old versions".to_owned()),
         };
-        self.claim.announce(activity);
+        (self.announce)(activity);
         let mut pauses = RETRY_AFTER.iter().filter(|_| !self.report.automatic);
         let (result, disk_full) = loop {
             // The handle comes first, so that no drop can slip between the check and the writes.
@@ -243,7 +220,7 @@ impl Run {
             Ok(None) => return Ok(None),
             Ok(Some(detail)) => {
                 let outcome = if self.order.dry_run { Outcome::Planned } else { Outcome::Done };
-                JobReport { job, outcome, detail }
+                JobReport { job: job.to_owned(), outcome, detail }
             }
             Err(error) => {
                 // A job that failed because its table went away is no failure.
@@ -329,7 +306,7 @@ pub(super) fn is_lost_race(error: &lance::Error) -> bool {
     )
 }
 
-fn unsuccessful(job: Job, error: &lance::Error) -> JobReport {
+fn unsuccessful(job: &str, error: &lance::Error) -> JobReport {
     let (outcome, detail) = match error {
         _ if is_lost_race(error) => {
             (Outcome::Postponed, "a writer changed the table first; nothing was lost".to_owned())
@@ -337,13 +314,13 @@ fn unsuccessful(job: Job, error: &lance::Error) -> JobReport {
         lance::Error::NotSupported { source, .. } => (Outcome::Skipped, source.to_string()),
         _ => (Outcome::Failed, plain_message(error)),
     };
-    JobReport { job, outcome, detail }
+    JobReport { job: job.to_owned(), outcome, detail }
 }
 
-fn failed(job: Job, detail: String) -> JobReport {
-    JobReport { job, outcome: Outcome::Failed, detail }
+fn failed(job: &str, detail: String) -> JobReport {
+    JobReport { job: job.to_owned(), outcome: Outcome::Failed, detail }
 }
 
 fn skipped(detail: String) -> JobReport {
-    JobReport { job: Job::Inspect, outcome: Outcome::Skipped, detail }
+    JobReport { job: INSPECT.to_owned(), outcome: Outcome::Skipped, detail }
 }

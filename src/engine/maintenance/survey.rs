@@ -3,11 +3,10 @@
 use super::SMALL_FRAGMENT_ROWS;
 use super::expiry::Versions;
 use crate::core::catalog::{self, Location, Table};
+use crate::core::jobs::Figures;
 use crate::core::store::Store;
 use crate::engine::handle::Tables;
-use crate::formats::lance::StoredTable;
-use crate::formats::lance::{self as manifest, Cause, Dataset, Index, Order};
-use crate::maintenance::Figures;
+use crate::formats::lance::{self as manifest, Cause, Dataset, Index, Order, StoredTable};
 
 pub(super) struct Survey {
     pub(super) figures: Figures,
@@ -29,17 +28,18 @@ impl Survey {
             manifest::Error::Unreadable { path: location.to_string(), cause }
         })?;
         let rows = manifest.fragments.iter().map(|fragment| fragment.physical_rows.unwrap_or(0));
+        let figures = [
+            ("fragments", manifest.fragments.len() as u64),
+            // Of the index that is furthest behind.
+            (
+                "unindexed_rows",
+                indices.iter().filter_map(|it| it.unindexed_rows).max().unwrap_or(0),
+            ),
+            ("versions", listed.len() as u64),
+            ("bytes", usage.bytes),
+        ];
         Ok(Self {
-            figures: Figures {
-                fragments: manifest.fragments.len() as u64,
-                unindexed_rows: indices
-                    .iter()
-                    .filter_map(|it| it.unindexed_rows)
-                    .max()
-                    .unwrap_or(0),
-                versions: listed.len() as u64,
-                bytes: usage.bytes,
-            },
+            figures: figures.map(|(name, figure)| (name.to_owned(), figure)).into(),
             small_fragments: rows.filter(|&rows| rows < SMALL_FRAGMENT_ROWS).count(),
             indices,
             versions: Versions(listed.iter().map(|it| (it.version, it.modified_millis)).collect()),

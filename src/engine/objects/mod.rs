@@ -22,8 +22,6 @@ use crate::core::store::{self, ListQuery, Listed, Object, ObjectInfo, Staged};
 use crate::util::task::blocking;
 use upload::Upload;
 
-/// Reading this much from the page cache costs less than a change of thread.
-const INLINE_READ_BYTES: u64 = 256 << 10;
 /// Lance asks for no more at once, and a reply in one piece is not copied again.
 const CHUNK_BYTES: u64 = 16 << 20;
 /// Opening a table needs only the first few manifests, so pages start small.
@@ -49,7 +47,7 @@ impl TableObjects {
         let key = self.scope.key(path)?;
         // Before the read, so that no change can fall between the two.
         let is_new = self.generation.depend_on(&key);
-        let fetched = self.scope.store.fetch(&self.scope.location.bucket, &key).await;
+        let fetched = self.scope.store.get(&self.scope.location.bucket, &key).await;
         if is_new && fetched.is_err() {
             self.generation.forget(&key);
         }
@@ -176,7 +174,7 @@ impl ObjectStore for TableObjects {
         blocking(move || {
             let mut staged = this.scope.stage(&key)?;
             chunks(0..source.info.size())
-                .try_for_each(|chunk| staged.write(&source.read(chunk)?))
+                .try_for_each(|chunk| staged.write(&source.read(chunk).wait()?))
                 .map_err(|error| this.scope.write_failure(error))?;
             this.commit(&key, staged, mode).map(drop)
         })
@@ -202,16 +200,7 @@ fn chunks(range: Range<u64>) -> impl Iterator<Item = Range<u64>> {
 }
 
 fn read(object: Object, range: Range<u64>) -> BoxStream<'static, Result<Bytes>> {
-    let object = Arc::new(object);
-    let read_chunk = move |chunk: Range<u64>| {
-        let object = Arc::clone(&object);
-        async move {
-            if chunk.end - chunk.start <= INLINE_READ_BYTES {
-                return object.read(chunk);
-            }
-            blocking(move || object.read(chunk)).await
-        }
-    };
+    let read_chunk = move |chunk| object.read(chunk).into_future();
     stream::iter(chunks(range)).then(read_chunk).map_err(failure).boxed()
 }
 

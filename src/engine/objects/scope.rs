@@ -142,8 +142,10 @@ impl Scope {
         let bucket = &self.location.bucket;
         // Recorded first: a commit that reports a failure may still have happened.
         let is_new = written.insert(key.to_owned());
-        let committed =
-            self.store.commit(bucket, key, staged, None, Attributes::default(), &precondition);
+        let committed = self
+            .store
+            .commit(bucket, key, staged, None, Attributes::default(), &precondition)
+            .wait();
         let info = committed.map_err(|error| match error {
             store::Error::PreconditionFailed | store::Error::NoSuchKey(_) => {
                 if is_new {
@@ -200,7 +202,7 @@ impl Scope {
     /// one's history would hide the new one's rows.
     fn require_anchor(&self, key: &str) -> Result<()> {
         let Some((manifest, etag)) = self.anchor.lock().clone() else { return Ok(()) };
-        match self.store.get(&self.location.bucket, &manifest) {
+        match self.store.get(&self.location.bucket, &manifest).wait() {
             Ok(found) if found.info.etag == etag => Ok(()),
             Ok(_) | Err(store::Error::NoSuchKey(_)) => {
                 Err(refusal(key, "the version that was read has been removed meanwhile; try again"))

@@ -45,7 +45,7 @@ impl TableFiles for StoredTable<'_> {
     }
 
     fn stat(&self, path: &str) -> io::Result<Option<FileInfo>> {
-        match self.store.get(&self.location.bucket, &self.location.key(path)) {
+        match self.store.get(&self.location.bucket, &self.location.key(path)).wait() {
             Ok(object) => Ok(Some(describe(path, &object.info))),
             Err(Error::NoSuchKey(_) | Error::BadKeyLength(_)) => Ok(None),
             Err(error) => Err(io::Error::other(error)),
@@ -53,8 +53,8 @@ impl TableFiles for StoredTable<'_> {
     }
 
     fn read(&self, path: &str, range: Range<u64>) -> io::Result<Bytes> {
-        let object = self.store.get(&self.location.bucket, &self.location.key(path));
-        object.and_then(|object| object.read(range)).map_err(io::Error::other)
+        let object = self.store.get(&self.location.bucket, &self.location.key(path)).wait();
+        object.and_then(|object| object.read(range).wait()).map_err(io::Error::other)
     }
 }
 

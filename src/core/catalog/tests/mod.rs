@@ -68,7 +68,7 @@ impl Fixture {
     }
 
     fn find(&self, id: &TableId) -> Option<Location> {
-        match self.catalog.table(&admin(), Action::Read, KIND, id) {
+        match self.catalog.table(&admin(), Action::Read, KIND, id).wait() {
             Err(Error::NoSuchTable(_)) => None,
             found => Some(found.unwrap().location),
         }
@@ -80,8 +80,8 @@ impl Fixture {
     }
 
     fn read(&self, location: &Location) -> Option<Bytes> {
-        let object = self.catalog.store.get(&bucket(), &location.key(MANIFEST)).ok()?;
-        Some(object.read(0..object.info.size()).unwrap())
+        let object = self.catalog.store.get(&bucket(), &location.key(MANIFEST)).wait().ok()?;
+        Some(object.read(0..object.info.size()).wait().unwrap())
     }
 }
 
@@ -90,7 +90,7 @@ fn an_interrupted_drop_keeps_its_location_and_is_finished_at_the_next_start() {
     let (fixture, id) = (Fixture::new(false), namespace("").table("t").unwrap());
     let old = fixture.declare(&id, None).unwrap().location;
     fixture.write(&old, "old");
-    let table = fixture.catalog.table(&admin(), Action::Write, KIND, &id).unwrap();
+    let table = fixture.catalog.table(&admin(), Action::Write, KIND, &id).wait().unwrap();
     drop(fixture.catalog.write(|db| fixture.catalog.decide_drop(db, table.clone())).unwrap());
 
     let fixture = fixture.restart();

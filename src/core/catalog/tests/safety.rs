@@ -8,8 +8,9 @@ use proptest::prelude::*;
 use proptest::sample::{Index, select};
 
 use super::{Fixture, KIND, admin, bucket, direct_location, location, namespace};
-use crate::core::catalog::{Error, Format, IfExists, Location, NamespaceId, Properties, Result};
-use crate::core::catalog::{Paging, Table, TableId};
+use crate::core::catalog::{
+    Error, Format, IfExists, Location, NamespaceId, Paging, Properties, Result, Table, TableId,
+};
 use crate::util::testing::seeded;
 
 // Few names, chosen so that directories collide: by case, by suffix and by nesting. The

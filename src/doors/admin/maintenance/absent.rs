@@ -1,20 +1,16 @@
 //! The build without the engine.
 
-use http::StatusCode;
 use maud::{Markup, html};
 
-pub(super) use self::{
-    refuse as history, refuse as progress, refuse as rows, refuse as run, refuse as runs,
-    refuse as start,
-};
+pub(super) use self::{refuse as rows, refuse as start};
+use super::NEEDS_ENGINE;
 use crate::core::catalog::Table;
 use crate::doors::admin::error::Error;
 use crate::doors::admin::html::card;
 use crate::doors::admin::visit::Visit;
-use crate::maintenance::NEEDS_ENGINE;
 
 pub(super) async fn refuse() -> Error {
-    Error::new(StatusCode::NOT_IMPLEMENTED, format!("this {NEEDS_ENGINE}"))
+    super::needs_engine()
 }
 
 pub(super) fn placeholder(_: &Table) -> Markup {
@@ -23,7 +19,7 @@ pub(super) fn placeholder(_: &Table) -> Markup {
 
 pub(super) fn controls(visit: &Visit, _: &Table) -> Markup {
     card(html! {
-        p { (visit.services.settings.maintenance) }
+        p { (visit.services.maintenance.policy) }
         p.muted { "Compacting, reindexing and cleaning up each " (NEEDS_ENGINE) }
     })
 }

@@ -1,15 +1,18 @@
 //! What `mini maintain` calls.
 
+use std::sync::Arc;
+
 use axum::Json;
 use http::StatusCode;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::ForLance;
 use crate::core::auth::{Action, Grant};
 use crate::core::catalog::{self, Catalog, Kind, Paging, Table};
+use crate::core::jobs::{Request, Task};
 use crate::doors::admin::error::{Error, Result};
 use crate::doors::admin::visit::{ById, Input, Visit, namespace_id, table_id};
-use crate::engine::Order;
 use crate::maintenance::{Progress, parse_duration};
 use crate::util::clock;
 
@@ -23,12 +26,20 @@ pub(super) struct Run {
     dry_run: bool,
 }
 
-pub(super) async fn run(visit: Visit, Input(run): Input<Run>) -> Result<Json<Value>> {
+pub(super) async fn run(
+    ForLance(upkeep): ForLance,
+    visit: Visit,
+    Input(run): Input<Run>,
+) -> Result<Json<Value>> {
     let started = visit.run(move |visit| {
         let decided_nanos = clock::now_nanos();
         let (tables, by_name) = select(&visit.services.catalog, run.id.as_deref())?;
-        let cleanup = visit.services.engine.maintenance.cleanup(retention(run.retain.as_deref())?);
-        request(visit, tables, Order { cleanup, decided_nanos, dry_run: run.dry_run, by_name })
+        let retain = retention(run.retain.as_deref())?;
+        let asked = Request { retain, decided_nanos, dry_run: run.dry_run, by_name };
+        request(
+            visit,
+            tables.into_iter().map(|it| Arc::clone(&upkeep).requested(it, asked)).collect(),
+        )
     });
     Ok(Json(json!({ "run": started.await? })))
 }
@@ -41,22 +52,32 @@ pub(super) struct ByRun {
     skip: usize,
 }
 
-pub(super) async fn progress(visit: Visit, Input(asked): Input<ByRun>) -> Result<Json<Progress>> {
-    let progress = visit.services.engine.maintenance.progress(&asked.run, asked.skip);
+pub(super) async fn progress(
+    _: ForLance,
+    visit: Visit,
+    Input(asked): Input<ByRun>,
+) -> Result<Json<Progress>> {
+    let progress = visit.services.maintenance.progress(&asked.run, asked.skip);
     let unknown = "there is no such run; the server may have restarted, so start it again";
     progress.map(Json).ok_or_else(|| Error::new(StatusCode::NOT_FOUND, unknown))
 }
 
-pub(super) async fn history(visit: Visit, Input(ById { id }): Input<ById>) -> Result<Json<Value>> {
+pub(super) async fn history(
+    _: ForLance,
+    visit: Visit,
+    Input(ById { id }): Input<ById>,
+) -> Result<Json<Value>> {
     let reports = visit.run(move |visit| {
         let table = lance_table(&visit.services.catalog, &id)?;
-        Ok(visit.services.engine.maintenance.history(&table.location)?)
+        Ok(visit.services.maintenance.history(&table.location)?)
     });
     Ok(Json(json!({ "reports": reports.await? })))
 }
 
 pub(super) fn lance_table(catalog: &Catalog, id: &str) -> Result<Table> {
-    Ok(catalog.table(&Grant::unrestricted(), Action::Read, Kind::LanceTable, &table_id(id)?)?)
+    Ok(catalog
+        .table(&Grant::unrestricted(), Action::Read, Kind::LanceTable, &table_id(id)?)
+        .wait()?)
 }
 
 pub(super) fn retention(text: Option<&str>) -> Result<Option<std::time::Duration>> {
@@ -64,8 +85,8 @@ pub(super) fn retention(text: Option<&str>) -> Result<Option<std::time::Duration
     parsed.map_err(|advice| Error::invalid(format!("the retention is not valid: {advice}")))
 }
 
-pub(super) fn request(visit: &Visit, tables: Vec<Table>, order: Order) -> Result<String> {
-    let started = visit.services.engine.maintenance.request(tables, order);
+pub(super) fn request(visit: &Visit, tasks: Vec<Task>) -> Result<String> {
+    let started = visit.services.maintenance.request(tasks);
     started.map_err(|error| Error::new(StatusCode::TOO_MANY_REQUESTS, error))
 }
 

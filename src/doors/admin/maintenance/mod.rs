@@ -1,34 +1,46 @@
-//! Maintenance and sample rows. Both need the engine, and without it say how to get it.
+//! Maintenance and sample rows. For Lance both need the engine, and without it say how to get it.
 
 #[cfg(not(feature = "engine"))]
 mod absent;
-#[cfg(feature = "engine")]
 mod api;
 #[cfg(feature = "engine")]
 mod panel;
 #[cfg(feature = "engine")]
 mod question;
+mod runs;
 #[cfg(feature = "engine")]
 mod sample;
 
-use axum::Router;
-use axum::routing::{get, post};
+use std::sync::Arc;
+
+use axum::extract::FromRequestParts;
+use http::StatusCode;
+use http::request::Parts;
 use maud::{Markup, html};
 #[cfg(not(feature = "engine"))]
-use {absent as api, absent as panel, absent as sample};
+use {absent as panel, absent as sample};
 
+use super::access::Caller;
+use super::admin;
+use super::error::{Error, Result};
 use super::html::section;
 use super::visit::Visit;
-use crate::core::catalog::Table;
+use crate::core::catalog::{Kind, Table};
+use crate::core::jobs::Upkeep;
+use crate::front::routes::{Routes, get, post};
 
-/// Adds routes, which end up behind the login and the check on forms.
-pub(super) fn add_to(routes: Router) -> Router {
+/// Completes a sentence that begins with what was asked for.
+pub(crate) const NEEDS_ENGINE: &str = "needs the Lance engine, which this build leaves out. Run \
+    the container image, or build with: cargo build --profile engine --features engine";
+
+pub(super) fn add_to(routes: Routes<Caller>) -> Routes<Caller> {
     routes
-        .route("/api/v1/maintenance/run", post(api::run))
-        .route("/api/v1/maintenance/progress", get(api::progress))
-        .route("/api/v1/maintenance/history", get(api::history))
-        .route("/table/maintenance", get(panel::runs).post(panel::start))
-        .route("/table/sample", get(sample::rows))
+        .route("/api/v1/maintenance/run", post(admin("RunMaintenance"), api::run))
+        .route("/api/v1/maintenance/progress", get(admin("MaintenanceProgress"), api::progress))
+        .route("/api/v1/maintenance/history", get(admin("MaintenanceHistory"), api::history))
+        .route("/table/maintenance", get(admin("MaintenancePanel"), runs::panel))
+        .route("/table/maintenance", post(admin("RunMaintenance"), panel::start))
+        .route("/table/sample", get(admin("SampleRows"), sample::rows))
 }
 
 /// The part of a Lance table's page that follows its schema and indices.
@@ -36,5 +48,20 @@ pub(super) fn sections(visit: &Visit, table: &Table) -> Markup {
     html! {
         (section("Sample rows", sample::placeholder(table)))
         (section("Maintenance", panel::controls(visit, table)))
+    }
+}
+
+fn needs_engine() -> Error {
+    Error::new(StatusCode::NOT_IMPLEMENTED, format!("this {NEEDS_ENGINE}"))
+}
+
+/// The upkeep of Lance tables. A handler that takes it is refused in a build without one.
+struct ForLance(Arc<dyn Upkeep>);
+
+impl FromRequestParts<Caller> for ForLance {
+    type Rejection = Error;
+
+    async fn from_request_parts(_: &mut Parts, caller: &Caller) -> Result<Self> {
+        caller.gate.services.maintenance.upkeep(Kind::LanceTable).map(Self).ok_or_else(needs_engine)
     }
 }

@@ -11,9 +11,8 @@ use crate::core::catalog::{
 use crate::core::store::Store;
 use crate::doors::admin::error::{Error, Result};
 use crate::doors::admin::html::url_of;
-use crate::doors::admin::iceberg_metadata::Metadata;
 use crate::doors::admin::visit::{Input, Visit, namespace_id, table_id};
-use crate::doors::admin::{changes, lookup};
+use crate::doors::admin::{changes, iceberg_metadata, lookup};
 
 /// Each form has some of these.
 #[derive(Default, Deserialize)]
@@ -113,7 +112,7 @@ fn table_at(store: &Store, id: TableId, url: &str) -> Result<Table> {
         return Ok(Table { id, kind, location: given, properties, metadata_location: None });
     }
     let url = given.to_string();
-    let metadata = Metadata::read(store, id.bucket(), &url)?;
+    let (metadata, _lease) = iceberg_metadata::read(store, id.bucket(), &url)?;
     let location = Location::parse(&metadata.location, id.bucket())?;
     if !given.dir().starts_with(&location.dir()) {
         return Err(Error::invalid(format!(
@@ -125,6 +124,6 @@ fn table_at(store: &Store, id: TableId, url: &str) -> Result<Table> {
             "an Iceberg table lives in a namespace; register it from that one's page",
         ));
     }
-    let kind = if metadata.view_uuid.is_some() { Kind::IcebergView } else { Kind::IcebergTable };
+    let kind = if metadata.is_view { Kind::IcebergView } else { Kind::IcebergTable };
     Ok(Table { id, kind, location, properties, metadata_location: Some(url) })
 }

@@ -9,7 +9,7 @@ use crate::doors::admin::error::Result;
 use crate::doors::admin::html::{self, Tab, bytes, count, section};
 use crate::doors::admin::visit::Visit;
 use crate::doors::admin::{lookup, snippets};
-use crate::server::settings::Port;
+use crate::front::Port;
 
 /// Counting stops here, so that the page stays quick.
 const MAX_COUNTED_TABLES: usize = 10_000;

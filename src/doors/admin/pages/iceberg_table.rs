@@ -9,43 +9,45 @@ use super::table::{self, Contents};
 use crate::core::catalog::Table;
 use crate::core::store::Store;
 use crate::doors::admin::html::{self, count, known, section};
-use crate::doors::admin::iceberg_metadata::{Metadata, Snapshot};
+use crate::doors::admin::iceberg_metadata;
+use crate::formats::iceberg::{Snapshot, Summary};
 
 /// `skipped` is the number of snapshots on earlier pages.
 pub(super) fn contents(store: &Store, table: &Table, skipped: Option<u64>) -> Contents {
-    let metadata = match Metadata::of(store, table) {
-        Ok(metadata) => metadata,
+    let (metadata, _lease) = match iceberg_metadata::of(store, table) {
+        Ok(read) => read,
         Err(error) => return Contents::unreadable(error.message),
     };
     let mut facts = vec![
         ("Metadata", html! { code { (table.metadata_location.as_deref().unwrap_or_default()) } }),
         ("Format version", html! { (metadata.format_version) }),
     ];
-    let partitions = metadata.partition_fields().iter();
+    let partitions = metadata.partition_fields.iter();
     let partitions: Vec<_> =
         partitions.map(|it| format!("{} ({})", it.name, it.transform)).collect();
     facts.extend(
         (!partitions.is_empty()).then(|| ("Partitioned by", html! { (partitions.join(", ")) })),
     );
-    let changed = metadata.last_updated_ms.or(metadata.view_version().map(|it| it.timestamp_ms));
+    let changed =
+        metadata.last_updated_ms.or(metadata.view_version.as_ref().map(|it| it.timestamp_ms));
     facts.extend(changed.map(|millis| ("Changed", html::moment(millis))));
 
-    let columns = metadata.fields().iter().map(|it| (&*it.name, it.type_name(), !it.required));
+    let columns = metadata.fields.iter().map(|it| (&*it.name, it.type_name(), !it.required));
     let structure = html! {
         (table::schema(columns))
         (html::properties("Properties", &metadata.properties))
     };
     let shared = Contents { facts, structure, ..Contents::default() };
-    if let Some(view) = metadata.view_version() {
+    if let Some(view) = metadata.view_version.as_ref() {
         let queries =
             view.representations.iter().map(|it| (&it.dialect, html! { code { (it.sql) } }));
         return Contents { history: section("SQL", html::facts(queries)), ..shared };
     }
-    let current = metadata.snapshot(metadata.current_snapshot_id);
+    let current = metadata.current_snapshot();
     Contents {
         tiles: vec![
-            ("Rows", metadata.rows()),
-            ("Data files", known(current.map_or(Some(0), |it| it.total("data-files")))),
+            ("Rows", iceberg_metadata::rows(&metadata)),
+            ("Data files", known(current.map_or(Some(0), Snapshot::data_files))),
             ("Snapshots", count(metadata.snapshots.len() as u64)),
         ],
         history: section("Snapshots", snapshots(&metadata, table, skipped)),
@@ -53,7 +55,7 @@ pub(super) fn contents(store: &Store, table: &Table, skipped: Option<u64>) -> Co
     }
 }
 
-fn snapshots(metadata: &Metadata, table: &Table, skipped: Option<u64>) -> Markup {
+fn snapshots(metadata: &Summary, table: &Table, skipped: Option<u64>) -> Markup {
     let mut all: Vec<_> = metadata.snapshots.iter().collect();
     all.sort_by_key(|it| it.timestamp_ms);
     let start = skipped.unwrap_or(0) as usize;
@@ -80,8 +82,8 @@ fn snapshots(metadata: &Metadata, table: &Table, skipped: Option<u64>) -> Markup
                     }
                 }
                 td.muted { (html::moment(snapshot.timestamp_ms)) }
-                td { (snapshot.summary.get("operation").map_or("", String::as_str)) }
-                td.number { (snapshot.rows()) }
+                td { (snapshot.operation()) }
+                td.number { (iceberg_metadata::rows_of(snapshot)) }
             }
         }
     };

@@ -7,8 +7,7 @@ use super::table::{self, Contents};
 use crate::core::catalog::Table;
 use crate::core::store::Store;
 use crate::doors::admin::html::{self, count, known, section};
-use crate::formats::lance::StoredTable;
-use crate::formats::lance::{Dataset, Error, Manifest, Order};
+use crate::formats::lance::{Dataset, Error, Manifest, Order, StoredTable};
 
 /// A manifest lists every fragment, so a page of history ends early once it has read this much.
 const HISTORY_BYTES: u64 = 16 << 20;

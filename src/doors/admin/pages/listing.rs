@@ -7,11 +7,9 @@ use super::{PAGE_SIZE, Page};
 use crate::core::catalog::{Format, Kind, NamespaceId, Paging, Table};
 use crate::doors::admin::error::Result;
 use crate::doors::admin::html::{self, Tab, section, url_of};
-use crate::doors::admin::iceberg_metadata::Metadata;
-use crate::doors::admin::lookup;
 use crate::doors::admin::visit::{Input, Visit, namespace_id};
-use crate::formats::lance::StoredTable;
-use crate::formats::lance::{self as manifest, Dataset};
+use crate::doors::admin::{iceberg_metadata, lookup};
+use crate::formats::lance::{self as manifest, Dataset, StoredTable};
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -126,7 +124,8 @@ fn glance(visit: &Visit, table: &Table) -> (String, Option<i64>) {
     let found = match table.kind {
         Kind::IcebergView => Some(("view".to_owned(), None)),
         Kind::IcebergTable => {
-            Metadata::of(store, table).ok().map(|it| (it.rows(), it.last_updated_ms))
+            let read = iceberg_metadata::of(store, table).ok();
+            read.map(|(it, _)| (iceberg_metadata::rows(&it), it.last_updated_ms))
         }
         Kind::LanceTable => {
             match Dataset::new(&StoredTable { store, location: &table.location }).manifest(None) {

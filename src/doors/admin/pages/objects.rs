@@ -91,7 +91,7 @@ pub(in crate::doors::admin) async fn download(
     visit: Visit,
     Input(Download { bucket, key }): Input<Download>,
 ) -> Result<impl IntoResponse> {
-    let object = visit.services.store.fetch(&bucket.parse().map_err(Error::invalid)?, &key).await?;
+    let object = visit.services.store.get(&bucket.parse().map_err(Error::invalid)?, &key).await?;
     let name = key.rsplit('/').find(|segment| !segment.is_empty()).unwrap_or("object");
     let (name, size) = (utf8_percent_encode(name, COMPONENT), object.info.size());
     let headers = [
@@ -100,6 +100,6 @@ pub(in crate::doors::admin) async fn download(
         ("content-security-policy", "sandbox; default-src 'none'".to_owned()),
         ("content-length", size.to_string()),
     ];
-    let chunks = streaming::chunks(0..size, move |range| object.read(range));
+    let chunks = streaming::object(object, 0..size);
     Ok((headers, Body::from_stream(streaming::paced(chunks))))
 }

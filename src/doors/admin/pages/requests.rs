@@ -20,8 +20,8 @@ pub(in crate::doors::admin) async fn page(
     Input(query): Input<Query>,
 ) -> Html<String> {
     let entries = visit.services.log.recent();
-    let refusals = entries.iter().filter(|entry| entry.is_refusal()).count();
-    let rows = html! { @for entry in &entries { @if entry.is_refusal() || !query.refused { (row(entry)) } } };
+    let refusals = entries.iter().filter(|entry| entry.is_refusal).count();
+    let rows = html! { @for entry in &entries { @if entry.is_refusal || !query.refused { (row(entry)) } } };
     let headings = ["Time", "Door", "Status", "Request", "Identity", "#Took"];
     let main = html! {
         div.row {
@@ -40,11 +40,11 @@ pub(in crate::doors::admin) async fn page(
 }
 
 fn row(entry: &Entry) -> Markup {
-    let is_refusal = entry.is_refusal();
+    let is_refusal = entry.is_refusal;
     html! {
         tr {
             td.muted { (html::moment(entry.started_nanos / 1_000_000)) }
-            td { (entry.door) }
+            td title=(entry.operation) { (entry.door) }
             td { span.badge.bad[is_refusal].good[entry.status.is_success()] { (entry.status.as_u16()) } }
             td {
                 code { b { (entry.method.as_str()) } " " (percent_decode_str(&entry.target).decode_utf8_lossy()) }

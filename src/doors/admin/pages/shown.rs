@@ -7,8 +7,7 @@ use sha2::{Digest, Sha256};
 use crate::core::catalog::{self, Kind, Seen, Table};
 use crate::core::store::Store;
 use crate::doors::admin::error::{Error, Result};
-use crate::formats::lance::StoredTable;
-use crate::formats::lance::{Dataset, Order};
+use crate::formats::lance::{Dataset, Order, StoredTable};
 
 /// The hidden fields of the form. `at_nanos` is a time from before `table` was looked up.
 pub(super) fn fields(store: &Store, table: &Table, at_nanos: i64) -> Markup {

@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 
 use super::fields::Fields;
 use super::request::{ArrowCall, DataCall, json_object};
-use crate::doors::Services;
+use crate::doors::lance::call::Target;
 use crate::doors::lance::error::{Error, Result};
 use crate::engine::data;
 use crate::engine::data::columns::{self, FieldChange, Metadata};
@@ -27,11 +27,11 @@ fn committed(version: u64) -> Json<Value> {
 
 /// LanceDB adds columns of nulls by sending their schema as an Arrow stream.
 pub(super) async fn add(
-    State(services): State<Arc<Services>>,
+    State(target): State<Arc<Target>>,
     request: Request,
 ) -> Result<Json<Value>> {
     if header(request.headers(), CONTENT_TYPE.as_str()).is_some_and(|it| it.contains("arrow")) {
-        let ArrowCall(call, upload) = ArrowCall::from_request(request, &services).await?;
+        let ArrowCall(call, upload) = ArrowCall::from_request(request, &target).await?;
         let add = |dataset| async move {
             let mut rows = upload.rows().await?;
             if rows.batches.try_next().await?.is_some_and(|batch| batch.num_rows() > 0) {
@@ -41,7 +41,7 @@ pub(super) async fn add(
         };
         return call.change(add).await.map(committed);
     }
-    let mut call = DataCall::from_request(request, &services).await?;
+    let mut call = DataCall::from_request(request, &target).await?;
     let named =
         each(&mut call, "new_columns", |it| Ok((it.require("name")?, it.take("expression")?)))?;
     let named = named.into_iter().map(|(name, expression): (String, Option<String>)| {
@@ -98,12 +98,12 @@ pub(super) async fn remove(mut call: DataCall) -> Result<Json<Value>> {
 
 /// The body is the metadata itself, so a key may be called `id` or `branch`.
 pub(super) async fn update_schema_metadata(
-    State(services): State<Arc<Services>>,
+    State(target): State<Arc<Target>>,
     request: Request,
 ) -> Result<Json<Metadata>> {
-    let (mut parts, body) = request.into_parts();
-    let metadata = json_object(body).await?.into_pairs()?.into_iter().collect();
-    let call = DataCall::new(&mut parts, &services, Fields::default()).await?;
+    let (parts, body) = request.into_parts();
+    let metadata = json_object(&target, body).await?.into_pairs()?.into_iter().collect();
+    let call = DataCall::new(&parts, &target, Fields::default())?;
     call.change(|dataset| columns::replace_schema_metadata(dataset, metadata)).await.map(Json)
 }
 

@@ -6,9 +6,10 @@ use lance_index::vector::hnsw::builder::HnswBuildParams;
 use lance_index::vector::ivf::IvfBuildParams;
 use serde_json::{Map, Value, json};
 
+use super::Dialect;
 use super::fields::Fields;
 use super::query::metric;
-use super::request::{DataCall, Dialect, Page, revision};
+use super::request::{DataCall, Page, revision};
 use crate::doors::lance::call::choose;
 use crate::doors::lance::error::{Error, Result};
 use crate::engine::data::indices::{self, Index, IndexKind, NewIndex, Quantizer, VectorIndex};

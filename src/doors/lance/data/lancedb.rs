@@ -2,28 +2,25 @@
 //!
 //! Its requests name a database, which is a bucket here, and their ids are relative to it.
 
-use std::sync::Arc;
-
 use arrow::datatypes::Schema;
 use axum::Json;
-use axum::body::{Body, to_bytes};
-use axum::extract::{FromRequest, Request, State};
-use axum::handler::Handler;
-use axum::middleware::Next;
-use axum::response::{IntoResponse, Response};
-use http::header::CONTENT_LENGTH;
-use http::{HeaderValue, Method, StatusCode};
+use axum::response::Response;
+use http::request::Parts;
+use http::{HeaderValue, StatusCode};
 use lance::Dataset;
 use lance::arrow::json::JsonSchema;
-use serde_json::{Map, Value, json};
+use serde::Deserialize;
+use serde_json::{Value, json};
 
-use super::request::{DataCall, Dialect, json_object, revision};
-use crate::doors::Services;
+use super::reads;
+use super::request::{DataCall, revision};
+use crate::doors::lance::call::{Call, PageRequest, query_of};
 use crate::doors::lance::error::{Code, Error, Result};
-use crate::doors::lance::scope::Scope;
-use crate::doors::lance::tables;
+use crate::doors::lance::tables::{self, ListRequest, RenameRequest};
+use crate::doors::lance::{Table, details, lists, writes};
 use crate::engine::data::{self, Fault};
 use crate::front::header;
+use crate::front::routes::{get, post};
 
 /// What the client may use: several query vectors and structured full-text queries, but neither
 /// uploads in parts nor blob routes.
@@ -41,82 +38,78 @@ const BAD_REQUESTS: [Code; 8] = [
     Code::InvalidTableState,
 ];
 
-pub(super) async fn translate(
-    State(services): State<Arc<Services>>,
-    mut request: Request,
-    next: Next,
-) -> Response {
-    let Some(scope) = scope_of(&request) else { return next.run(request).await };
-    request.extensions_mut().insert(scope);
-    // The client lends its headers to a client of the spec, which alone sends a delimiter.
-    let query = request.uri().query().unwrap_or_default();
-    if form_urlencoded::parse(query.as_bytes()).any(|(name, _)| name == "delimiter") {
-        return next.run(request).await;
-    }
-    request.extensions_mut().insert(Dialect::LanceDb);
-    let mut response = answer(services, request, next).await.into_response();
-    if matches!(response.status(), StatusCode::NOT_FOUND | StatusCode::CONFLICT) {
-        let (mut parts, error) = json_of(response).await;
-        if BAD_REQUESTS.iter().any(|code| error["code"] == *code as u8) {
-            parts.status = StatusCode::BAD_REQUEST;
+#[derive(Clone, Copy, PartialEq)]
+pub(in crate::doors::lance) enum Dialect {
+    Spec,
+    LanceDb,
+}
+
+impl Dialect {
+    /// The client lends its headers to a client of the spec, which alone sends a delimiter.
+    pub(in crate::doors::lance) fn of(parts: &Parts) -> Self {
+        match database(parts) {
+            Some(_) if !query_of(parts).any(|(name, _)| name == "delimiter") => Self::LanceDb,
+            _ => Self::Spec,
         }
-        response = (parts, Json(error)).into_response();
     }
-    response.headers_mut().insert("phalanx-version", FEATURE_LEVEL);
-    response
+
+    pub(in crate::doors::lance) fn finish(self, mut response: Response) -> Response {
+        if self == Self::LanceDb {
+            if response.extensions().get().is_some_and(|code| BAD_REQUESTS.contains(code)) {
+                *response.status_mut() = StatusCode::BAD_REQUEST;
+            }
+            response.headers_mut().insert("phalanx-version", FEATURE_LEVEL);
+        }
+        response
+    }
+}
+
+fn database(parts: &Parts) -> Option<&str> {
+    header(&parts.headers, "x-lancedb-database").filter(|it| !it.is_empty())
 }
 
 /// `db://vectors/ml` is the namespace `ml` in the bucket `vectors`. So is `db://vectors` with a
 /// host that ends in `/ml` or `/vectors/ml`.
-fn scope_of(request: &Request) -> Option<Scope> {
-    let database = header(request.headers(), "x-lancedb-database").filter(|it| !it.is_empty())?;
-    let prefix = header(request.headers(), "x-lancedb-database-prefix").unwrap_or_default();
-    let in_path = request.extensions().get::<Scope>().map_or(&[][..], |scope| &scope.0);
+pub(in crate::doors::lance) fn scope_of(parts: &Parts, in_path: Vec<String>) -> Vec<String> {
+    let Some(database) = database(parts) else { return in_path };
+    let prefix = header(&parts.headers, "x-lancedb-database-prefix").unwrap_or_default();
     let in_path = in_path.iter().map(String::as_str);
     let below = in_path.enumerate().filter(|part| *part != (0, database)).map(|(_, part)| part);
-    let parts = [database].into_iter().chain(below).chain(prefix.split('/'));
-    Some(Scope(parts.filter(|part| !part.is_empty()).map(str::to_owned).collect()))
+    let scope = [database].into_iter().chain(below).chain(prefix.split('/'));
+    scope.filter(|part| !part.is_empty()).map(str::to_owned).collect()
 }
 
-async fn answer(services: Arc<Services>, mut request: Request, next: Next) -> Result<Response> {
-    let path = request.uri().path().to_owned();
-    let segments: Vec<_> = path.split('/').skip(2).collect();
-    Ok(match (request.method().clone(), segments.as_slice()) {
-        // As when embedded: the written tables of one namespace, by their bare names.
-        (Method::GET, ["table"] | ["namespace", _, "table", "list"]) => {
-            let query = request.uri().query().unwrap_or_default();
-            if let Ok(uri) = format!("{path}?{query}&include_declared=false").parse() {
-                *request.uri_mut() = uri;
-            }
-            tables::list.call(request, services).await
-        }
-        (Method::POST, ["table", _, "describe"]) => {
-            describe(DataCall::from_request(request, &services).await?).await?.into_response()
-        }
-        (Method::POST, ["table", _, "tags", "list"]) => {
-            let (parts, mut json) = json_of(next.run(request).await).await;
-            let bare = json.get_mut("tags").map(Value::take);
-            (parts, Json(bare.unwrap_or(json))).into_response()
-        }
-        (Method::POST, ["table", _, "rename"]) => {
-            let (parts, body) = request.into_parts();
-            let mut fields: Map<_, _> =
-                json_object(body).await?.into_pairs()?.into_iter().collect();
-            if let Some(namespace) = fields.remove("new_namespace") {
-                fields.insert("new_namespace_id".to_owned(), namespace);
-            }
-            next.run(Request::from_parts(parts, Body::from(Value::from(fields).to_string()))).await
-        }
-        _ => next.run(request).await,
-    })
+/// The spec's routes, as this client expects them.
+pub(in crate::doors::lance) fn adapt(routes: Table) -> Table {
+    routes
+        .route("/v1/table", get(lists("ListTables"), list))
+        .route("/v1/namespace/{id}/table/list", get(lists("ListTables"), list))
+        .route("/v1/table/{id}/describe", post(reads("DescribeTable"), describe))
+        .route("/v1/table/{id}/tags/list", post(reads("ListTableTags"), list_tags))
+        .route("/v1/table/{id}/rename", post(writes("RenameTable"), rename))
 }
 
-/// Takes apart a reply that one of our own handlers made from JSON.
-async fn json_of(response: Response) -> (http::response::Parts, Value) {
-    let (mut parts, body) = response.into_parts();
-    parts.headers.remove(CONTENT_LENGTH);
-    let bytes = to_bytes(body, usize::MAX).await.unwrap_or_default();
-    (parts, serde_json::from_slice(&bytes).unwrap_or_default())
+/// As when embedded: the written tables of one namespace, by their bare names.
+async fn list(Call(target, mut request): Call<ListRequest>) -> Result<Json<Value>> {
+    request.include_declared.get_or_insert(false);
+    tables::list(Call(target, request)).await
+}
+
+async fn list_tags(call: Call<PageRequest>) -> Result<Json<Value>> {
+    Ok(Json(details::list_tags(call).await?.0["tags"].take()))
+}
+
+#[derive(Deserialize)]
+struct Rename {
+    #[serde(flatten)]
+    request: RenameRequest,
+    new_namespace: Option<Vec<String>>,
+}
+
+async fn rename(Call(target, rename): Call<Rename>) -> Result<Json<Value>> {
+    let Rename { mut request, new_namespace } = rename;
+    request.new_namespace_id = new_namespace.or(request.new_namespace_id);
+    tables::rename(Call(target, request)).await
 }
 
 /// Always with the version and the schema, in Lance's names for types, and never with keys.

@@ -5,7 +5,7 @@ mod download;
 mod fields;
 mod history;
 mod indices;
-mod lancedb;
+pub(super) mod lancedb;
 mod query;
 mod request;
 #[cfg(test)]
@@ -14,49 +14,88 @@ mod text_query;
 mod upload;
 mod write;
 
-use std::sync::Arc;
+pub(super) use lancedb::Dialect;
 
-use axum::Router;
-use axum::middleware::from_fn_with_state;
-use axum::routing::post;
-
+use super::Table;
 use super::error::{Code, Error};
-use crate::doors::Services;
+use crate::core::auth::Action;
 use crate::engine::data::{self, Fault};
+use crate::front::routes::post;
+use crate::front::{BodyKind, Operation, Rights};
 
-/// Also has all of `routes` understand LanceDB's `db://` client.
-pub(super) fn add_to(
-    routes: Router<Arc<Services>>,
-    services: &Arc<Services>,
-) -> Router<Arc<Services>> {
+/// Room for a long `IN` list, or for many query vectors.
+const JSON: BodyKind = BodyKind::Whole(16 << 20);
+
+fn reads(name: &'static str) -> Operation {
+    Operation::new(name, Rights::Catalog(Action::Read), JSON)
+}
+
+fn writes(name: &'static str) -> Operation {
+    Operation::new(name, Rights::Catalog(Action::Write), JSON)
+}
+
+fn uploads(name: &'static str) -> Operation {
+    Operation::new(name, Rights::Catalog(Action::Write), BodyKind::Streamed)
+}
+
+pub(super) fn add_to(routes: Table) -> Table {
     routes
-        .route("/v1/table/{id}/query", post(query::query))
-        .route("/v1/table/{id}/count_rows", post(query::count))
-        .route("/v1/table/{id}/explain_plan", post(query::explain))
-        .route("/v1/table/{id}/analyze_plan", post(query::analyze))
-        .route("/v1/table/{id}/create", post(write::create))
-        .route("/v1/table/{id}/insert", post(write::insert))
-        .route("/v1/table/{id}/merge_insert", post(write::merge))
-        .route("/v1/table/{id}/update", post(write::update))
-        .route("/v1/table/{id}/delete", post(write::delete))
-        .route("/v1/table/{id}/create_index", post(indices::create))
-        .route("/v1/table/{id}/create_scalar_index", post(indices::create_scalar))
-        .route("/v1/table/{id}/index/list", post(indices::list))
-        .route("/v1/table/{id}/index/{index_name}/stats", post(indices::stats))
-        .route("/v1/table/{id}/index/{index_name}/drop", post(indices::remove))
-        .route("/v1/table/{id}/add_columns", post(columns::add))
-        .route("/v1/table/{id}/alter_columns", post(columns::alter))
-        .route("/v1/table/{id}/drop_columns", post(columns::remove))
-        .route("/v1/table/{id}/schema_metadata/update", post(columns::update_schema_metadata))
-        .route("/v1/table/{id}/update_field_metadata", post(columns::update_field_metadata))
-        .route("/v1/table/{id}/restore", post(history::restore))
-        .route("/v1/table/{id}/tags/create", post(history::create_tag))
-        .route("/v1/table/{id}/tags/update", post(history::update_tag))
-        .route("/v1/table/{id}/tags/delete", post(history::delete_tag))
-        .route("/v1/table/{id}/branches/create", post(history::create_branch))
-        .route("/v1/table/{id}/branches/list", post(history::list_branches))
-        .route("/v1/table/{id}/branches/delete", post(history::delete_branch))
-        .layer(from_fn_with_state(Arc::clone(services), lancedb::translate))
+        .route("/v1/table/{id}/query", post(reads("QueryTable"), query::query))
+        .route("/v1/table/{id}/count_rows", post(reads("CountTableRows"), query::count))
+        .route("/v1/table/{id}/explain_plan", post(reads("ExplainTableQueryPlan"), query::explain))
+        .route("/v1/table/{id}/analyze_plan", post(reads("AnalyzeTableQueryPlan"), query::analyze))
+        .route("/v1/table/{id}/create", post(uploads("CreateTable"), write::create))
+        .route("/v1/table/{id}/insert", post(uploads("InsertIntoTable"), write::insert))
+        .route("/v1/table/{id}/merge_insert", post(uploads("MergeInsertIntoTable"), write::merge))
+        .route("/v1/table/{id}/update", post(writes("UpdateTable"), write::update))
+        .route("/v1/table/{id}/delete", post(writes("DeleteFromTable"), write::delete))
+        .route("/v1/table/{id}/create_index", post(writes("CreateTableIndex"), indices::create))
+        .route(
+            "/v1/table/{id}/create_scalar_index",
+            post(writes("CreateTableScalarIndex"), indices::create_scalar),
+        )
+        .route("/v1/table/{id}/index/list", post(reads("ListTableIndices"), indices::list))
+        .route(
+            "/v1/table/{id}/index/{index_name}/stats",
+            post(reads("DescribeTableIndexStats"), indices::stats),
+        )
+        .route(
+            "/v1/table/{id}/index/{index_name}/drop",
+            post(writes("DropTableIndex"), indices::remove),
+        )
+        .route("/v1/table/{id}/add_columns", post(writes("AlterTableAddColumns"), columns::add))
+        .route(
+            "/v1/table/{id}/alter_columns",
+            post(writes("AlterTableAlterColumns"), columns::alter),
+        )
+        .route(
+            "/v1/table/{id}/drop_columns",
+            post(writes("AlterTableDropColumns"), columns::remove),
+        )
+        .route(
+            "/v1/table/{id}/schema_metadata/update",
+            post(writes("UpdateTableSchemaMetadata"), columns::update_schema_metadata),
+        )
+        .route(
+            "/v1/table/{id}/update_field_metadata",
+            post(writes("UpdateFieldMetadata"), columns::update_field_metadata),
+        )
+        .route("/v1/table/{id}/restore", post(writes("RestoreTable"), history::restore))
+        .route("/v1/table/{id}/tags/create", post(writes("CreateTableTag"), history::create_tag))
+        .route("/v1/table/{id}/tags/update", post(writes("UpdateTableTag"), history::update_tag))
+        .route("/v1/table/{id}/tags/delete", post(writes("DeleteTableTag"), history::delete_tag))
+        .route(
+            "/v1/table/{id}/branches/create",
+            post(writes("CreateTableBranch"), history::create_branch),
+        )
+        .route(
+            "/v1/table/{id}/branches/list",
+            post(reads("ListTableBranches"), history::list_branches),
+        )
+        .route(
+            "/v1/table/{id}/branches/delete",
+            post(writes("DeleteTableBranch"), history::delete_branch),
+        )
 }
 
 impl From<data::Error> for Error {

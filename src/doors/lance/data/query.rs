@@ -6,11 +6,11 @@ use lance::dataset::scanner::ColumnOrdering;
 use lance_index::vector::ApproxMode;
 use lance_linalg::distance::DistanceType;
 
+use super::Dialect;
 use super::download::{self, Framing};
 use super::fields::Fields;
-use super::request::{DataCall, Dialect, revision};
+use super::request::{DataCall, revision};
 use super::text_query;
-use crate::core::auth::Action;
 use crate::doors::lance::call::choose;
 use crate::doors::lance::error::{Error, Result};
 use crate::engine::data::DataTable;
@@ -26,7 +26,7 @@ pub(super) async fn query(mut call: DataCall) -> Result<Response> {
     };
     let query = parse(&mut call.fields, call.dialect)?;
     let revision = revision(&mut call.fields)?;
-    let (services, table) = call.table(Action::Read).await?;
+    let (services, table) = call.table().await?;
     let encode = move |rows, outlet| download::encode(rows, framing, outlet);
     let bytes = DataTable::new(&services.engine, &table.location).query(revision, query, encode);
     Ok(download::reply(bytes, framing).await?)

@@ -3,48 +3,34 @@
 use std::sync::Arc;
 
 use axum::body::Body;
-use axum::extract::{FromRequest, FromRequestParts, Request};
+use axum::extract::{FromRequest, Request};
 use http::request::Parts;
 use lance::Dataset;
 use percent_encoding::percent_decode_str;
 
+use super::Dialect;
 use super::fields::Fields;
 use super::upload::Upload;
-use crate::core::auth::Action;
-use crate::core::catalog::Table;
+use crate::core::auth::{Action, Need};
+use crate::core::catalog::{self, Table};
 use crate::doors::Services;
-use crate::doors::lance::call::{Target, check_body_id, parse_in_budget, parse_object, query_of};
+use crate::doors::lance::call::{Target, parse_in_budget, parse_object, query_of};
 use crate::doors::lance::error::{Error, Result};
+use crate::doors::lance::scope;
 use crate::engine::data::history::Revision;
 use crate::engine::data::{self, DataTable};
-use crate::front::Spool;
-
-/// Room for a long `IN` list, or for many query vectors.
-const MAX_JSON_BYTES: usize = 16 << 20;
-
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Dialect {
-    Spec,
-    /// Of LanceDB's `db://` client.
-    LanceDb,
-}
 
 pub(super) struct DataCall {
-    pub(super) target: Target,
+    pub(super) target: Arc<Target>,
     pub(super) dialect: Dialect,
     pub(super) fields: Fields,
 }
 
 impl DataCall {
     /// Adds the URL's options to those of the body.
-    pub(super) async fn new(
-        parts: &mut Parts,
-        services: &Arc<Services>,
-        mut fields: Fields,
-    ) -> Result<Self> {
-        let target = Target::from_request_parts(parts, services).await?;
-        if let [_, _, _, _, "index", name, _] = parts.uri.path().split('/').collect::<Vec<_>>()[..]
-        {
+    pub(super) fn new(parts: &Parts, target: &Arc<Target>, mut fields: Fields) -> Result<Self> {
+        let (_, route) = scope::split(parts.uri.path());
+        if let [_, _, _, _, "index", name, _] = route.split('/').collect::<Vec<_>>()[..] {
             fields.discard("index_name");
             let name = name.replace('+', " ");
             fields.add_text("index_name", &percent_decode_str(&name).decode_utf8_lossy());
@@ -53,20 +39,23 @@ impl DataCall {
             fields.add_text(&name, &text);
         }
         ["identity", "context", "delimiter"].into_iter().for_each(|name| fields.discard(name));
-        check_body_id(&target, fields.take("id")?)?;
-        let dialect = parts.extensions.get().copied().unwrap_or(Dialect::Spec);
-        Ok(Self { target, dialect, fields })
+        target.address.check_id(fields.take("id")?)?;
+        Ok(Self { target: Arc::clone(target), dialect: Dialect::of(parts), fields })
     }
 
-    /// The table, if no option is left over and the caller may do `action` on it.
-    pub(super) async fn table(self, action: Action) -> Result<(Arc<Services>, Table)> {
-        let Self { target, fields, .. } = self;
-        fields.finish()?;
-        let services = Arc::clone(&target.services);
-        if let Some(table) = target.recorded_table(action)? {
-            return Ok((services, table));
-        }
-        Ok((services, target.run(move |target| target.table(action)).await?))
+    /// The table, if no option is left over and the caller has the operation's right on it.
+    pub(super) async fn table(self) -> Result<(Arc<Services>, Table)> {
+        self.fields.finish()?;
+        Ok((Arc::clone(&self.target.services), self.target.table().await?))
+    }
+
+    /// The engine checks no rights, so this holds whatever the operation has declared.
+    pub(super) async fn writable_table(self) -> Result<(Arc<Services>, Table)> {
+        let target = Arc::clone(&self.target);
+        let (services, table) = self.table().await?;
+        let (need, at) = (Need::all_under(Action::Write), &table.location);
+        target.grant.authorize(need, &at.bucket, &at.dir()).map_err(catalog::Error::from)?;
+        Ok((services, table))
     }
 
     pub(super) async fn read<T: Send + 'static, F: Future<Output = data::Result<T>> + Send>(
@@ -74,7 +63,7 @@ impl DataCall {
         revision: Revision,
         work: impl FnOnce(Dataset) -> F + Send + 'static,
     ) -> Result<T> {
-        let (services, table) = self.table(Action::Read).await?;
+        let (services, table) = self.table().await?;
         Ok(DataTable::new(&services.engine, &table.location).run(revision, work).await?)
     }
 
@@ -92,35 +81,35 @@ impl DataCall {
         revision: Revision,
         work: impl FnOnce(Dataset) -> F + Send + 'static,
     ) -> Result<T> {
-        let (services, table) = self.table(Action::Write).await?;
+        let (services, table) = self.writable_table().await?;
         Ok(DataTable::new(&services.engine, &table.location).change(revision, work).await?)
     }
 }
 
-impl FromRequest<Arc<Services>> for DataCall {
+impl FromRequest<Arc<Target>> for DataCall {
     type Rejection = Error;
 
-    async fn from_request(request: Request, services: &Arc<Services>) -> Result<Self> {
-        let (mut parts, body) = request.into_parts();
-        Self::new(&mut parts, services, json_object(body).await?).await
+    async fn from_request(request: Request, target: &Arc<Target>) -> Result<Self> {
+        let (parts, body) = request.into_parts();
+        Self::new(&parts, target, json_object(target, body).await?)
     }
 }
 
 /// A call whose body is rows, and whose options are in the URL.
 pub(super) struct ArrowCall(pub(super) DataCall, pub(super) Upload);
 
-impl FromRequest<Arc<Services>> for ArrowCall {
+impl FromRequest<Arc<Target>> for ArrowCall {
     type Rejection = Error;
 
-    async fn from_request(request: Request, services: &Arc<Services>) -> Result<Self> {
-        let (mut parts, body) = request.into_parts();
+    async fn from_request(request: Request, target: &Arc<Target>) -> Result<Self> {
+        let (parts, body) = request.into_parts();
         let upload = Upload::new(body);
-        Ok(Self(DataCall::new(&mut parts, services, Fields::default()).await?, upload))
+        Ok(Self(DataCall::new(&parts, target, Fields::default())?, upload))
     }
 }
 
-pub(super) async fn json_object(body: Body) -> Result<Fields> {
-    let body = Spool::read(body, MAX_JSON_BYTES).await?;
+pub(super) async fn json_object(target: &Target, body: Body) -> Result<Fields> {
+    let body = target.operation.read_body(body).await?;
     Ok(parse_in_budget(body, parse_object::<Fields>).await?.0)
 }
 

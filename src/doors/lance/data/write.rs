@@ -6,9 +6,9 @@ use axum::Json;
 use lance::dataset::WriteMode;
 use serde_json::{Value, json};
 
+use super::Dialect;
 use super::fields::Fields;
-use super::request::{ArrowCall, DataCall, Dialect, branch_head};
-use crate::core::auth::Action;
+use super::request::{ArrowCall, DataCall, branch_head};
 use crate::core::catalog::{self, Kind, NewTable, Properties, Table};
 use crate::doors::lance::call::{Target, choose};
 use crate::doors::lance::error::{Code, Error, Result};
@@ -63,7 +63,7 @@ fn declared(target: &Target, properties: Properties, if_written: IfWritten) -> R
     let new =
         NewTable { id, kind: Kind::LanceTable, location: None, properties: properties.clone() };
     let table = match target.catalog().declare(&target.grant, new) {
-        Err(catalog::Error::TableExists(_)) => target.table(Action::Write)?,
+        Err(catalog::Error::TableExists(_)) => target.table().wait()?,
         declared => return Ok(declared?),
     };
     let will_write =
@@ -81,7 +81,7 @@ pub(super) async fn insert(ArrowCall(mut call, upload): ArrowCall) -> Result<Jso
     let modes = [("Append", WriteMode::Append), ("Overwrite", WriteMode::Overwrite)];
     let mode = choose("mode", call.fields.take::<String>("mode")?.as_deref(), &modes)?;
     let revision = branch_head(&mut call.fields)?;
-    let (services, table) = call.table(Action::Write).await?;
+    let (services, table) = call.writable_table().await?;
     let table = DataTable::new(&services.engine, &table.location);
     let written = table.insert(revision, mode, upload.rows()).await?;
     Ok(Json(json!({ "version": written.version, "num_inserted_rows": written.rows })))

@@ -7,11 +7,11 @@ use parking_lot::Mutex;
 use rusqlite::{Connection, params};
 
 use crate::core::catalog::{Catalog, Location, Result};
+use crate::core::jobs::Report;
 use crate::core::store;
-use crate::maintenance::Report;
 use crate::util::db::{self, Database, Schema, from_json, to_json};
 
-pub(in crate::engine) const SCHEMA: Schema = Schema {
+pub(crate) const SCHEMA: Schema = Schema {
     file_name: "maintenance.db",
     migrations: &["
 CREATE TABLE runs (id INTEGER PRIMARY KEY, location TEXT NOT NULL, report TEXT NOT NULL);

@@ -3,7 +3,6 @@
 
 use std::collections::HashMap;
 
-use bytes::Bytes;
 use iceberg::spec::{
     FormatVersion, MAIN_BRANCH, Schema, Snapshot, SnapshotReference, SortOrder, TableMetadata,
     TableMetadataBuilder, TableProperties, UnboundPartitionSpec,
@@ -13,12 +12,12 @@ use serde::Deserialize;
 use serde_json::json;
 use uuid::Uuid;
 
-use super::error::{Error, Result};
 use super::stored::Stored;
-use super::{commits, json, times};
-use crate::core::catalog::metadata::{Change, key_inside};
-use crate::core::catalog::{Location, Table};
-use crate::front::budget::Lease;
+use super::{Base, Next, parse, rules, times};
+use crate::core::catalog::Location;
+use crate::core::catalog::metadata::key_inside;
+use crate::formats::iceberg::{Error, Result, json};
+use crate::util::budget::Lease;
 
 const DEFAULT_VERSION: FormatVersion = FormatVersion::V2;
 
@@ -31,19 +30,16 @@ const PATH_PROPERTIES: [&str; 4] = [
 ];
 
 /// What a create request says about the table.
-pub(super) struct Definition {
-    pub(super) schema: Schema,
-    pub(super) partition_spec: Option<UnboundPartitionSpec>,
-    pub(super) write_order: Option<SortOrder>,
-    pub(super) properties: Option<HashMap<String, String>>,
+pub(crate) struct Definition {
+    pub(crate) schema: Schema,
+    pub(crate) partition_spec: Option<UnboundPartitionSpec>,
+    pub(crate) write_order: Option<SortOrder>,
+    pub(crate) properties: Option<HashMap<String, String>>,
 }
 
 /// A new table's metadata. Columns are numbered afresh, as the protocol expects.
-pub(super) fn create(
-    definition: Definition,
-    location: &Location,
-    lease: &mut Lease,
-) -> Result<Bytes> {
+pub(crate) fn create(definition: Definition, base: &Base<'_>, lease: &mut Lease) -> Result<Next> {
+    let location = base.location;
     let mut properties = definition.properties.unwrap_or_default();
     let version = match properties.remove("format-version") {
         None => DEFAULT_VERSION,
@@ -62,16 +58,18 @@ pub(super) fn create(
     )?;
     let mut stored = Stored::default();
     stored.set_properties(properties);
-    Ok(encode(stored, builder, version, None, lease)?.0)
+    encode(stored, builder, version, base, lease)
 }
 
 /// The commit that ends a staged create. The client has written files by now, so its ids must be
 /// kept, which the crate's own way of starting a table would not do.
-pub(super) fn create_by_updates(
-    base: Table,
+pub(crate) fn create_by_updates(
+    base: &Base<'_>,
+    requirements: &[TableRequirement],
     updates: Vec<TableUpdate>,
     lease: &mut Lease,
-) -> Result<Change> {
+) -> Result<Next> {
+    requirements.iter().try_for_each(|requirement| requirement.check(None))?;
     let (mut uuid, mut version, mut schema, mut spec, mut order) = (None, None, None, None, None);
     // In reverse, so that the first of each kind counts.
     for update in updates.iter().rev() {
@@ -109,15 +107,15 @@ pub(super) fn create_by_updates(
     apply(base, Stored::default(), empty, updates, lease)
 }
 
-/// A commit to the table `base`, whose metadata file holds `contents`.
-pub(super) fn update(
-    base: Table,
+/// A commit to the table whose metadata file holds `contents`.
+pub(crate) fn update(
+    base: &Base<'_>,
     contents: &[u8],
     requirements: &[TableRequirement],
     updates: Vec<TableUpdate>,
     lease: &mut Lease,
-) -> Result<Change> {
-    let what = json::describe_file(&base);
+) -> Result<Next> {
+    let what = base.describe_file();
     let mut stored = Stored::parse(contents, &what, lease)?;
     stored.bring_out_for(&updates, &what, lease)?;
     let current = parse_core(&stored, &what, lease)?;
@@ -128,7 +126,7 @@ pub(super) fn update(
 }
 
 /// The location that a file to be registered names, if clients and commits can read the file.
-pub(super) fn checked_location(contents: &[u8], what: &str, lease: &mut Lease) -> Result<String> {
+pub(crate) fn checked_location(contents: &[u8], what: &str, lease: &mut Lease) -> Result<String> {
     let stored = Stored::parse(contents, what, lease)?;
     let location = lease.briefly(|it| parse_core(&stored, what, it))?.location().to_owned();
     stored.check_the_rest(what, lease).map(|()| location)
@@ -136,7 +134,7 @@ pub(super) fn checked_location(contents: &[u8], what: &str, lease: &mut Lease) -
 
 fn parse_core(stored: &Stored<'_>, what: &str, lease: &mut Lease) -> Result<TableMetadata> {
     let core = stored.core(lease)?;
-    let metadata: TableMetadata = json::parse(&core, what, lease)?;
+    let metadata: TableMetadata = parse(&core, what, lease)?;
     match metadata.format_version() {
         FormatVersion::V1 => {
             Ok(restore_refs(metadata.into_builder(None), &core)?.build()?.metadata)
@@ -146,25 +144,25 @@ fn parse_core(stored: &Stored<'_>, what: &str, lease: &mut Lease) -> Result<Tabl
 }
 
 fn apply(
-    base: Table,
+    base: &Base<'_>,
     mut stored: Stored<'_>,
     current: TableMetadata,
     updates: Vec<TableUpdate>,
     lease: &mut Lease,
-) -> Result<Change> {
+) -> Result<Next> {
     // Some clients send one of these for each expired snapshot, and the crate keeps no note of most.
     let counts = |update: &&TableUpdate| !matches!(update, TableUpdate::RemoveSnapshots { .. });
-    commits::check_update_count(updates.iter().filter(counts).count())?;
+    rules::check_update_count(updates.iter().filter(counts).count())?;
     let (mut builder, mut version) = (current.clone().into_builder(None), current.format_version());
     for mut update in updates {
         match &mut update {
-            TableUpdate::AssignUuid { uuid } => commits::keep_uuid(current.uuid(), *uuid)?,
+            TableUpdate::AssignUuid { uuid } => rules::keep_uuid(current.uuid(), *uuid)?,
             TableUpdate::SetLocation { location } => {
-                commits::keep_location(&base.location, location)?;
+                rules::keep_location(base.location, location)?;
                 continue;
             }
             TableUpdate::SetProperties { updates } => {
-                check_paths(updates, &base.location)?;
+                check_paths(updates, base.location)?;
                 let reserved = reserved_in(updates);
                 stored.set_properties(std::mem::replace(updates, reserved));
             }
@@ -180,9 +178,7 @@ fn apply(
         builder = update.apply(builder)?;
     }
     drop(current);
-    let (contents, expired) =
-        encode(stored, builder, version, base.metadata_location.clone(), lease)?;
-    Ok(Change { base, contents, expired })
+    encode(stored, builder, version, base, lease)
 }
 
 /// The properties that the crate must see, to refuse them.
@@ -242,14 +238,13 @@ fn restore_refs(builder: TableMetadataBuilder, contents: &[u8]) -> Result<TableM
     Ok(others.try_fold(builder, |builder, (name, reference)| builder.set_ref(&name, reference))?)
 }
 
-/// The new file, and the earlier ones that are to be deleted.
 fn encode(
     stored: Stored<'_>,
     builder: TableMetadataBuilder,
     version: FormatVersion,
-    previous_url: Option<String>,
+    base: &Base<'_>,
     lease: &mut Lease,
-) -> Result<(Bytes, Vec<String>)> {
+) -> Result<Next> {
     const WHAT: &str = "the new metadata";
     let text_of = |builder: TableMetadataBuilder| -> Result<_> {
         let metadata = builder.build()?.metadata;
@@ -259,7 +254,7 @@ fn encode(
         .then(|| text_of(builder.clone().upgrade_format_version(FormatVersion::V2)?))
         .transpose()?;
     let core = text_of(builder)?;
-    let weight = commits::check_weight(&core)?;
+    let weight = rules::check_weight(&core)?;
     let mut members = json::members(&core, WHAT, lease)?;
     if let Some(with_refs) = &with_refs {
         members.extend(json::members(with_refs, WHAT, lease)?.remove_entry("refs"));
@@ -268,5 +263,5 @@ fn encode(
     }
     // The crate checks more on reading than on building. What it cannot read would end all commits.
     serde_json::from_slice::<TableMetadata>(&core)?;
-    stored.into_next(members, version, previous_url, lease)
+    stored.into_next(members, version, base, lease)
 }

@@ -4,16 +4,12 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::fmt;
 
-use iceberg::spec::Type;
-use serde::de::{self, DeserializeOwned, MapAccess, SeqAccess, Visitor};
+use serde::de::{self, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
-use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::error::{Error, Result};
-use super::weight;
-use crate::core::catalog::Table;
-use crate::front::budget::Lease;
+use super::{Error, Result};
+use crate::util::budget::Lease;
 
 /// An object whose values are still text.
 pub(super) type Members<'a> = BTreeMap<Cow<'a, str>, &'a RawValue>;
@@ -21,23 +17,12 @@ pub(super) type Members<'a> = BTreeMap<Cow<'a, str>, &'a RawValue>;
 /// An entry of such a map, without its key's text.
 pub(super) const MEMBER_BYTES: usize = 160;
 
-/// `what` names the text in an error. `lease` is charged for all that a request does with the result.
-pub(super) fn parse<T: DeserializeOwned>(text: &[u8], what: &str, lease: &mut Lease) -> Result<T> {
-    lease.need(weight::of(text).map_err(|error| not_valid(text, what, &error))?)?;
-    serde_json::from_slice(text).map_err(|error| {
-        match unsupported_part(&serde_json::from_slice(text).unwrap_or(Value::Null)) {
-            Some(part) => Error::invalid(format!("{what} has {part}")),
-            None => not_valid(text, what, &error),
-        }
-    })
-}
-
 /// For a type that takes no more memory than its text.
 pub(super) fn parse_flat<'a, T: Deserialize<'a>>(text: &'a [u8], what: &str) -> Result<T> {
     serde_json::from_slice(text).map_err(|error| not_valid(text, what, &error))
 }
 
-fn not_valid(text: &[u8], what: &str, error: &serde_json::Error) -> Error {
+pub(super) fn not_valid(text: &[u8], what: &str, error: &serde_json::Error) -> Error {
     Error::invalid(match text {
         [0x1f, 0x8b, ..] => {
             format!("{what} is compressed, and this catalog reads plain JSON; gunzip it")
@@ -100,39 +85,4 @@ pub(super) fn for_each<'a>(
     }));
     taken?;
     read.and_then(|()| json.end()).map_err(|error| not_valid(text, what, &error))
-}
-
-/// The `iceberg` crate says only that "data did not match any variant", so look for the usual causes.
-fn unsupported_part(value: &Value) -> Option<String> {
-    match value {
-        Value::Array(items) => items.iter().find_map(unsupported_part),
-        Value::Object(object) => {
-            if let Some(version @ 4..) = value["format-version"].as_u64() {
-                return Some(format!("format version {version}; this catalog supports 1 to 3"));
-            }
-            let column = value["name"].as_str().filter(|_| value["id"].is_number());
-            if let Some((column, name)) = column.zip(unsupported_type(&value["type"])) {
-                return Some(format!(
-                    "the type {name:?} in column {column:?}, which this catalog does not support; \
-                     use another type, such as binary or string"
-                ));
-            }
-            object.values().find_map(unsupported_part)
-        }
-        _ => None,
-    }
-}
-
-fn unsupported_type(column_type: &Value) -> Option<&str> {
-    match column_type {
-        Value::String(name) => Type::deserialize(column_type).is_err().then_some(name),
-        Value::Object(nested) => {
-            ["element", "key", "value"].iter().find_map(|part| unsupported_type(nested.get(*part)?))
-        }
-        _ => None,
-    }
-}
-
-pub(super) fn describe_file(table: &Table) -> String {
-    format!("the metadata file {}", table.metadata_location.as_deref().unwrap_or_default())
 }

@@ -9,7 +9,6 @@ use tokio::time::Instant;
 
 use crate::core::catalog::Location;
 use crate::core::store::BucketName;
-use crate::engine::caches::is_manifest;
 use crate::util::clock;
 
 /// The wait after a lost race starts from the quiet period, but no lower than this, and doubles.
@@ -38,7 +37,7 @@ impl Tables {
     }
 }
 
-pub(in crate::engine) struct Pending {
+pub(super) struct Pending {
     /// `None` if maintenance is off, and nothing is noted.
     quiet: Option<Duration>,
     tables: Mutex<Tables>,
@@ -52,18 +51,13 @@ pub(super) struct Due {
 }
 
 impl Pending {
-    pub(in crate::engine) fn new(quiet: Option<Duration>) -> Self {
+    pub(super) fn new(quiet: Option<Duration>) -> Self {
         Self { quiet, tables: Mutex::default(), sooner: Notify::new() }
     }
 
-    /// To be told of every key that someone else changes. A commit puts a table on the list, and
-    /// any write to a table on the list restarts its quiet period.
-    pub(in crate::engine) fn changed(&self, bucket: &BucketName, key: &str) {
+    /// A write to a table on the list restarts its quiet period.
+    pub(super) fn written(&self, bucket: &BucketName, key: &str) {
         let Some(quiet) = self.quiet else { return };
-        let table = key.rsplit_once("/_versions/").filter(|_| is_manifest(key));
-        if let Some(location) = table.and_then(|(path, _)| Location::parse(path, bucket).ok()) {
-            return self.committed(&location);
-        }
         let mut tables = self.tables.lock();
         if tables.by_name.is_empty() {
             return;
@@ -76,7 +70,8 @@ impl Pending {
         }
     }
 
-    pub(in crate::engine) fn committed(&self, location: &Location) {
+    /// Puts a table on the list.
+    pub(super) fn committed(&self, location: &Location) {
         let mut tables = self.tables.lock();
         let lost_races = tables.by_name.get(&name_of(location)).map_or(0, |due| due.lost_races);
         self.put(&mut tables, location, lost_races, self.wait_after(lost_races));
@@ -163,15 +158,13 @@ mod tests {
     #[test]
     fn only_a_commit_lists_a_table_and_only_its_own_files_delay_it() {
         let (pending, bucket) = (Pending::new(Some(QUIET)), "vectors".parse().unwrap());
-        for key in ["ml/t/data/a.lance", "notes.manifest", "_versions/1.manifest"] {
-            pending.changed(&bucket, key);
-        }
+        pending.written(&bucket, "ml/t/data/a");
         assert_eq!(waits(&pending), []);
 
         pending.revisit(&Location::parse("ml/t", &bucket).unwrap(), Duration::ZERO);
-        pending.changed(&bucket, "ml/t2/data/a.lance");
+        pending.written(&bucket, "ml/t2/data/a");
         assert_eq!(waits(&pending), [("vectors/ml/t/".to_owned(), 0)]);
-        pending.changed(&bucket, "ml/t/data/a.lance");
+        pending.written(&bucket, "ml/t/data/a");
         assert_eq!(waits(&pending), [("vectors/ml/t/".to_owned(), 5)]);
         assert!(pending.take_earliest().is_err());
     }
@@ -181,12 +174,12 @@ mod tests {
         let (pending, bucket) = (Pending::new(Some(QUIET)), "vectors".parse().unwrap());
         let location = Location::parse("t", &bucket).unwrap();
         pending.revisit(&location, QUIET * 100);
-        pending.changed(&bucket, "t/_versions/2.manifest");
+        pending.committed(&location);
         assert_eq!(waits(&pending)[0].1, 5);
 
         for (lost_races, minutes) in [(1, 10), (2, 20), (u32::MAX, 320)] {
             pending.back_off(&location, lost_races);
-            pending.changed(&bucket, "t/_versions/3.manifest");
+            pending.committed(&location);
             pending.revisit(&location, Duration::ZERO);
             assert_eq!(waits(&pending)[0].1, minutes);
         }

@@ -8,8 +8,8 @@ use serde::Serialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::json::Members;
-use super::listed::Item;
+use crate::formats::iceberg::json::Members;
+use crate::formats::iceberg::listed::Item;
 
 #[derive(Serialize)]
 #[serde(untagged)]

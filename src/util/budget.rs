@@ -2,20 +2,31 @@
 //!
 //! Work says what it needs as it learns that. If there is no room it gives everything back, waits
 //! for the whole amount and starts again, so nothing waits for the budget while holding some of it.
-//! Nor is it held while a client sends or reads: that is what a [spool](super::Spool) is for.
+//! Nor is it held while a client sends or reads: a body waits in a spool.
 
 use std::time::Duration;
 
-use http::StatusCode;
 use tokio::sync::{Semaphore, SemaphorePermit};
 
-use super::{Rejection, heap};
-use crate::util::task::{blocking, within};
+use super::malloc;
+use super::task::{blocking, in_background, within};
 
 /// The most that one request may take.
 pub(crate) const MAX_BYTES: usize = 160 << 20;
 /// A lease grows by at least this much.
 const STEP_BYTES: usize = 64 << 10;
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Refusal {
+    #[error(
+        "this request would take {} MiB of memory to work on, and the limit is {} MiB; send less \
+         at a time",
+        .0.div_ceil(1 << 20), MAX_BYTES >> 20
+    )]
+    TooMuch(usize),
+    #[error("the server is busy with other large requests; try again")]
+    NoRoom,
+}
 
 /// Requests of one order of size, served first come, first served.
 struct Lane {
@@ -51,22 +62,22 @@ impl Lease {
     /// Waits for `bytes`, or for the whole budget if that is less. The caller must hold no other.
     pub(crate) async fn wait_for(bytes: usize) -> Self {
         let bytes = in_steps(bytes);
-        heap::prepare_for(bytes);
+        malloc::prepare_for(bytes);
         let permit = lane_for(bytes).room.acquire_many(bytes as u32).await.ok();
         Self { permit, used: 0, short_of: None }
     }
 
     /// Like [`Lease::wait_for`], for code on a blocking thread that cannot start again. Only some
     /// threads may wait so, and not for ever, since those who hold the budget need threads too.
-    pub(crate) fn block_for(bytes: usize) -> Result<Self, Rejection> {
+    pub(crate) fn block_for(bytes: usize) -> Result<Self, Refusal> {
         static WAITERS: Semaphore = Semaphore::const_new(24);
         let mut lease = Self::default();
-        if lease.need_up_to(bytes).is_ok() {
+        if lease.briefly(|it| it.need_up_to(bytes)).is_ok() {
             return Ok(lease);
         }
-        let _waiting = WAITERS.try_acquire().map_err(|_| no_room())?;
+        let _waiting = WAITERS.try_acquire().map_err(|_| Refusal::NoRoom)?;
         let wait = within(Duration::from_secs(60), Self::wait_for(bytes));
-        futures::executor::block_on(wait).ok_or_else(no_room)
+        futures::executor::block_on(wait).ok_or(Refusal::NoRoom)
     }
 
     fn held(&self) -> usize {
@@ -75,10 +86,10 @@ impl Lease {
 
     /// Accounts for `bytes` more, before they are allocated. It never waits: pass its error on to
     /// [`run`], which does.
-    pub(crate) fn need(&mut self, bytes: usize) -> Result<(), Rejection> {
+    pub(crate) fn need(&mut self, bytes: usize) -> Result<(), Refusal> {
         let (used, held) = (self.used.saturating_add(bytes), self.held());
         if used > MAX_BYTES {
-            return Err(too_much(used));
+            return Err(Refusal::TooMuch(used));
         }
         if used > held {
             let (wanted, lane) = (in_steps(used), lane_for(used));
@@ -86,9 +97,9 @@ impl Lease {
             let missing = if kept.is_some() { wanted - held } else { wanted };
             let Ok(more) = lane.room.try_acquire_many(missing as u32) else {
                 self.short_of = Some(wanted);
-                return Err(no_room());
+                return Err(Refusal::NoRoom);
             };
-            heap::prepare_for(wanted);
+            malloc::prepare_for(wanted);
             match kept {
                 Some(kept) => kept.merge(more),
                 None => self.permit = Some(more),
@@ -99,12 +110,11 @@ impl Lease {
     }
 
     /// Like [`Lease::need`], for an estimate so rough that it is no reason to refuse.
-    pub(crate) fn need_up_to(&mut self, bytes: usize) -> Result<(), Rejection> {
+    pub(crate) fn need_up_to(&mut self, bytes: usize) -> Result<(), Refusal> {
         self.need(bytes.min(MAX_BYTES - self.used))
     }
 
     /// Runs `work`, and then counts what it needed as free for the rest of this request.
-    #[cfg(feature = "iceberg")]
     pub(crate) fn briefly<T>(&mut self, work: impl FnOnce(&mut Self) -> T) -> T {
         let before = self.used;
         let outcome = work(self);
@@ -115,8 +125,12 @@ impl Lease {
 
 impl Drop for Lease {
     fn drop(&mut self) {
-        if let Some(permit) = self.permit.take() {
-            heap::give_back(permit.num_permits(), permit);
+        // Large work keeps its share until the memory has left the process.
+        if let Some(permit) = self.permit.take_if(|it| it.num_permits() >= malloc::LARGE_BYTES) {
+            in_background(move || {
+                malloc::trim();
+                drop(permit);
+            });
         }
     }
 }
@@ -138,21 +152,6 @@ pub(crate) async fn run<T: Send + 'static, E: Send + 'static>(
             (result, _) => return result.map(|value| (value, lease)),
         }
     }
-}
-
-fn too_much(bytes: usize) -> Rejection {
-    let message = format!(
-        "this request would take {} MiB of memory to work on, and the limit is {} MiB; send less \
-         at a time",
-        bytes.div_ceil(1 << 20),
-        MAX_BYTES >> 20
-    );
-    Rejection::bad_request("MaxMessageLengthExceeded", message)
-}
-
-fn no_room() -> Rejection {
-    let message = "the server is busy with other large requests; try again".to_owned();
-    Rejection { status: StatusCode::SERVICE_UNAVAILABLE, code: "SlowDown", message }
 }
 
 #[cfg(test)]
@@ -178,7 +177,7 @@ mod tests {
                 let total = in_use.fetch_add(pieces, SeqCst) + pieces;
                 std::thread::yield_now();
                 in_use.fetch_sub(pieces, SeqCst);
-                Ok::<_, Rejection>(total * PIECE)
+                Ok::<_, Refusal>(total * PIECE)
             };
             run(0, work).map(|result| result.unwrap().0)
         });
@@ -192,6 +191,6 @@ mod tests {
         assert!((&mut waiting).now_or_never().is_none());
         assert!(run(0, |lease| lease.need(1000)).await.is_ok());
         let refusal = run(0, |lease| lease.need(MAX_BYTES + 1)).await.err().unwrap();
-        assert!(refusal.message.contains("the limit is 160 MiB"));
+        assert!(refusal.to_string().contains("the limit is 160 MiB"));
     }
 }

@@ -2,14 +2,16 @@
 //! choose their [`times`].
 
 use iceberg::spec::{MetadataLog, SnapshotLog};
+use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 
-use super::error::Result;
-use super::json::{self, Members};
+use super::Base;
 use super::parts::{Part, Parts, parts_of};
 use super::times::{self, Timeline};
-use crate::front::budget::Lease;
+use crate::formats::iceberg::Result;
+use crate::formats::iceberg::json::{self, Members};
+use crate::util::budget::Lease;
 
 const SNAPSHOT_LOG: &str = "snapshot-log";
 const METADATA_LOG: &str = "metadata-log";
@@ -66,12 +68,12 @@ impl Logs {
         &mut self,
         logged: &[SnapshotLog],
         added: &[(i64, i64)],
-        previous_url: Option<String>,
+        base: &Base<'_>,
     ) {
         let entry = |(metadata_file, timestamp_ms)| MetadataLog { metadata_file, timestamp_ms };
-        self.files.extend(previous_url.zip(self.last_updated).map(entry));
+        self.files.extend(base.url.map(str::to_owned).zip(self.last_updated).map(entry));
         let stated = added.last().map(|(_, time)| *time);
-        let mut timeline = Timeline::after(self.times(), stated);
+        let mut timeline = Timeline::after(self.times(), stated, base.now_millis);
         for &SnapshotLog { snapshot_id, .. } in logged.iter().filter(|it| it.timestamp_ms != 0) {
             let own = added.iter().rfind(|(id, _)| *id == snapshot_id).map(|(_, time)| *time);
             self.snapshots.push(SnapshotLog { snapshot_id, timestamp_ms: timeline.place(own) });
@@ -86,14 +88,24 @@ impl Logs {
     }
 }
 
-/// Writes the file `contents` with no time in its logs that is ahead of `now`.
-pub(super) fn write_as_of(
+/// Appends the file `contents` to `output`, with no time in its logs that is ahead of `now`. If it
+/// has none, it is to be served as it is, and this returns false. Refuses what is not one JSON object.
+pub(crate) fn write_if_ahead(
     now: i64,
     contents: &[u8],
     output: &mut Vec<u8>,
     what: &str,
     lease: &mut Lease,
-) -> Result<()> {
+) -> Result<bool> {
+    #[derive(Deserialize)]
+    #[serde(rename_all = "kebab-case")]
+    struct Updated {
+        last_updated_ms: Option<i64>,
+    }
+    let Updated { last_updated_ms } = json::parse_flat(contents, what)?;
+    if !last_updated_ms.is_some_and(|time| times::is_ahead(time, now)) {
+        return Ok(false);
+    }
     lease.need(contents.len())?;
     let mut members = json::members(contents, what, lease)?;
     let mut logs = Logs::take_from(&mut members, what, lease)?;
@@ -102,5 +114,6 @@ pub(super) fn write_as_of(
     let mut parts = parts_of(members);
     logs.add_to(&mut parts);
     output.reserve(contents.len());
-    Ok(serde_json::to_writer(output, &parts)?)
+    serde_json::to_writer(output, &parts)?;
+    Ok(true)
 }

@@ -5,8 +5,7 @@
 //! sending it, so a time in the future stops writers without the catalog ever hearing of them.
 //! A snapshot's own time is held to nothing, and stays as its client gave it.
 
-use super::error::{Error, Result};
-use crate::util::clock;
+use crate::formats::iceberg::{Error, Result};
 
 const TOLERANCE_MILLIS: i64 = 60_000;
 /// Half of that, which leaves the other half for a next writer whose clock is behind.
@@ -52,8 +51,9 @@ impl Timeline {
     pub(super) fn after<'a>(
         logs: impl IntoIterator<Item = impl Iterator<Item = &'a mut i64>>,
         stated: Option<i64>,
+        now: i64,
     ) -> Self {
-        let (now, mut latest) = (clock::now_millis(), 0);
+        let mut latest = 0;
         for log in logs {
             let mut last = 0;
             for time in log {

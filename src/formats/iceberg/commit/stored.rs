@@ -7,25 +7,23 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use bytes::Bytes;
 use iceberg::TableUpdate;
 use iceberg::spec::{FormatVersion, PartitionSpec, Schema, Snapshot, SnapshotLog, TableProperties};
 use serde::Deserialize;
 use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Value, json};
 
-use super::error::{Error, Result};
-use super::json::{self, Members};
-use super::listed::{
-    Listed, PARTITION_STATISTICS, SCHEMAS, SNAPSHOTS, SORT_ORDERS, SPECS, STATISTICS,
-};
 use super::logs::Logs;
 use super::parts::{Part, Parts, parts_of};
 use super::times;
-use crate::front::budget::Lease;
-
-const LISTS: [&str; 6] = [SNAPSHOTS, SCHEMAS, STATISTICS, PARTITION_STATISTICS, SPECS, SORT_ORDERS];
-const PROPERTIES: &str = "properties";
+use super::{Base, Next, parse};
+use crate::formats::iceberg::json::{self, Members};
+use crate::formats::iceberg::listed::{
+    LISTS, Listed, PARTITION_STATISTICS, SCHEMAS, SNAPSHOTS, SPECS, STATISTICS,
+};
+use crate::formats::iceberg::metadata::{Metadata, PROPERTIES};
+use crate::formats::iceberg::{Error, Result};
+use crate::util::budget::Lease;
 
 /// By default, that of a table which does not exist yet.
 #[derive(Default)]
@@ -42,20 +40,7 @@ pub(super) struct Stored<'a> {
 
 impl<'a> Stored<'a> {
     pub(super) fn parse(contents: &'a [u8], what: &str, lease: &mut Lease) -> Result<Self> {
-        let mut members = json::members(contents, what, lease)?;
-        let mut lists = BTreeMap::new();
-        for name in LISTS {
-            if let Some(list) = members.remove(name).filter(|list| list.get() != "null") {
-                lists.insert(name, Listed::parse(name, list, what, lease)?);
-            }
-        }
-        let properties = members.remove(PROPERTIES).unwrap_or(RawValue::NULL);
-        let properties = json::members(properties.get().as_bytes(), what, lease)?;
-        if let Some((name, _)) = properties.iter().find(|(_, it)| !it.get().starts_with('"')) {
-            return Err(Error::invalid(format!(
-                "{what} is not valid: property {name:?} is not a string"
-            )));
-        }
+        let Metadata { mut members, lists, properties } = Metadata::read(contents, what, lease)?;
         let logs = Logs::take_from(&mut members, what, lease)?;
         let properties = parts_of(properties);
         let mut stored = Self { members, lists, properties, logs, ..Self::default() };
@@ -158,7 +143,7 @@ impl<'a> Stored<'a> {
     ) -> Result<()> {
         let mut shared_names = BTreeSet::new();
         for spec in self.lists.get(SPECS).into_iter().flat_map(|it| &it.items) {
-            let spec: PartitionSpec = json::parse(spec.text.get().as_bytes(), what, lease)?;
+            let spec: PartitionSpec = parse(spec.text.get().as_bytes(), what, lease)?;
             let names = spec.fields().iter().map(|field| field.name.clone());
             shared_names
                 .extend(names.filter(|name| new.iter().any(|it| it.field_by_name(name).is_some())));
@@ -170,8 +155,7 @@ impl<'a> Stored<'a> {
             return Ok(());
         }
         for item in schemas.items.iter_mut().rev() {
-            let old: Schema =
-                lease.briefly(|it| json::parse(item.text.get().as_bytes(), what, it))?;
+            let old: Schema = lease.briefly(|it| parse(item.text.get().as_bytes(), what, it))?;
             let count = shared_names.len();
             shared_names.retain(|name| old.field_by_name(name).is_none());
             item.is_out |= shared_names.len() < count
@@ -200,7 +184,7 @@ impl<'a> Stored<'a> {
     /// Checks what is not in the core, for a file that another catalog wrote.
     pub(super) fn check_the_rest(mut self, what: &str, lease: &mut Lease) -> Result<()> {
         for schema in self.lists.get(SCHEMAS).into_iter().flat_map(|it| &it.items) {
-            lease.briefly(|it| json::parse::<Schema>(schema.text.get().as_bytes(), what, it))?;
+            lease.briefly(|it| parse::<Schema>(schema.text.get().as_bytes(), what, it))?;
         }
         let last_updated = self.logs.last_updated;
         let mut logs = self.logs.times().into_iter();
@@ -236,14 +220,14 @@ impl<'a> Stored<'a> {
         self.added.push((added.snapshot_id(), added.timestamp_ms()));
     }
 
-    /// The next file, given what the crate made of the core; and the earlier files to delete.
+    /// The next file, given what the crate made of the core.
     pub(super) fn into_next(
         self,
         core: Members<'_>,
         version: FormatVersion,
-        previous_url: Option<String>,
+        base: &Base<'_>,
         lease: &mut Lease,
-    ) -> Result<(Bytes, Vec<String>)> {
+    ) -> Result<Next> {
         const WHAT: &str = "the new metadata";
         let snapshots = self.with_true_times(core.get(SNAPSHOTS).copied())?;
         // Shortens their lifetimes to that of the text which they now take in.
@@ -266,14 +250,14 @@ impl<'a> Stored<'a> {
         if version != FormatVersion::V1 {
             next.lists.entry(SNAPSHOTS).or_default().give_sequence_numbers();
         }
-        next.logs.add_commit(&logged, &next.added, previous_url);
+        next.logs.add_commit(&logged, &next.added, base);
         let expired = next.trim_logs();
 
         let mut parts = parts_of(core);
         parts.extend(next.lists.into_iter().map(|(name, it)| (name.into(), Part::Items(it.items))));
         parts.insert(PROPERTIES.into(), Part::Properties(next.properties));
         next.logs.add_to(&mut parts);
-        Ok((serde_json::to_vec(&parts)?.into(), expired))
+        Ok(Next { contents: serde_json::to_vec(&parts)?.into(), expired })
     }
 
     /// The crate's snapshots, with the added ones last and in order.

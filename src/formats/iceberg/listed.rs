@@ -7,9 +7,8 @@ use serde::de::IgnoredAny;
 use serde::ser::{Error as _, Serialize, Serializer};
 use serde_json::value::RawValue;
 
-use super::error::Result;
-use super::json;
-use crate::front::budget::Lease;
+use super::{Result, json};
+use crate::util::budget::Lease;
 
 pub(super) const SNAPSHOTS: &str = "snapshots";
 pub(super) const SCHEMAS: &str = "schemas";
@@ -17,6 +16,8 @@ pub(super) const STATISTICS: &str = "statistics";
 pub(super) const PARTITION_STATISTICS: &str = "partition-statistics";
 pub(super) const SPECS: &str = "partition-specs";
 pub(super) const SORT_ORDERS: &str = "sort-orders";
+pub(super) const LISTS: [&str; 6] =
+    [SNAPSHOTS, SCHEMAS, STATISTICS, PARTITION_STATISTICS, SPECS, SORT_ORDERS];
 
 /// The fields by which the items of any list are told apart.
 #[derive(Deserialize)]

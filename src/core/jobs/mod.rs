@@ -1,0 +1,71 @@
+//! Between those who know how to maintain a table and `maintenance`, which decides when. Neither
+//! imports the other.
+#![cfg_attr(not(feature = "engine"), expect(unused, reason = "only the engine has an upkeep"))]
+
+mod report;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::future::BoxFuture;
+pub(crate) use report::{Figures, JobReport, Outcome, Report};
+
+use super::catalog::{Kind, Location, Result, Table};
+use super::store::BucketName;
+
+/// The maintenance of one kind of table.
+pub(crate) trait Upkeep: Send + Sync {
+    fn kind(&self) -> Kind;
+
+    /// Runs under the commit lock, for every key that changes.
+    fn judge(&self, bucket: &BucketName, key: &str) -> Change;
+
+    /// Looks at what is at `location`, as cheaply as it can. Blocks.
+    fn look(self: Arc<Self>, location: &Location) -> Result<Look>;
+
+    fn requested(self: Arc<Self>, table: Table, request: Request) -> Task;
+}
+
+/// What a changed key means for the schedule.
+pub(crate) enum Change {
+    /// A commit, which makes its table worth a look.
+    Commit(Location),
+    /// It restarts the quiet period of any table that it is in.
+    Write,
+    /// A run made it. A job that commits and still leaves a need must not run again and again.
+    Own,
+}
+
+#[derive(Default)]
+pub(crate) struct Look {
+    pub(crate) needed: Option<Task>,
+    /// When a need will arise with no write to say so.
+    pub(crate) again_after: Option<Duration>,
+}
+
+/// What someone asks of a run.
+#[derive(Clone, Copy)]
+pub(crate) struct Request {
+    /// In place of the server's retention.
+    pub(crate) retain: Option<Duration>,
+    /// From before the tables were looked up. One that took the place of any since is left alone.
+    pub(crate) decided_nanos: i64,
+    pub(crate) dry_run: bool,
+    /// The table was asked for by name, which overrules its own switch.
+    pub(crate) by_name: bool,
+}
+
+/// Tells people what a run is doing now.
+pub(crate) type Announce = Box<dyn Fn(String) + Send + Sync>;
+/// Fills in the jobs and figures of a report. With it comes a [`Look::again_after`].
+pub(crate) type Run =
+    Box<dyn FnOnce(Report, Announce) -> BoxFuture<'static, (Report, Option<Duration>)> + Send>;
+
+/// One run on one table, not yet begun.
+pub(crate) struct Task {
+    pub(crate) name: String,
+    pub(crate) location: Location,
+    /// Such a run stays out of the history.
+    pub(crate) dry_run: bool,
+    pub(crate) run: Run,
+}

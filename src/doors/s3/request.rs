@@ -1,0 +1,203 @@
+//! Reads a request's names and options, and refuses what would otherwise succeed without doing what
+//! was asked.
+
+use std::str::FromStr;
+
+use http::request::Parts;
+use http::{HeaderMap, HeaderName, HeaderValue};
+use s3s::{S3Error, S3Result, s3_error};
+
+use super::checksums;
+use crate::core::store::{BucketName, MAX_KEY_BYTES};
+use crate::front::{Resource, header};
+
+/// Features that are not implemented, by the start of the headers that ask for them.
+const UNIMPLEMENTED_HEADERS: [(&str, &str); 7] = [
+    ("x-amz-server-side-encryption", "encryption"),
+    ("x-amz-copy-source-server-side-encryption", "encryption"),
+    ("x-amz-object-lock-", "object lock"),
+    ("x-amz-grant-", "access control by ACL"),
+    ("x-amz-website-", "website hosting"),
+    ("x-amz-write-offset-bytes", "appending"),
+    ("x-amz-rename-source", "renaming"),
+];
+/// Headers whose one harmless value is accepted.
+const DEFAULT_ONLY_HEADERS: [(&str, &str); 3] = [
+    ("x-amz-storage-class", "STANDARD"),
+    ("x-amz-bucket-object-lock-enabled", "false"),
+    ("x-amz-object-ownership", "BucketOwnerEnforced"),
+];
+
+/// The parts of a link that the front has dealt with, of SigV4 and then of SigV2.
+const SIGNATURE_PARAMETERS: [&str; 11] = [
+    "x-amz-algorithm",
+    "x-amz-content-sha256",
+    "x-amz-credential",
+    "x-amz-date",
+    "x-amz-expires",
+    "x-amz-security-token",
+    "x-amz-signature",
+    "x-amz-signedheaders",
+    "awsaccesskeyid",
+    "expires",
+    "signature",
+];
+
+/// What an operation is about.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum On {
+    Server,
+    Bucket,
+    /// A bucket, as far as the parameter `prefix` goes.
+    Prefix,
+    Key,
+}
+
+pub(super) struct Query(Vec<(String, String)>);
+
+impl Query {
+    /// A presigned URL carries in its query what would be headers. If it has any, this also returns
+    /// the request's headers with those.
+    pub(super) fn parse(
+        parts: &Parts,
+        is_virtual_hosted: bool,
+    ) -> S3Result<(Self, Option<Box<HeaderMap>>)> {
+        let (mut pairs, mut headers) = (Vec::new(), None);
+        let text = parts.uri.query().unwrap_or_default();
+        let may_be_link = is_virtual_hosted || text.contains("Signature=");
+        for (name, value) in form_urlencoded::parse(text.as_bytes()) {
+            let lower = if may_be_link { name.to_ascii_lowercase() } else { String::new() };
+            if SIGNATURE_PARAMETERS.contains(&&*lower) || checksums::is_placeholder(&lower, &value)
+            {
+                continue;
+            }
+            if !lower.starts_with("x-amz-") && !matches!(&*lower, "content-type" | "content-md5") {
+                pairs.push((name.into_owned(), value.into_owned()));
+                continue;
+            }
+            let (Ok(header), Ok(value)) =
+                (HeaderName::try_from(lower), HeaderValue::from_str(&value))
+            else {
+                return Err(s3_error!(
+                    InvalidArgument,
+                    "the link's parameter {name:?} stands for a header, and has characters that a \
+                     header cannot hold; leave them out"
+                ));
+            };
+            headers.get_or_insert_with(|| Box::new(parts.headers.clone())).insert(header, value);
+        }
+        Ok((Self(pairs), headers))
+    }
+
+    /// Takes `name` or `name=value`.
+    pub(super) fn has(&self, wanted: &str) -> bool {
+        self.0
+            .iter()
+            .any(|(name, value)| name == wanted || wanted.split_once('=') == Some((name, value)))
+    }
+
+    /// Without those that any operation may have.
+    pub(super) fn names(&self) -> impl Iterator<Item = &str> {
+        self.0.iter().map(|(name, _)| &**name).filter(|name| !matches!(*name, "versionId" | "x-id"))
+    }
+
+    pub(super) fn text(&self, name: &str) -> S3Result<Option<&str>> {
+        only(name, self.0.iter().filter(|(it, _)| it == name).map(|(_, value)| &**value))
+    }
+
+    pub(super) fn parsed<T: FromStr>(&self, name: &str) -> S3Result<Option<T>> {
+        self.text(name)?.map(|text| text.parse().map_err(|_| invalid(name, text))).transpose()
+    }
+
+    pub(super) fn refuse_versions(&self) -> S3Result<()> {
+        let is_version = |(name, value): &(String, String)| name == "versionId" && value != "null";
+        if self.0.iter().any(is_version) { Err(no_versioning()) } else { Ok(()) }
+    }
+}
+
+/// A header that holds one of an operation's options. An empty one is left out.
+pub(super) fn option<T: FromStr>(headers: &HeaderMap, name: &str) -> S3Result<Option<T>> {
+    let value = only(name, headers.get_all(name).iter())?.filter(|it| !it.is_empty());
+    let parse = |value: &HeaderValue| {
+        let parsed = value.to_str().ok().and_then(|text| text.parse().ok());
+        parsed.ok_or_else(|| invalid(name, &String::from_utf8_lossy(value.as_bytes())))
+    };
+    value.map(parse).transpose()
+}
+
+fn only<T>(name: &str, mut values: impl Iterator<Item = T>) -> S3Result<Option<T>> {
+    match (values.next(), values.next()) {
+        (value, None) => Ok(value),
+        _ => Err(s3_error!(InvalidRequest, "the request has {name} twice; send it once")),
+    }
+}
+
+pub(super) fn invalid(name: &str, value: &str) -> S3Error {
+    s3_error!(
+        InvalidArgument,
+        "{value:?} is not a valid {name}; see S3's API reference for its form"
+    )
+}
+
+pub(super) fn missing(name: &str) -> S3Error {
+    s3_error!(InvalidRequest, "this operation needs {name}")
+}
+
+/// Checks the bucket's name and the key. `resource` gets the bucket
+/// even if the key is refused, so that the bucket's CORS rules apply to the refusal.
+pub(super) fn locate(
+    path: &str,
+    host_bucket: Option<&str>,
+    resource: &mut Resource,
+) -> S3Result<On> {
+    let path = path.strip_prefix('/').unwrap_or_default();
+    let (bucket, key) = match host_bucket {
+        Some(bucket) => (bucket, path),
+        None if path.is_empty() => return Ok(On::Server),
+        None => path.split_once('/').unwrap_or((path, "")),
+    };
+    if bucket == "v1" {
+        return Err(s3_error!(
+            InvalidBucketName,
+            "this is the S3 port; the catalogs have their own, by default 9101 for Lance and 8181 for Iceberg"
+        ));
+    }
+    let bucket = bucket_name(bucket)?;
+    let key = match percent_encoding::percent_decode_str(key).decode_utf8() {
+        Ok(key) if key.len() <= MAX_KEY_BYTES => Ok(key),
+        Ok(_) => Err(s3_error!(KeyTooLongError, "a key must fit in {MAX_KEY_BYTES} bytes")),
+        Err(_) => Err(s3_error!(InvalidURI, "a key must be UTF-8")),
+    };
+    *resource = Resource::Stored(bucket, key.as_deref().unwrap_or_default().to_owned());
+    key.map(|key| if key.is_empty() { On::Bucket } else { On::Key })
+}
+
+pub(super) fn bucket_name(text: &str) -> S3Result<BucketName> {
+    text.parse().map_err(|error| s3_error!(InvalidBucketName, "{error}"))
+}
+
+pub(super) fn refuse_unimplemented(headers: &HeaderMap) -> S3Result<()> {
+    for name in headers.keys().map(HeaderName::as_str).filter(|name| name.starts_with("x-amz-")) {
+        if let Some((_, feature)) =
+            UNIMPLEMENTED_HEADERS.iter().find(|(start, _)| name.starts_with(start))
+        {
+            return Err(s3_error!(
+                NotImplemented,
+                "{feature} is not implemented; leave out {name}"
+            ));
+        }
+        if let Some((_, only)) = DEFAULT_ONLY_HEADERS.iter().find(|(known, _)| name == *known)
+            && !header(headers, name).is_some_and(|value| value.eq_ignore_ascii_case(only))
+        {
+            return Err(s3_error!(NotImplemented, "{name} is implemented only as {only}"));
+        }
+    }
+    Ok(())
+}
+
+pub(super) fn no_versioning() -> S3Error {
+    s3_error!(
+        NotImplemented,
+        "versioning is not implemented; every object has the one version \"null\""
+    )
+}

@@ -1,0 +1,44 @@
+//! Replies in XML.
+
+use std::io::{self, Write};
+
+use axum::response::Response;
+use http::HeaderValue;
+use http::header::CONTENT_TYPE;
+use s3s::S3Error;
+use s3s::xml::{Serialize, Serializer};
+
+use super::call::Reply;
+use crate::front::Spool;
+
+/// A long one waits for its client within the memory budget, which may block.
+pub(super) fn reply(document: &impl Serialize) -> Reply {
+    let mut text = Text(Vec::with_capacity(256));
+    let mut serializer = Serializer::new(&mut text);
+    let written = serializer.decl().and_then(|()| document.serialize(&mut serializer));
+    written.map_err(S3Error::internal_error)?;
+    let mut reply: Response = Spool::of(text.0).into_reply();
+    reply.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/xml"));
+    Ok(reply)
+}
+
+/// Escapes carriage returns as they are written. s3s leaves them bare, and a parser would turn one
+/// in a key into a line feed.
+struct Text(Vec<u8>);
+
+impl Write for Text {
+    #[inline]
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        for (n, piece) in bytes.split(|byte| *byte == b'\r').enumerate() {
+            if n > 0 {
+                self.0.extend_from_slice(b"&#13;");
+            }
+            self.0.extend_from_slice(piece);
+        }
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}

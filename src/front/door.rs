@@ -1,0 +1,141 @@
+//! What the front asks of a door, and the steps between a request's arrival and its door.
+
+use std::net::SocketAddr;
+use std::panic::AssertUnwindSafe;
+
+use axum::body::Body;
+use axum::response::Response;
+use futures::FutureExt;
+use futures::future::BoxFuture;
+use http::request::Parts;
+use http::{HeaderValue, Method, StatusCode};
+
+use super::request_log::Entry;
+use super::sigv4::{ChunkSigner, Signature, Target};
+use super::{Endpoints, Front, Operation, Rejection, authenticate, cross_origin, drain, hosts};
+use crate::core::auth::Grant;
+use crate::util::clock;
+
+/// One protocol.
+pub(crate) trait Door: Send + Sync + 'static {
+    /// In the log and the metrics.
+    const NAME: &str;
+    /// Its paths are keys and its hosts may be buckets, and it checks a body's signature itself.
+    const IS_S3: bool = false;
+    /// What it has worked out while classifying, and needs again to serve.
+    type Plan: Send;
+
+    /// Comes before any check, and so must change nothing. If it reads `body`, it puts it back.
+    fn classify(
+        &self,
+        parts: &Parts,
+        body: &mut Body,
+        host_bucket: Option<&str>,
+    ) -> impl Future<Output = (Operation, Self::Plan)> + Send;
+
+    fn serve(
+        &self,
+        plan: Self::Plan,
+        request: Admitted<'_>,
+    ) -> impl Future<Output = Response> + Send;
+
+    /// Puts a refusal by the front into the protocol's own form.
+    fn reject(rejection: Rejection, request_id: i64) -> Response;
+
+    /// Adds what all of its replies have.
+    fn finish(_: &mut Response, _request_id: i64) {}
+}
+
+/// A request whose caller has the rights that its operation declares. Only the front makes one.
+pub(crate) struct Admitted<'a> {
+    pub(crate) id: i64,
+    pub(crate) operation: Operation,
+    pub(crate) grant: Grant,
+    pub(crate) parts: Parts,
+    pub(crate) body: Body,
+    pub(crate) chunk_signer: Option<ChunkSigner>,
+    pub(crate) peer: SocketAddr,
+    front: &'a Front,
+}
+
+impl Admitted<'_> {
+    pub(crate) fn endpoints(&self) -> Endpoints {
+        Endpoints::seen_by(&self.front.shared, self.front.port, &self.parts, self.peer)
+    }
+}
+
+/// A request of which only its door is known.
+pub(crate) struct Arrival<'a> {
+    pub(super) front: &'a Front,
+    pub(super) parts: Parts,
+    pub(super) body: Body,
+    pub(super) peer: SocketAddr,
+    pub(super) host_bucket: Option<String>,
+    pub(super) signature: Result<Option<Signature>, Rejection>,
+}
+
+/// A [`Door`] of any type, for the table of them.
+pub(crate) trait AnyDoor: Send + Sync {
+    fn receive<'a>(&'a self, arrival: Arrival<'a>) -> BoxFuture<'a, (Entry, Response)>;
+}
+
+impl<D: Door> AnyDoor for D {
+    fn receive<'a>(&'a self, arrival: Arrival<'a>) -> BoxFuture<'a, (Entry, Response)> {
+        Box::pin(async move {
+            let id = clock::now_nanos();
+            let host_bucket = arrival.host_bucket.as_deref().filter(|_| D::IS_S3);
+            let mut entry = Entry::begin(D::NAME, host_bucket, &arrival.parts, id);
+            let passed = AssertUnwindSafe(pass(self, arrival, &mut entry)).catch_unwind().await;
+            let bug = |_| Err(Rejection::internal("mini hit a bug; its log has the details"));
+            let mut response = passed.unwrap_or_else(bug).unwrap_or_else(|it| D::reject(it, id));
+            D::finish(&mut response, id);
+            (entry, response)
+        })
+    }
+}
+
+async fn pass<D: Door>(
+    door: &D,
+    Arrival { front, parts, mut body, peer, host_bucket, signature }: Arrival<'_>,
+    entry: &mut Entry,
+) -> Result<Response, Rejection> {
+    let (shared, id) = (&*front.shared, entry.started_nanos);
+    let (operation, plan) = door.classify(&parts, &mut body, host_bucket.as_deref()).await;
+    entry.operation = operation.name;
+    hosts::check(hosts::host_of(&parts), &shared.site)?;
+    let origin = cross_origin::Verdict::of(shared, front.port, &parts, &operation.resource);
+    if parts.method == Method::OPTIONS {
+        return origin.answer_preflight();
+    }
+
+    let target = match (D::IS_S3, host_bucket) {
+        (true, Some(_)) => Target::S3ByHost,
+        (true, None) => Target::S3ByPath,
+        (false, _) => Target::Other,
+    };
+    let (keys, chunk_signer) =
+        match authenticate::caller(shared, &parts, &mut body, signature, target).await {
+            Ok((grant, chunk_signer)) => (Ok(grant), chunk_signer),
+            Err(rejection) => (Err(rejection), None),
+        };
+    entry.identity = keys.iter().find(|it| it.is_authenticated()).map(|it| it.name().to_owned());
+    origin.require_allowed(entry.identity.is_some())?;
+
+    let mut response = match operation.authorize(keys) {
+        Ok(grant) => {
+            let request = Admitted { id, operation, grant, parts, body, chunk_signer, peer, front };
+            door.serve(plan, request).await
+        }
+        Err(rejection) if D::IS_S3 => {
+            let awaits_continue = parts.headers.contains_key("expect");
+            drain::before(D::reject(rejection, id), &mut body, awaits_continue).await
+        }
+        Err(rejection) => D::reject(rejection, id),
+    };
+    origin.add_headers(response.headers_mut());
+    if response.status() == StatusCode::UNAUTHORIZED {
+        let challenge = response.headers_mut().entry("www-authenticate");
+        challenge.or_insert(HeaderValue::from_static("Bearer"));
+    }
+    Ok(response)
+}

@@ -1,0 +1,122 @@
+//! What a request is. Its door says so once, and authorisation, the log and the metrics read it.
+
+use axum::body::Body;
+
+use super::{Rejection, Spool};
+use crate::core::auth::{Action, Grant, Need};
+use crate::core::store::BucketName;
+
+#[derive(Clone)]
+pub(crate) struct Operation {
+    /// As its protocol's specification has it.
+    pub(crate) name: &'static str,
+    pub(crate) rights: Rights,
+    pub(crate) body: BodyKind,
+    pub(crate) resource: Resource,
+    /// What the request's options add to its rights, as a copy's source does.
+    pub(crate) further: Vec<(Need, BucketName, String)>,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Rights {
+    /// None, not even keys.
+    Public,
+    /// Any keys that the server takes.
+    AnyCaller,
+    /// All of these, on the resource.
+    Storage(&'static [Need]),
+    /// This, on an entry's location. Only the catalog knows that, so it makes the check, inside the
+    /// transaction of any change. An operation that declares `Read` or `List` can change nothing.
+    Catalog(Action),
+    /// The admin's login, which its door checks, because it may be a password or a session.
+    Administrator,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum BodyKind {
+    /// Read whole before the work, up to this many bytes.
+    Whole(usize),
+    /// Passed on as it arrives.
+    Streamed,
+}
+
+#[derive(Clone)]
+pub(crate) enum Resource {
+    Server,
+    /// A key, a listing's prefix, or with an empty path the bucket itself.
+    Stored(BucketName, String),
+    /// A bucket's name, its namespace's levels and a table's name, as far as the route gives them.
+    /// Not yet checked.
+    Entry(Vec<String>),
+}
+
+impl Operation {
+    /// The name of a request that is for no operation that its door has.
+    pub(crate) const UNKNOWN: &str = "Unknown";
+
+    pub(crate) const fn new(name: &'static str, rights: Rights, body: BodyKind) -> Self {
+        Self { name, rights, body, resource: Resource::Server, further: Vec::new() }
+    }
+
+    pub(crate) fn on(self, resource: Resource) -> Self {
+        Self { resource, ..self }
+    }
+
+    /// Empty unless the resource is in a bucket's storage.
+    fn bucket_and_path(&self) -> (&str, &str) {
+        match &self.resource {
+            Resource::Stored(bucket, path) => (bucket, path),
+            _ => ("", ""),
+        }
+    }
+
+    /// Empty unless the resource is in a catalog.
+    pub(crate) fn entry(&self) -> &[String] {
+        match &self.resource {
+            Resource::Entry(parts) => parts,
+            _ => &[],
+        }
+    }
+
+    /// The right to ask of the catalog. One that declared none there is asked for the highest.
+    pub(crate) fn action(&self) -> Action {
+        match self.rights {
+            Rights::Catalog(action) => action,
+            _ => Action::Admin,
+        }
+    }
+
+    /// The most of its body that may be held whole.
+    pub(crate) fn body_limit(&self) -> usize {
+        match self.body {
+            BodyKind::Whole(limit) => limit,
+            BodyKind::Streamed => 0,
+        }
+    }
+
+    pub(crate) async fn read_body(&self, body: Body) -> Result<Spool, Rejection> {
+        Spool::read(body, self.body_limit()).await
+    }
+
+    /// The grant with which a door may serve this, given that of the request's keys.
+    pub(super) fn authorize(&self, keys: Result<Grant, Rejection>) -> Result<Grant, Rejection> {
+        let beyond_s3 = |grant: Grant| Ok(grant.require_more_than_s3().map(|()| grant)?);
+        let grant = match self.rights {
+            Rights::Public | Rights::Administrator => {
+                keys.and_then(beyond_s3).unwrap_or_else(|_| Grant::nobody())
+            }
+            Rights::AnyCaller => keys?,
+            Rights::Catalog(Action::Read | Action::List) => beyond_s3(keys?)?.for_reading(),
+            Rights::Catalog(_) => beyond_s3(keys?)?,
+            Rights::Storage(needs) => {
+                let (grant, (bucket, path)) = (keys?, self.bucket_and_path());
+                needs.iter().try_for_each(|need| grant.authorize(*need, bucket, path))?;
+                grant
+            }
+        };
+        for (need, bucket, path) in &self.further {
+            grant.authorize(*need, bucket, path)?;
+        }
+        Ok(grant)
+    }
+}

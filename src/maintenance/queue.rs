@@ -1,0 +1,105 @@
+//! The runs that people have asked for.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+use tokio::sync::Semaphore;
+
+use super::Maintenance;
+use crate::core::catalog::Location;
+use crate::core::jobs::{Report, Task};
+use crate::util::random;
+
+/// Requests whose progress is remembered, and so the most that may be unfinished.
+const MAX_REQUESTS: usize = 64;
+/// Tables that requests work on at once. The scheduler adds one.
+const REQUESTED_AT_ONCE: usize = 2;
+
+#[derive(Debug, thiserror::Error)]
+#[error("{MAX_REQUESTS} requests for maintenance are unfinished; wait for one to end")]
+pub(crate) struct TooManyRequests;
+
+/// How far a request to maintain some tables has come.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Progress {
+    pub(crate) tables: usize,
+    /// What is happening now, for people to read.
+    pub(crate) activity: Option<String>,
+    /// One for each table that is done.
+    pub(crate) reports: Vec<Report>,
+}
+
+pub(super) struct Queue {
+    requests: Mutex<VecDeque<Arc<Request>>>,
+    slots: Semaphore,
+}
+
+impl Default for Queue {
+    fn default() -> Self {
+        Self { requests: Mutex::default(), slots: Semaphore::new(REQUESTED_AT_ONCE) }
+    }
+}
+
+struct Request {
+    id: String,
+    /// Each by its name and location.
+    tables: Vec<(String, Location)>,
+    reports: Mutex<Vec<Report>>,
+}
+
+impl Request {
+    fn is_finished(&self) -> bool {
+        self.reports.lock().len() == self.tables.len()
+    }
+}
+
+impl Maintenance {
+    /// Starts on `tasks`, one after another, and returns the id for [`Maintenance::progress`].
+    pub(crate) fn request(self: &Arc<Self>, tasks: Vec<Task>) -> Result<String, TooManyRequests> {
+        let tables = tasks.iter().map(|it| (it.name.clone(), it.location.clone())).collect();
+        let request = Arc::new(Request { id: random::hex(8), tables, reports: Mutex::default() });
+        let mut requests = self.queue.requests.lock();
+        if requests.len() == MAX_REQUESTS {
+            let oldest = requests.iter().position(|it| it.is_finished()).ok_or(TooManyRequests)?;
+            requests.remove(oldest);
+        }
+        requests.push_back(Arc::clone(&request));
+
+        let (this, id) = (Arc::clone(self), request.id.clone());
+        self.spawn(async move {
+            for task in tasks {
+                let _slot = this.queue.slots.acquire().await;
+                let report = this.perform(task, false).await;
+                request.reports.lock().push(report);
+            }
+        });
+        Ok(id)
+    }
+
+    /// Leaves out the first `skip` reports. `None` for a request that is not remembered.
+    pub(crate) fn progress(&self, id: &str, skip: usize) -> Option<Progress> {
+        let request = self.queue.requests.lock().iter().find(|it| it.id == id).cloned()?;
+        let reports = request.reports.lock();
+        let current = request.tables.get(reports.len());
+        Some(Progress {
+            tables: request.tables.len(),
+            activity: current.map(|(name, location)| {
+                let activity = self.busy.lock().get(location).cloned();
+                format!("{name}: {}", activity.as_deref().unwrap_or("waiting"))
+            }),
+            reports: reports.iter().skip(skip).cloned().collect(),
+        })
+    }
+
+    /// What is being done to a table, if a run is under way or has been asked for.
+    pub(crate) fn activity(&self, location: &Location) -> Option<String> {
+        let awaits = |request: &Arc<Request>| {
+            request.tables[request.reports.lock().len()..].iter().any(|(_, it)| it == location)
+        };
+        let running = self.busy.lock().get(location).cloned();
+        running
+            .or_else(|| self.queue.requests.lock().iter().any(awaits).then(|| "waiting".to_owned()))
+    }
+}

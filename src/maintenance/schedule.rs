@@ -1,0 +1,75 @@
+//! Automatic maintenance. It sleeps until a table that changed has been quiet for long enough.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::Maintenance;
+use crate::core::auth::Grant;
+use crate::core::catalog::{self, Catalog, Location, Paging};
+use crate::core::jobs::{Change, Outcome, Task};
+use crate::core::store::Store;
+use crate::util::clock;
+use crate::util::task::blocking;
+
+pub(super) fn start(maintenance: &Arc<Maintenance>, store: &Store, catalog: &Catalog) {
+    let Some(quiet) = maintenance.policy.quiet else { return };
+    let pending = Arc::clone(&maintenance.pending);
+    catalog.observe_registrations(move |location| pending.committed(location));
+    let (pending, upkeeps) = (Arc::clone(&maintenance.pending), maintenance.upkeeps.clone());
+    store.observe(move |bucket, key| {
+        let mut judged = upkeeps.iter().map(|it| it.judge(bucket, key));
+        match judged.find(|change| !matches!(change, Change::Write)) {
+            Some(Change::Commit(location)) => pending.committed(&location),
+            Some(_) => {}
+            None => pending.written(bucket, key),
+        }
+    });
+    // Nothing can come due sooner, and a short-lived server is spared the look at every table.
+    let (first_look, this, catalog) =
+        (clock::sleep(quiet), Arc::clone(maintenance), catalog.clone());
+    maintenance.spawn(async move {
+        first_look.await;
+        let for_listing = Arc::clone(&this);
+        if let Err(error) = blocking(move || list_every_table(&for_listing, &catalog)).await {
+            tracing::warn!("cannot list the tables to maintain: {error}");
+        }
+        for_ever(this).await;
+    });
+}
+
+async fn for_ever(maintenance: Arc<Maintenance>) {
+    loop {
+        let due = maintenance.pending.next().await;
+        let (this, location) = (Arc::clone(&maintenance), due.location.clone());
+        match blocking(move || needed(&this, &location)).await {
+            Ok(Some(task)) => {
+                if maintenance.perform(task, true).await.has(Outcome::Postponed) {
+                    maintenance.pending.back_off(&due.location, due.lost_races.saturating_add(1));
+                }
+            }
+            Ok(None) => {}
+            Err(error) => tracing::warn!("cannot maintain {}: {error}", due.location),
+        }
+    }
+}
+
+/// Any of them may have changed while the server was off, or just before it stopped.
+fn list_every_table(maintenance: &Maintenance, catalog: &Catalog) -> catalog::Result<()> {
+    for upkeep in &maintenance.upkeeps {
+        let all =
+            catalog.all_tables(&Grant::unrestricted(), upkeep.kind(), None, false, Paging::ALL)?;
+        all.items.iter().for_each(|it| maintenance.pending.revisit(&it.location, Duration::ZERO));
+    }
+    Ok(())
+}
+
+fn needed(maintenance: &Maintenance, location: &Location) -> catalog::Result<Option<Task>> {
+    for upkeep in &maintenance.upkeeps {
+        let look = Arc::clone(upkeep).look(location)?;
+        look.again_after.into_iter().for_each(|wait| maintenance.pending.revisit(location, wait));
+        if look.needed.is_some() {
+            return Ok(look.needed);
+        }
+    }
+    Ok(None)
+}

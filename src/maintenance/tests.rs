@@ -1,0 +1,80 @@
+//! The queue, the schedule and the history, with an upkeep that only counts files.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
+
+use super::{Maintenance, Policy};
+use crate::core::catalog::{Catalog, Kind, Location, Result, Table};
+use crate::core::jobs::{Change, Figures, JobReport, Look, Outcome, Report, Request, Task, Upkeep};
+use crate::core::store::{BucketName, Precondition, Store};
+
+/// Says which table each of its runs was for.
+struct Counter(Store, UnboundedSender<String>);
+
+impl Counter {
+    fn task(self: Arc<Self>, location: Location, dry_run: bool) -> Task {
+        let files = self.0.usage(&location.bucket, &location.dir()).unwrap().objects;
+        let run = move |mut report: Report, _| {
+            report.after = Some(Figures::from([("files".to_owned(), files)]));
+            let (job, detail) = ("count".to_owned(), String::new());
+            report.jobs.push(JobReport { job, outcome: Outcome::Done, detail });
+            self.1.send(report.table.clone()).unwrap();
+            Box::pin(async { (report, None) }) as _
+        };
+        Task { name: location.dir(), location, dry_run, run: Box::new(run) }
+    }
+}
+
+impl Upkeep for Counter {
+    fn kind(&self) -> Kind {
+        Kind::IcebergTable
+    }
+
+    fn judge(&self, bucket: &BucketName, key: &str) -> Change {
+        let table = key.strip_suffix("/commit").map(|it| Location::parse(it, bucket).unwrap());
+        table.map_or(Change::Write, Change::Commit)
+    }
+
+    fn look(self: Arc<Self>, location: &Location) -> Result<Look> {
+        Ok(Look { needed: Some(self.task(location.clone(), false)), again_after: None })
+    }
+
+    fn requested(self: Arc<Self>, table: Table, request: Request) -> Task {
+        self.task(table.location, request.dry_run)
+    }
+}
+
+fn start(dir: &std::path::Path) -> (Arc<Maintenance>, Arc<Counter>, UnboundedReceiver<String>) {
+    let (store, (sender, runs)) = (Store::open(dir, false).unwrap(), unbounded_channel());
+    let catalog = Catalog::open(dir, store.clone(), false, false).unwrap();
+    catalog.ensure_bucket(&"lake".parse().unwrap(), None).unwrap();
+    let counter = Arc::new(Counter(store.clone(), sender));
+    let policy = Policy { quiet: Some(Duration::ZERO), retain: None };
+    let upkeeps = vec![Arc::clone(&counter) as _];
+    (Maintenance::start(dir, policy, upkeeps, &store, &catalog), counter, runs)
+}
+
+#[tokio::test]
+async fn a_commit_brings_a_run_and_only_real_runs_enter_the_history() {
+    let (dir, bucket) = (tempfile::tempdir().unwrap(), "lake".parse().unwrap());
+    let (maintenance, counter, mut runs) = start(dir.path());
+    for key in ["idle/data", "t/data", "t/commit"] {
+        counter.0.put(&bucket, key, &Bytes::new(), &Precondition::default()).unwrap();
+    }
+    assert!(!dir.path().join("maintenance.db").exists());
+    assert_eq!(runs.recv().await.unwrap(), "t/");
+
+    let location = Location::parse("t", &bucket).unwrap();
+    let tasks = [true, false].map(|dry_run| Arc::clone(&counter).task(location.clone(), dry_run));
+    let id = maintenance.request(tasks.into()).unwrap();
+    while maintenance.progress(&id, 0).unwrap().reports.len() < 2 {
+        tokio::task::yield_now().await;
+    }
+    let history = maintenance.history(&location).unwrap();
+    let seen = history.iter().map(|it| (it.automatic, it.after.as_ref().unwrap()["files"]));
+    assert_eq!(seen.collect::<Vec<_>>(), [(false, 2), (true, 2)]);
+    assert_eq!((runs.len(), maintenance.activity(&location)), (2, None));
+}
