@@ -9,7 +9,7 @@ import pytest
 from clients import aws, eventually, namespace
 from data_helpers import T, create, dataset, ids, ipc, query, request_for, sample, vector
 from lance_helpers import describe, fails, post
-from test_operations_table import check_table
+from operations_table import check_table
 
 
 @pytest.fixture

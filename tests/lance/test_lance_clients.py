@@ -227,7 +227,7 @@ connection.sql(f"ATTACH '$' AS ns (TYPE lance, ENDPOINT '{{properties['uri']}}')
 connection.sql("SHOW TABLES FROM ns").fetchall()
 connection.sql("CREATE TABLE ns.duckdb AS SELECT id FROM ns.lancedb")
 """
-    run_python(code, AWS_ENDPOINT_URL_S3=other.url("s3"), PYTHONPATH=str(ROOT / "tests"))
+    run_python(code, AWS_ENDPOINT_URL_S3=other.url("s3"), PYTHONPATH=str(ROOT / "tests/helpers"))
     assert keys_under(other) == []
     for name in ["by-hand", "by-id", "lancedb", "duckdb"]:
         assert read(namespace(mini), [*ML, name]) == [1]

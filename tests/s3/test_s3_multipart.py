@@ -10,21 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from boto3.s3.transfer import TransferConfig
 from clients import aws, eventually, refused
-
-MIB = 2**20
-BODY = random.Random(0).randbytes(11 * MIB)
-PARTS = [BODY[: 5 * MIB], BODY[5 * MIB : 10 * MIB], BODY[10 * MIB :]]
-TARGET = {"Bucket": "files", "Key": "k"}
-
-
-def upload(s3, bodies, **options):
-    """Sends the parts last first, and returns the arguments that complete the upload."""
-    target = TARGET | {"UploadId": s3.create_multipart_upload(**TARGET, **options)["UploadId"]}
-    parts = [
-        {"PartNumber": n, "ETag": s3.upload_part(**target, PartNumber=n, Body=body)["ETag"]}
-        for n, body in reversed(list(enumerate(bodies, 1)))
-    ]
-    return target | {"MultipartUpload": {"Parts": parts[::-1]}}
+from multipart_helpers import BODY, MIB, PARTS, TARGET, upload
 
 
 def test_the_transfer_manager_round_trips_and_leaves_no_parts(mini):

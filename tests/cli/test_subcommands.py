@@ -266,6 +266,7 @@ def test_v_logs_one_line_for_each_request(start):
     ]
     lines = server.log.read_text().splitlines()
     assert [sum(text in line for line in lines) for text in expected] == [1, 1, 1]
+    assert [line.split()[-1] for line in lines[-3:]] == ["PutObject", "GetObject", "ListNamespaces"]
 
 
 def test_refusals_are_logged_without_v_with_their_reason_and_no_secret(start, tmp_path):

@@ -1,4 +1,4 @@
-"""The manual's table of the Lance Namespace operations says what each build does."""
+"""Holds the manual's table of the Lance Namespace operations against a build."""
 
 import re
 
@@ -20,7 +20,3 @@ def check_table(mini, build):
         is_served = reply.ok or reply.json()["code"] != 0
         assert is_served == ({"Default": default, "Engine": engine}[build] == "yes"), route
         assert reply.status_code not in (405, 500), (route, reply.text)
-
-
-def test_the_table_is_true_of_the_default_build(mini):
-    check_table(mini, "Default")

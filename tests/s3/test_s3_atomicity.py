@@ -8,7 +8,7 @@ from contextlib import ExitStack, suppress
 import pytest
 from botocore.exceptions import BotoCoreError, ClientError
 from clients import BINARY, aws, eventually, refused
-from test_s3_multipart import PARTS, TARGET, upload
+from multipart_helpers import PARTS, TARGET, upload
 from wire import begin, reply_to
 
 

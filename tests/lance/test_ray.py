@@ -26,7 +26,7 @@ def run_jobs(*arguments, **variables):
             # On any system, this keeps Ray on loopback.
             "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
         }
-        command = [sys.executable, ROOT / "tests/ray_jobs.py", *arguments]
+        command = [sys.executable, ROOT / "tests/helpers/ray_jobs.py", *arguments]
         subprocess.run(command, env=os.environ | variables, cwd=home, check=True)
         return json.loads(Path(home, "result.json").read_text())
 

@@ -17,7 +17,7 @@ import pytest
 from botocore.config import Config
 from botocore.exceptions import ClientError
 
-ROOT = Path(__file__).parent.parent
+ROOT = Path(__file__).parents[2]
 BINARY = os.environ.get("MINI_BINARY", "mini")
 REGION = "us-east-1"
 ANY_KEYS = ("any-key", "any-secret")

@@ -12,7 +12,7 @@ from iceberg_clients import iceberg, rest
 from iceberg_clients import ids_in as iceberg_ids
 from lance_helpers import describe, ids_in, namespaces_in, tables_in
 
-ARCHIVES = Path(__file__).parent / "fixtures" / "data_dirs"
+ARCHIVES = Path(__file__).parents[1] / "fixtures" / "data_dirs"
 PART_BYTES = 5 << 20
 OBJECT_FIELDS = [
     *["ETag", "ContentLength", "LastModified", "Metadata"],

@@ -12,10 +12,10 @@ import pytest
 import requests
 from botocore.exceptions import BotoCoreError, ClientError
 from clients import ROOT, aws, eventually, namespace
+from damage import damage, is_leaf_with
 from fail_model import CHANGES, Bucket, digest
 from lance_helpers import declare, tables_in
 from pyiceberg.exceptions import CommitStateUnknownException, RESTError
-from test_damaged_databases import damage, is_leaf_with
 
 ACTIONS = ["crash", "error", "full"]
 FAILURES = (
@@ -27,7 +27,7 @@ FAILURES = (
     RESTError,
 )
 AT_START = {"migration.step", "migration.commit", "rebuild.replace"}
-# `engine/test_fail_points.py` visits these.
+# `engine/test_engine_fail_points.py` visits these.
 OF_THE_ENGINE = ("maintenance.", "engine.")
 
 

@@ -3,7 +3,7 @@
 import re
 
 import pytest
-from botocore import UNSIGNED
+from botocore import UNSIGNED, xform_name
 from botocore.exceptions import ClientError
 from clients import ROOT, aws, identities_flag, keys_for, keys_of, namespace, refused
 from control import Control
@@ -105,11 +105,9 @@ def outcome(client, operation, arguments):
 
 
 def test_every_operation_has_a_row():
-    s3 = re.findall(r"async fn (\w+)\(", (ROOT / "src/doors/s3/service.rs").read_text())
-    without_s3s = re.findall(r"(\w+)::plain\(", (ROOT / "src/doors/s3/mod.rs").read_text())
-    s3 = set(s3) | {f"{verb}_object" for verb in without_s3s}
-    sts = re.findall(r'^ +"\w+" => (\w+)\(', (ROOT / "src/doors/sts/mod.rs").read_text(), re.M)
-    assert (sorted(s3), len(sts)) == (sorted(set(OPERATIONS) - set(STS)), len(STS))
+    s3 = re.findall(r'\.is\("(\w+)"', (ROOT / "src/doors/s3/router.rs").read_text())
+    sts = re.findall(r'Operation::new\("(\w+)"', (ROOT / "src/doors/sts/mod.rs").read_text())
+    assert sorted(map(xform_name, s3 + sts)) == sorted(OPERATIONS)
 
 
 @pytest.mark.parametrize("operation", OPERATIONS)

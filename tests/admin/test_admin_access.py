@@ -239,6 +239,8 @@ def test_metrics_count_requests_and_bytes(mini):
     expected = {
         'mini_requests_total{door="s3",status="200"}': "2",
         'mini_requests_total{door="s3",status="404"}': "1",
+        'mini_operations_total{door="s3",operation="PutObject",status="200"}': "2",
+        'mini_operations_total{door="s3",operation="GetObject",status="404"}': "1",
         'mini_request_duration_seconds_bucket{door="s3",le="+Inf"}': "3",
         'mini_request_duration_seconds_count{door="s3"}': "3",
         'mini_bucket_objects{bucket="files"}': "2",

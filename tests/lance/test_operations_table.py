@@ -1,0 +1,7 @@
+"""The manual's table of the Lance Namespace operations says what each build does."""
+
+from operations_table import check_table
+
+
+def test_the_table_is_true_of_the_default_build(mini):
+    check_table(mini, "Default")
