@@ -5,6 +5,8 @@ use crate::core::catalog::Format;
 use crate::front::Port;
 use crate::server::Server;
 
+/// The Python package reads the rows.
+///
 /// `identity_sources` says where identities were looked for, since people set the variables by accident.
 pub(super) fn text(server: &Server, identity_sources: &[String]) -> String {
     let settings = &server.settings;

@@ -79,6 +79,9 @@ pub(super) struct ServerFlags {
     /// Put new Lance tables in <table>.lance, which DuckDB's bare FROM looks for
     #[arg(long = "s3.lance.suffix", env = "MINI_S3_LANCE_SUFFIX", value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true", value_parser = BoolishValueParser::new())]
     lance_suffix: Option<bool>,
+    /// Also vend the Lance options that a client would otherwise take from its own AWS variables
+    #[arg(long = "s3.lance.vendDefaults", env = "MINI_S3_LANCE_VEND_DEFAULTS", value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true", value_parser = BoolishValueParser::new())]
+    lance_defaults: Option<bool>,
     /// A JSON file of identities, in SeaweedFS's format
     #[arg(long = "s3.config", env = "MINI_S3_CONFIG", value_name = "FILE")]
     pub(super) config: Option<PathBuf>,
@@ -188,6 +191,7 @@ impl ServerFlags {
             buckets,
             fsync: self.fsync == Some(true),
             lance_suffix: self.lance_suffix == Some(true),
+            vends_lance_defaults: self.lance_defaults == Some(true),
             vending,
             admin: Login {
                 user: self.admin_user.clone(),

@@ -17,6 +17,7 @@ mod variables;
 use std::io::Write;
 use std::process::ExitCode;
 
+use clap::builder::BoolishValueParser;
 use clap::{Parser, Subcommand};
 
 use flags::ServerFlags;
@@ -41,6 +42,9 @@ struct CommandLine {
     command: Option<Command>,
     #[command(flatten)]
     server: ServerFlags,
+    /// Stop when standard input ends, so as not to outlive the program that holds that pipe
+    #[arg(long = "stopOnEof", env = "MINI_STOP_ON_EOF", value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true", value_parser = BoolishValueParser::new())]
+    stop_on_eof: Option<bool>,
 }
 
 #[derive(Subcommand)]
@@ -73,7 +77,7 @@ pub fn main() -> ExitCode {
 
 fn carry_out(line: CommandLine) -> Result<ExitCode, Failure> {
     match line.command {
-        None => serve::until_stopped(line.server),
+        None => serve::until_stopped(line.server, line.stop_on_eof == Some(true)),
         Some(Command::Run(flags)) => run::run(*flags),
         Some(Command::Shell(flags)) => shell::run(&flags),
         Some(Command::Maintain(flags)) => maintain::run(&flags),

@@ -20,7 +20,7 @@ const BLOCKING_THREADS: usize = 512;
 /// After the grace for requests. Work still running then is as safe to end as in a crash.
 const LAST_WAIT: Duration = Duration::from_millis(500);
 
-pub(super) fn until_stopped(flags: ServerFlags) -> Result<ExitCode, Failure> {
+pub(super) fn until_stopped(flags: ServerFlags, stop_on_eof: bool) -> Result<ExitCode, Failure> {
     let (mut identities, mut sources) = identities_in_file(&flags)?;
     add_identity_from_environment(&mut identities, &mut sources);
     let is_ephemeral = flags.ephemeral == Some(true);
@@ -35,9 +35,19 @@ pub(super) fn until_stopped(flags: ServerFlags) -> Result<ExitCode, Failure> {
     with_server(&flags, dir, identities, default_port, async |server, signals| {
         logging::flush();
         say(&banner::text(server, &sources));
-        signals.next().await;
+        tokio::select! {
+            _ = signals.next() => {}
+            () = end_of_input(), if stop_on_eof => {}
+        }
         Ok(ExitCode::SUCCESS)
     })
+}
+
+/// On a thread of its own, because the runtime would wait for one of its threads at shutdown.
+async fn end_of_input() {
+    let (ended, has_ended) = tokio::sync::oneshot::channel();
+    std::thread::spawn(|| ended.send(std::io::copy(&mut std::io::stdin(), &mut std::io::sink())));
+    let _ = has_ended.await;
 }
 
 /// Starts a server, runs `body`, and stops it. Without a `dir` it runs on a temporary one.

@@ -167,7 +167,7 @@ fn open(settings: &Settings, identities: Identities) -> Result<Services, StartEr
 fn door(port: Port, services: &Arc<Services>, settings: &Settings) -> Arc<dyn AnyDoor> {
     match port {
         Port::S3 => s3::door(services),
-        Port::Lance => lance::door(services),
+        Port::Lance => lance::door(services, settings.vends_lance_defaults),
         #[cfg(feature = "iceberg")]
         Port::Iceberg => {
             let first =

@@ -20,6 +20,7 @@ pub(crate) struct Settings {
     pub(crate) buckets: Vec<(BucketName, Option<Format>)>,
     pub(crate) fsync: bool,
     pub(crate) lance_suffix: bool,
+    pub(crate) vends_lance_defaults: bool,
     pub(crate) vending: Vending,
     pub(crate) admin: Login,
     pub(crate) maintenance: maintenance::Policy,

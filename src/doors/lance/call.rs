@@ -63,6 +63,7 @@ pub(super) struct Target {
     pub(super) operation: Operation,
     pub(super) grant: Grant,
     pub(super) endpoints: Endpoints,
+    pub(super) vends_defaults: bool,
     pub(super) address: Address,
     /// For what the body became.
     pub(super) lease: OnceLock<Lease>,

@@ -77,17 +77,19 @@ fn routes() -> Table {
 
 struct Lance {
     services: Arc<Services>,
+    vends_defaults: bool,
     routes: Table,
     #[cfg(feature = "engine")]
     for_lancedb: Table,
 }
 
-pub(crate) fn door(services: &Arc<Services>) -> Arc<dyn AnyDoor> {
+pub(crate) fn door(services: &Arc<Services>, vends_defaults: bool) -> Arc<dyn AnyDoor> {
     let routes = routes();
     #[cfg(feature = "engine")]
     let routes = data::add_to(routes);
     Arc::new(Lance {
         services: Arc::clone(services),
+        vends_defaults,
         #[cfg(feature = "engine")]
         for_lancedb: data::lancedb::adapt(routes.clone()),
         routes,
@@ -127,8 +129,16 @@ impl Door for Lance {
         let dialect = data::Dialect::of(&parts);
         let response = match address {
             Ok(address) => {
-                let lease = OnceLock::new();
-                let target = Target { services, operation, grant, endpoints, address, lease };
+                let (lease, vends_defaults) = (OnceLock::new(), self.vends_defaults);
+                let target = Target {
+                    services,
+                    operation,
+                    grant,
+                    endpoints,
+                    vends_defaults,
+                    address,
+                    lease,
+                };
                 route.serve(parts, body, Arc::new(target)).await
             }
             Err(error) => error.into_response(),
