@@ -23,8 +23,9 @@ QUIET = [
 
 @pytest.fixture(scope="module")
 def browser():
-    path = next(filter(None, map(shutil.which, ["chromium", "chromium-browser"])), None)
-    assert path, "these tests need chromium on PATH"
+    on_macos = "/Applications/Google Chrome.app/Contents/MacOS/Google Chrome"
+    path = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", on_macos])), None)
+    assert path, "these tests need chromium on PATH, or Chrome on macOS"
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=path, args=QUIET)
 

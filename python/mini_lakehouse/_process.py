@@ -1,0 +1,91 @@
+"""One run of the binary, from its start to its stop."""
+
+import os
+import re
+import subprocess
+from collections.abc import Sequence
+from pathlib import Path
+
+from ._lifeline import Lifeline, Scratch
+
+# AWS keys would make an identity, and the others describe some other server.
+_NOT_INHERITED = ("AWS_", "S3_", "WEED_", "MINI_")
+_DOORS = {"S3": "s3", "Lance catalog": "lance", "Iceberg catalog": "iceberg", "Admin": "admin"}
+_BANNER_ROW = re.compile(r"^  (\S.*?)  +(.*)$", re.MULTILINE)
+_READY = re.compile(rb"mini \S+ is ready\.")
+# The server itself promises two.
+_STOP_SECONDS = 10
+
+
+class StartError(RuntimeError):
+    """The server did not start. The message holds the server's own."""
+
+
+class Run:
+    """Returns once the server's buckets exist and its ports answer."""
+
+    def __init__(self, binary: Path, flags: Sequence[str], scratch: Scratch, log: Path) -> None:
+        self._lifeline = Lifeline()
+        try:
+            with log.open("ab") as log_file:
+                log_start = log_file.tell()
+                self.process = subprocess.Popen(
+                    [binary, "-stopOnEof", *flags],
+                    stdin=self._lifeline.far_end,
+                    stdout=subprocess.PIPE,
+                    stderr=log_file,
+                    env={k: v for k, v in os.environ.items() if not k.startswith(_NOT_INHERITED)},
+                    # The directory stays until the server has ended.
+                    pass_fds=[scratch.lifeline.near_end],
+                    # Ctrl-C, and a notebook's interrupt, go to Python's whole process group.
+                    start_new_session=True,
+                )
+        except OSError as error:
+            self._lifeline.cut()
+            raise StartError(f"mini did not start: {error}") from error
+        finally:
+            os.close(self._lifeline.far_end)
+
+        try:
+            banner, is_ready = self._read_banner()
+            if not is_ready:
+                status = self.process.wait()
+                said = log.read_bytes()[log_start:].decode(errors="replace") or banner
+                raise StartError(f"mini did not start (exit status {status}):\n{said.strip()}")
+        except BaseException:
+            self.kill()
+            raise
+        rows = dict(_BANNER_ROW.findall(banner))
+        self.data = Path(rows["Data"])
+        self.urls: dict[str, str] = {
+            door: rows[title].replace("//localhost:", "//127.0.0.1:")
+            for title, door in _DOORS.items()
+            if title in rows
+        }
+        formats = re.findall(r"([^ ,]+) \((\w+)\)", rows.get("Buckets", ""))
+        self.table_buckets: dict[str, str] = dict(formats)
+
+    def _read_banner(self) -> tuple[str, bool]:
+        assert self.process.stdout
+        banner = b""
+        with self.process.stdout as lines:
+            for line in lines:
+                if _READY.match(line):
+                    return os.fsdecode(banner), True
+                banner += line
+        return os.fsdecode(banner), False
+
+    def stop(self) -> None:
+        """Lets requests under way finish."""
+        self.process.terminate()
+        try:
+            self.process.wait(_STOP_SECONDS)
+        except subprocess.TimeoutExpired:
+            pass
+        finally:
+            self.kill()
+
+    def kill(self) -> None:
+        self.process.kill()
+        self._lifeline.cut()
+        self.process.wait()

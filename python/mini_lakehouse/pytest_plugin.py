@@ -1,0 +1,103 @@
+"""The fixtures `mini`, `mini_session` and `mini_factory`. pytest loads this by itself."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Generator, Iterator
+from contextlib import ExitStack
+from typing import Any
+
+import pytest
+
+from ._identity import Identity
+from ._server import Server, open_servers
+
+_SHOWN_LINES = 50
+# Where each open server's log ended when the test began.
+_log_ends: dict[Server, int] = {}
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    parser.addini(
+        "mini_table_buckets",
+        "mini's table buckets, each as NAME:LANCE or NAME:ICEBERG",
+        type="args",
+        default=["warehouse:ICEBERG", "vectors:LANCE"],
+    )
+    parser.addini("mini_buckets", "mini's plain buckets", type="args", default=["files"])
+    parser.addini("mini_identities", "mini's identities, a line each: NAME ACTION...", "linelist")
+    parser.addini("mini_flags", "more flags for mini", type="args")
+
+
+@pytest.fixture
+def mini(pytestconfig: pytest.Config) -> Iterator[Server]:
+    """A new server for this test. By default it has the buckets `vectors` (Lance), `warehouse`
+    (Iceberg) and `files`."""
+    with Server(**_settings(pytestconfig)) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def mini_session(pytestconfig: pytest.Config) -> Iterator[Server]:
+    """Like `mini`, but one server for all tests that ask for it, and never cleaned between them."""
+    with Server(**_settings(pytestconfig)) as server:
+        yield server
+
+
+@pytest.fixture
+def mini_factory(pytestconfig: pytest.Config) -> Iterator[Callable[..., Server]]:
+    """Starts servers that end with this test. It takes the arguments of `Server`, and each takes
+    the place of its setting in the ini file."""
+    with ExitStack() as servers:
+        yield lambda **given: servers.enter_context(Server(**_settings(pytestconfig) | given))
+
+
+def _settings(config: pytest.Config) -> dict[str, Any]:
+    def items(name: str) -> list[str]:
+        return " ".join(config.getini(name)).replace(",", " ").split()
+
+    tables = (item.partition(":") for item in items("mini_table_buckets"))
+    lines = (line.replace(",", " ").split() for line in config.getini("mini_identities"))
+    return {
+        "table_buckets": {name: format or "ICEBERG" for name, _, format in tables},
+        "buckets": items("mini_buckets"),
+        "identities": [Identity(name, actions) for name, *actions in filter(None, lines)],
+        "flags": config.getini("mini_flags"),
+    }
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup() -> None:
+    _log_ends.clear()
+    _log_ends.update({server: _log_size(server) for server in open_servers()})
+
+
+# The older kind of wrapper, since this plugin loads into whichever pytest is installed.
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_makereport() -> Generator[None, Any, None]:
+    outcome = yield
+    if outcome.excinfo or not (report := outcome.get_result()).failed:
+        return
+    if servers := open_servers():
+        # A thread of the server's writes the log, a moment after the reply.
+        time.sleep(0.05)
+    for server in servers:
+        if lines := _complaints(server, _log_ends.get(server, 0)):
+            title = "Requests that mini refused" + (f": {server}" if len(servers) > 1 else "")
+            report.sections.append((title, "\n".join(lines)))
+
+
+def _log_size(server: Server) -> int:
+    return server.log.stat().st_size if server.log.exists() else 0
+
+
+def _complaints(server: Server, since: int) -> list[str]:
+    """The log after byte `since`, without what went well."""
+    if _log_size(server) <= since:
+        return []
+    with server.log.open("rb") as log:
+        log.seek(since)
+        lines = log.read().decode(errors="replace").splitlines()
+    kept = [line for line in lines if line.split()[1:2] not in (["DEBUG"], ["INFO"])]
+    left_out = len(kept) - _SHOWN_LINES
+    return [f"({left_out} earlier lines)", *kept[-_SHOWN_LINES:]] if left_out > 0 else kept
