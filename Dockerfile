@@ -1,8 +1,10 @@
-# The two bases must have the same C library. docs/docker.md describes the arguments.
+# The build and runtime bases must have the same C library. docs/docker.md describes the arguments.
+ARG SOURCE=cargo
 ARG BUILD_IMAGE=rust:1.95-bookworm
+ARG UNZIP_IMAGE=busybox:1.37
 ARG RUNTIME_IMAGE=debian:bookworm-slim
 
-FROM ${BUILD_IMAGE} AS build
+FROM ${BUILD_IMAGE} AS cargo
 ARG FEATURES=iceberg,engine
 # Empty means the optimised profile that suits the features.
 ARG PROFILE=
@@ -19,6 +21,16 @@ RUN --mount=type=cache,id=mini-registry,target=/usr/local/cargo/registry,sharing
     touch src/lib.rs src/main.rs; \
     cargo build --locked --target-dir /target --profile "$profile" --no-default-features --features "$FEATURES"; \
     strip -o /mini "/target/$output/mini"
+
+FROM ${UNZIP_IMAGE} AS wheel
+COPY dist /dist
+RUN set -eu; \
+    set -- /dist/mini_lakehouse-*linux*_"$(uname -m)".whl; \
+    [ $# = 1 ] && [ -f "$1" ] || { echo "dist/ must hold one Linux wheel for $(uname -m); run scripts/wheel" >&2; exit 1; }; \
+    unzip -p "$1" '*.data/scripts/mini' >/mini; \
+    chmod 755 /mini
+
+FROM ${SOURCE} AS build
 
 FROM ${RUNTIME_IMAGE}
 # A new named volume takes this directory's mode, so any uid can use it.

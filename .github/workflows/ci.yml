@@ -17,7 +17,11 @@ env:
 
 jobs:
   test:
-    runs-on: ubuntu-24.04
+    strategy:
+      fail-fast: false
+      matrix:
+        runner: [ubuntu-24.04, macos-15]
+    runs-on: ${{ matrix.runner }}
     timeout-minutes: 120
     steps:
       - uses: actions/checkout@v4
@@ -30,9 +34,12 @@ jobs:
           path: |
             ~/.cache/mini
             ~/.cargo/registry
-          key: test-${{ env.RUSTUP_TOOLCHAIN }}-${{ hashFiles('Cargo.lock', 'tests/requirements.txt', 'scripts/setup') }}
-      # scripts/setup installs the other programs with the runner's conda.
-      - run: echo "$CONDA/condabin" >> "$GITHUB_PATH"
+          key: test-${{ matrix.runner }}-${{ env.RUSTUP_TOOLCHAIN }}-${{ hashFiles('Cargo.lock', 'tests/requirements.txt', 'scripts/setup') }}
+      # scripts/setup installs the other programs with conda, which only the Linux runner has.
+      - if: runner.os == 'Linux'
+        run: echo "$CONDA/condabin" >> "$GITHUB_PATH"
+      - if: runner.os == 'macOS'
+        run: brew install micromamba
       - run: .ci/run
 
   install:

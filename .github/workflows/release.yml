@@ -18,40 +18,68 @@ jobs:
       - name: Check that the tag is the crate's version
         run: grep --line-regexp --fixed-strings "version = \"${GITHUB_REF_NAME#v}\"" Cargo.toml
 
-  binary:
+  wheel:
     needs: version
     strategy:
       matrix:
-        # An older Linux, because a binary needs at least the C library that it was built with.
         include:
-          - { runner: ubuntu-22.04, platform: linux-x86_64 }
-          - { runner: ubuntu-22.04-arm, platform: linux-aarch64 }
-          - { runner: macos-15-intel, platform: macos-x86_64 }
+          - { runner: ubuntu-24.04, platform: linux-x86_64 }
+          - { runner: ubuntu-24.04-arm, platform: linux-aarch64 }
+          # LanceDB's last wheel for this one, 0.25, cannot write rows through a catalog.
+          - { runner: macos-15-intel, platform: macos-x86_64, tests: -k clean }
           - { runner: macos-15, platform: macos-aarch64 }
     runs-on: ${{ matrix.runner }}
     timeout-minutes: 180
     steps:
       - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.10"
       - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal
-      - run: cargo build --locked --profile engine --features engine
-      - run: target/engine/mini run -tableBucket=vectors:LANCE,warehouse -- target/engine/mini health
-      - run: tar -czf "mini-$GITHUB_REF_NAME-${{ matrix.platform }}.tar.gz" LICENSE README.md -C target/engine mini
+      - run: scripts/wheel
+      - run: scripts/test-wheel ${{ matrix.tests }}
+      - name: Make an archive of the wheel's binary
+        run: |
+          unzip -j dist/*.whl '*.data/scripts/mini'
+          chmod 755 mini
+          tar -czf "dist/mini-$GITHUB_REF_NAME-${{ matrix.platform }}.tar.gz" LICENSE README.md mini
       - uses: actions/upload-artifact@v4
         with:
           name: ${{ matrix.platform }}
-          path: mini-*.tar.gz
+          path: dist
 
-  image:
+  source:
     needs: version
     runs-on: ubuntu-24.04
-    timeout-minutes: 180
+    timeout-minutes: 120
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
         with:
           python-version: "3.11"
+      - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal
+      - run: scripts/test-wheel --source
+      - run: pip install build && python -m build --sdist
+      - uses: actions/upload-artifact@v4
+        with:
+          name: source
+          path: dist
+
+  image:
+    needs: wheel
+    runs-on: ubuntu-24.04
+    timeout-minutes: 30
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.11"
+      - uses: actions/download-artifact@v4
+        with:
+          name: linux-x86_64
+          path: dist
       - run: pip install --constraint <(grep -v '\[' tests/requirements.txt) lancedb pylance
-      - run: IMAGE="mini:$GITHUB_REF_NAME" scripts/test-image
+      - run: IMAGE="mini:$GITHUB_REF_NAME" scripts/test-image --build-arg SOURCE=wheel
       - run: docker save "mini:$GITHUB_REF_NAME" | gzip > "mini-$GITHUB_REF_NAME-image-x86_64.tar.gz"
         shell: bash
       - uses: actions/upload-artifact@v4
@@ -60,7 +88,7 @@ jobs:
           path: mini-*.tar.gz
 
   publish:
-    needs: [binary, image]
+    needs: [wheel, source, image]
     runs-on: ubuntu-24.04
     permissions:
       contents: write
@@ -85,5 +113,19 @@ jobs:
           GH_TOKEN: ${{ github.token }}
           GH_REPO: ${{ github.repository }}
         run: |
-          sha256sum mini-*.tar.gz > SHA256SUMS
-          gh release create "$GITHUB_REF_NAME" --verify-tag --generate-notes mini-*.tar.gz SHA256SUMS
+          sha256sum mini-*.tar.gz mini_lakehouse-* > SHA256SUMS
+          gh release create "$GITHUB_REF_NAME" --verify-tag --generate-notes mini-*.tar.gz mini_lakehouse-* SHA256SUMS
+
+  pypi:
+    needs: publish
+    if: vars.PUBLISH_TO_PYPI == 'true'
+    runs-on: ubuntu-24.04
+    environment: pypi
+    permissions:
+      id-token: write
+    steps:
+      - uses: actions/download-artifact@v4
+        with:
+          merge-multiple: true
+      - run: mkdir dist && mv mini_lakehouse-* dist
+      - uses: pypa/gh-action-pypi-publish@release/v1
