@@ -1,6 +1,6 @@
 //! Replies in XML.
 
-use std::io::{self, Write};
+use std::io::{self, BufWriter, Write};
 
 use axum::response::Response;
 use http::HeaderValue;
@@ -13,10 +13,12 @@ use crate::front::Spool;
 
 /// A long one waits for its client within the memory budget, which may block.
 pub(super) fn reply(document: &impl Serialize) -> Reply {
-    let mut text = Text(Vec::with_capacity(256));
+    // The serializer writes a few bytes at a time, and a search is quick only in many.
+    let mut text = BufWriter::new(Text(Vec::new()));
     let mut serializer = Serializer::new(&mut text);
     let written = serializer.decl().and_then(|()| document.serialize(&mut serializer));
     written.map_err(S3Error::internal_error)?;
+    let text = text.into_inner().map_err(|it| S3Error::internal_error(it.into_error()))?;
     let mut reply: Response = Spool::of(text.0).into_reply();
     reply.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/xml"));
     Ok(reply)
@@ -27,13 +29,12 @@ pub(super) fn reply(document: &impl Serialize) -> Reply {
 struct Text(Vec<u8>);
 
 impl Write for Text {
-    #[inline]
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        for (n, piece) in bytes.split(|byte| *byte == b'\r').enumerate() {
-            if n > 0 {
-                self.0.extend_from_slice(b"&#13;");
-            }
-            self.0.extend_from_slice(piece);
+        if bytes.contains(&b'\r') {
+            let pieces: Vec<_> = bytes.split(|byte| *byte == b'\r').collect();
+            self.0.extend(pieces.join(&b"&#13;"[..]));
+        } else {
+            self.0.extend_from_slice(bytes);
         }
         Ok(bytes.len())
     }
