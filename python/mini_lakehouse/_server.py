@@ -153,8 +153,9 @@ class Server(Clients):
         self.close()
 
     def __repr__(self) -> str:
-        urls = " ".join(f"{door}={url}" for door, url in self._run.urls.items())
-        return f"<mini {urls if self.pid else 'stopped' if self in _open else 'closed'}>"
+        if self.pid is None:
+            return "<mini stopped>" if self in _open else "<mini closed>"
+        return f"<mini {' '.join(f'{door}={url}' for door, url in self._run.urls.items())}>"
 
 
 def open_servers() -> list[Server]:

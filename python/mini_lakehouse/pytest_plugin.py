@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import time
 from collections.abc import Callable, Generator, Iterator
 from contextlib import ExitStack
@@ -54,7 +55,7 @@ def mini_factory(pytestconfig: pytest.Config) -> Iterator[Callable[..., Server]]
 
 def _settings(config: pytest.Config) -> dict[str, Any]:
     def items(name: str) -> list[str]:
-        return " ".join(config.getini(name)).replace(",", " ").split()
+        return re.sub(" *: *", ":", " ".join(config.getini(name))).replace(",", " ").split()
 
     tables = (item.partition(":") for item in items("mini_table_buckets"))
     lines = (line.replace(",", " ").split() for line in config.getini("mini_identities"))

@@ -39,7 +39,7 @@ def test_second(mini, mini_session):
 
 
 INI = """[pytest]
-mini_table_buckets = ice, vec:lance,
+mini_table_buckets = ice, vec: lance,
 mini_buckets =
     one
     "two"
