@@ -100,6 +100,7 @@ impl Auth {
         self.open
     }
 
+    #[cfg(feature = "iceberg")]
     pub(crate) fn vending(&self) -> Vending {
         self.vending
     }

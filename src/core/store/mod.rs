@@ -42,7 +42,9 @@ use std::sync::{Arc, OnceLock};
 pub(crate) use bucket_name::BucketName;
 pub(crate) use buckets::RemovedBucket;
 pub(crate) use checksum::{Algorithm, Checksum, Hasher};
-pub(crate) use commit::{Precondition, Prepared};
+pub(crate) use commit::Precondition;
+#[cfg(feature = "iceberg")]
+pub(crate) use commit::Prepared;
 pub(crate) use error::{Class, Error, Result, is_disk_full};
 pub(crate) use fence::Fence;
 pub(crate) use index::SCHEMA;
