@@ -3,7 +3,7 @@
 import json
 import threading
 import time
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
 
 import pyarrow as pa
@@ -173,6 +173,19 @@ def test_commits_racing_a_rename_and_a_purge_leave_nothing_behind(mini, catalog)
         purged.set()
         list(writers)
     assert (catalog.list_tables("ns"), files_in(mini, table.location())) == ([], [])
+
+
+def test_a_commit_that_meets_a_purge_being_decided_hears_its_outcome(start, control):
+    mini = start("-tableBucket=warehouse", env=control.env)
+    catalog = iceberg(mini)
+    table = table_with(catalog, "ns.t")
+    with ThreadPoolExecutor() as pool:
+        with control.paused_at("drop.decide", lambda: pool.submit(catalog.purge_table, "ns.t")):
+            committing = pool.submit(commit, mini, "t", setting(a="b"))
+            # Lets it reach the fence, which stands before any reader can see the drop.
+            wait([committing], timeout=1)
+        assert committing.result().status_code == 404
+    assert files_in(mini, table.location()) == []
 
 
 def test_a_stale_commit_does_not_reach_a_successor(catalog):

@@ -159,8 +159,12 @@ impl Catalog {
         let mut prepared: Vec<Prepared> =
             match changes.iter().zip(&files).map(prepare).collect::<Result<_>>() {
                 Ok(prepared) => prepared,
-                // The table may have been dropped, which is then what the client should hear.
-                Err(error) => return if self.db.read(check)? { Err(error) } else { Ok(None) },
+                // The table may have been dropped, which is then what the client should hear. A
+                // drop's fence stands before its transaction ends, so this waits for the writer.
+                Err(error) => {
+                    drop(self.db.writer());
+                    return if self.db.read(check)? { Err(error) } else { Ok(None) };
+                }
             };
 
         let committed = self.write(|db| {
