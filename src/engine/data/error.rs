@@ -26,6 +26,9 @@ pub(crate) enum Fault {
     BranchExists,
     /// Another writer got there first, and nothing was committed.
     Conflict,
+    Dropped,
+    /// A drop has fenced the table, but is not recorded yet.
+    BeingDropped,
     DiskFull,
     Internal,
 }

@@ -22,8 +22,8 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 pub(crate) use error::{Error, Fault, Result};
-use futures::StreamExt;
 use futures::stream::{self, BoxStream};
+use futures::{StreamExt, TryFutureExt};
 use history::Revision;
 use lance::Dataset;
 use lance::dataset::{WriteMode, WriteParams};
@@ -76,8 +76,8 @@ impl<'a> DataTable<'a> {
         work: impl FnOnce(Dataset) -> F + Send + 'static,
     ) -> Result<T> {
         let Self { engine, handle } = self;
-        let operation = Arc::clone(&handle.operation);
-        engine.run(operation, async move { work(open(&handle, &revision).await?).await }).await
+        let on = handle.clone();
+        run_on(engine, on, async move { work(open(&handle, &revision).await?).await }).await
     }
 
     /// What `encode` makes of the rows, on the engine's threads. Dropping the stream stops the query.
@@ -89,7 +89,7 @@ impl<'a> DataTable<'a> {
     ) -> BoxStream<'static, Result<Bytes>> {
         let Self { engine, handle } = self;
         let (outlet, bytes) = outlet::open(Arc::clone(&handle.operation));
-        let outcome = engine.run(Arc::clone(&handle.operation), async move {
+        let outcome = run_on(engine, handle.clone(), async move {
             encode(query.run(open(&handle, &revision).await?).await?, outlet).await
         });
         bytes.chain(stream::once(outcome).filter_map(|it| async { it.err().map(Err) })).boxed()
@@ -109,7 +109,7 @@ impl<'a> DataTable<'a> {
     /// Returns the table's version.
     pub(crate) async fn create(self, if_written: IfWritten, rows: Rows) -> Result<u64> {
         let Self { engine, handle } = self;
-        let (_discard, operation) = (handle.discard_on_drop(), Arc::clone(&handle.operation));
+        let (_discard, on) = (handle.discard_on_drop(), handle.clone());
         let create = async move {
             let created = match (open(&handle, &Revision::default()).await, if_written) {
                 (Err(Error { fault: Fault::Unwritten, .. }), _) => {
@@ -133,8 +133,16 @@ impl<'a> DataTable<'a> {
                 _ => created,
             }
         };
-        engine.run(operation, create).await
+        run_on(engine, on, create).await
     }
+}
+
+fn run_on<T: Send + 'static, F: Future<Output = Result<T>> + Send + 'static>(
+    engine: &Engine,
+    TableHandle { operation, scope }: TableHandle,
+    work: F,
+) -> impl Future<Output = Result<T>> + use<T, F> {
+    engine.run(operation, work).map_err(move |error| scope.blame_drop(error))
 }
 
 async fn open(handle: &TableHandle, revision: &Revision) -> Result<Dataset> {

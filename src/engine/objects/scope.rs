@@ -10,9 +10,10 @@ use object_store::{Error, PutMode, PutResult, Result};
 use parking_lot::Mutex;
 
 use super::{failure, refusal};
-use crate::core::catalog::{Catalog, Location};
+use crate::core::catalog::{self, Catalog, Location};
 use crate::core::store::{self, Attributes, Precondition, Staged, Store};
 use crate::engine::caches::{Generation, is_manifest};
+use crate::engine::data::{self, Fault};
 use crate::engine::handle::Tables;
 use crate::engine::{Operation, io_failure, threads};
 use crate::util::{clock, fail};
@@ -29,6 +30,7 @@ pub(in crate::engine) struct Scope {
     written: Mutex<Option<BTreeSet<String>>>,
     may_clean_up: AtomicBool,
     scans_unaided: AtomicBool,
+    has_met_fence: AtomicBool,
     /// Weak, because cached readers outlive it.
     operation: Weak<Operation>,
 }
@@ -49,6 +51,7 @@ impl Scope {
             written: Mutex::new(Some(BTreeSet::new())),
             may_clean_up: AtomicBool::new(false),
             scans_unaided: AtomicBool::new(false),
+            has_met_fence: AtomicBool::new(false),
             operation: Arc::downgrade(of),
         }
     }
@@ -79,7 +82,25 @@ impl Scope {
         if let Some(operation) = self.operation.upgrade().filter(|_| error.is_disk_full()) {
             operation.note_disk_full(error.to_string());
         }
+        self.has_met_fence.fetch_or(matches!(error, store::Error::BeingDropped(_)), Relaxed);
         failure(error)
+    }
+
+    /// A drop is the cause of whatever fails after it, though Lance reports only a missing file or
+    /// a refused write.
+    pub(in crate::engine) fn blame_drop(&self, error: data::Error) -> data::Error {
+        let (fault, what) = match self.was_dropped() {
+            Ok(true) => (Fault::Dropped, "was dropped while this request ran"),
+            _ if self.has_met_fence.load(Relaxed) => {
+                (Fault::BeingDropped, "is being dropped, so nothing was written; try again")
+            }
+            _ => return error,
+        };
+        data::Error::new(fault, format!("the table at {} {what}", self.location))
+    }
+
+    fn was_dropped(&self) -> catalog::Result<bool> {
+        self.catalog.dropped_since(&self.location.bucket, &self.dir, self.began_nanos)
     }
 
     /// See [`Operation::set_committing`]. A job may be ended even so, as nobody relies on its reply.
@@ -191,7 +212,7 @@ impl Scope {
     }
 
     fn require_table(&self, key: &str) -> Result<()> {
-        match self.catalog.dropped_since(&self.location.bucket, &self.dir, self.began_nanos) {
+        match self.was_dropped() {
             Ok(false) => Ok(()),
             Ok(true) => Err(refusal(key, "the table was dropped meanwhile")),
             Err(error) => Err(Error::Generic { store: "mini", source: error.into() }),

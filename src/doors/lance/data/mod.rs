@@ -115,6 +115,8 @@ impl From<data::Error> for Error {
             Fault::NoSuchBranch => Code::BranchNotFound,
             Fault::BranchExists => Code::BranchAlreadyExists,
             Fault::Conflict => Code::ConcurrentModification,
+            Fault::Dropped => Code::TableNotFound,
+            Fault::BeingDropped => Code::ServiceUnavailable,
             Fault::DiskFull => {
                 let status = http::StatusCode::INSUFFICIENT_STORAGE;
                 return Self::new(Code::Internal, error.message).with_status(status);
