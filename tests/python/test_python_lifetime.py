@@ -2,7 +2,6 @@
 
 import gc
 import os
-import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -84,10 +83,18 @@ def test_a_fork_that_ends_leaves_its_parents_server(tmp_path):
 
 
 def test_an_interrupt_of_a_notebooks_cell_leaves_it_running(tmp_path):
-    catching = "signal.signal(signal.SIGINT, lambda *_: print('interrupted', flush=True))"
-    with script(tmp_path, before=catching, after="print(server.pid)") as (python, url):
-        os.killpg(python.pid, signal.SIGINT)
-        assert python.stdout.readline() == "interrupted\n"
+    # A signal from outside could come just before a read blocks, which Python would not notice.
+    interrupted = """
+signal.signal(signal.SIGINT, signal.default_int_handler)
+try:
+    os.killpg(0, signal.SIGINT)
+    for _ in range(6000):
+        time.sleep(0.01)
+    sys.exit("not interrupted")
+except KeyboardInterrupt:
+    pass
+"""
+    with script(tmp_path, before=interrupted, after="print(server.pid)") as (python, url):
         assert requests.put(url + "/files/k", b"v").ok
         assert python.communicate("\n")[0].strip().isdigit()
 
