@@ -1,7 +1,10 @@
 """Large drops, long scans and long lists: what they cost, and whom they keep waiting."""
 
 import json
+import os
+import shutil
 import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterable, Iterator
@@ -156,7 +159,8 @@ def clients_waiting_for_one_scan(binary: str) -> Metrics:
 
 @contextmanager
 def folding_disk() -> Iterator[Path]:
-    """exFAT, which needs root and Debian's exfat-fuse and exfatprogs."""
+    if os.geteuid() != 0 or not all(map(shutil.which, ["mkfs.exfat", "mount.exfat-fuse"])):
+        sys.exit("an exFAT disk needs root and Debian's exfat-fuse and exfatprogs")
     with tempfile.TemporaryDirectory(prefix="bench-limits-") as home:
         image, top = Path(home, "image"), Path(home, "disk")
         top.mkdir()
