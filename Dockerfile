@@ -36,12 +36,16 @@ FROM ${RUNTIME_IMAGE}
 # A new named volume takes this directory's mode, so any uid can use it.
 RUN install -d -o 1000 -g 1000 -m 0777 /data
 COPY --from=build /mini /usr/local/bin/mini
+# For scripts that call MinIO by name.
+RUN ln -s mini /usr/local/bin/minio
 COPY LICENSE /usr/share/doc/mini/LICENSE
 ENV MINI_DIR=/data MINI_IP_BIND=0.0.0.0
 USER 1000:1000
 VOLUME /data
 # S3, the Lance catalog, the Iceberg catalog and the admin page.
 EXPOSE 8333 9101 8181 23646
+# S3 and the admin page, on MinIO's command line.
+EXPOSE 9000 9001
 HEALTHCHECK --interval=2s --timeout=5s --start-period=30s --retries=5 CMD ["mini", "health"]
 ENTRYPOINT ["mini"]
 CMD []

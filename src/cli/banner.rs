@@ -13,6 +13,7 @@ pub(super) fn text(server: &Server, identity_sources: &[String]) -> String {
     let url = |port| settings.site.local_url(port);
     let titles = [
         (Port::S3, "S3"),
+        (Port::Https, "S3 over TLS"),
         (Port::Lance, "Lance catalog"),
         (Port::Iceberg, "Iceberg catalog"),
         (Port::Admin, "Admin"),
@@ -101,6 +102,6 @@ fn snippet(server: &Server, url: impl Fn(Port) -> Option<String>) -> Option<Stri
         "import boto3\n\
          s3 = boto3.client(\"s3\", endpoint_url=\"{}\", region_name=\"{REGION}\"{keys})\n\
          print(s3.list_buckets()[\"Buckets\"])",
-        url(Port::S3)?
+        url(Port::S3).or_else(|| url(Port::Https))?
     ))
 }

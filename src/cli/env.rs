@@ -9,11 +9,15 @@ use crate::front::Port;
 
 /// Each variable with its value, or `None` if it must be unset. It never holds a secret.
 pub(super) fn variables(server: &Remote) -> Vec<(String, Option<String>)> {
+    let mut urls = server.urls.clone();
+    for (_, url) in urls.iter_mut().filter(|(port, _)| server.for_tls.contains(port)) {
+        *url = url.replacen("http:", "https:", 1);
+    }
     let mut set =
         vec![("AWS_REGION", REGION), ("AWS_DEFAULT_REGION", REGION), ("AWS_ALLOW_HTTP", "true")];
     // A catalog's port serves S3 too, which matters when it is the only one published.
     if let Some(url) =
-        [Port::S3, Port::Lance, Port::Iceberg].iter().find_map(|port| server.urls.get(port))
+        [Port::S3, Port::Https, Port::Lance, Port::Iceberg].iter().find_map(|port| urls.get(port))
     {
         set.extend([("AWS_ENDPOINT_URL", url.as_str()), ("AWS_ENDPOINT_URL_S3", url)]);
     }
@@ -26,7 +30,7 @@ pub(super) fn variables(server: &Remote) -> Vec<(String, Option<String>)> {
     let mut all: Vec<_> =
         set.into_iter().map(|(name, value)| (name.to_owned(), Some(value.to_owned()))).collect();
     all.extend(server.is_open.then(|| ("AWS_SESSION_TOKEN".to_owned(), None)));
-    all.extend(Port::ALL.map(|port| (url_variable(port), server.urls.get(&port).cloned())));
+    all.extend(Port::ALL.map(|port| (url_variable(port), urls.get(&port).cloned())));
     all
 }
 

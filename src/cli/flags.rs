@@ -10,6 +10,7 @@ use clap::{ArgAction, Args};
 use super::{Failure, bucket_list, engine_memory, maintain};
 use crate::core::auth::{MAX_LIFETIME, Vending};
 use crate::doors::admin::Login;
+use crate::front::tls::Tls;
 use crate::front::{Origin, Port, Ports, Site};
 use crate::server::settings::{PortChoice, Settings};
 
@@ -28,6 +29,9 @@ pub(super) struct Address {
     /// The S3 port; 0 turns a door off, and auto picks a free port [default: 8333]
     #[arg(long = "s3.port", env = "MINI_S3_PORT", value_name = "PORT")]
     s3: Option<PortChoice>,
+    /// A second S3 port, for TLS; the other ports then stay plain [default: off]
+    #[arg(long = "s3.port.https", env = "MINI_S3_PORT_HTTPS", value_name = "PORT")]
+    https: Option<PortChoice>,
     /// The Lance catalog's port [default: 9101]
     #[arg(long = "s3.port.lance", env = "MINI_S3_PORT_LANCE", value_name = "PORT")]
     lance: Option<PortChoice>,
@@ -46,6 +50,7 @@ impl Address {
             Port::Lance => self.lance,
             Port::Iceberg => self.iceberg,
             Port::Admin => self.admin,
+            Port::Https => self.https,
         }
     }
 
@@ -70,6 +75,15 @@ pub(super) struct ServerFlags {
     /// Sync each write to disk before answering, so that it survives power loss
     #[arg(long, env = "MINI_FSYNC", value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true", value_parser = BoolishValueParser::new())]
     fsync: Option<bool>,
+    /// A certificate in PEM, for TLS on every port; `mini cert` makes one
+    #[arg(long = "s3.cert.file", env = "MINI_S3_CERT_FILE", value_name = "FILE")]
+    certificate: Option<PathBuf>,
+    /// The certificate's private key, in PEM
+    #[arg(long = "s3.key.file", env = "MINI_S3_KEY_FILE", value_name = "FILE")]
+    key: Option<PathBuf>,
+    /// Let an admin's upload create its bucket if that is missing
+    #[arg(long = "s3.autoCreateBucket", env = "MINI_S3_AUTO_CREATE_BUCKET", value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true", value_parser = BoolishValueParser::new())]
+    creates_buckets: Option<bool>,
     /// The S3 endpoint to vend, for a server behind a proxy
     #[arg(long = "s3.externalUrl", env = "S3_EXTERNAL_URL", value_name = "URL")]
     external_url: Option<Origin>,
@@ -115,6 +129,9 @@ pub(super) struct ServerFlags {
     /// The password to log in to the admin page with
     #[arg(long = "admin.password", env = "WEED_ADMIN_PASSWORD", value_name = "PASSWORD")]
     admin_password: Option<String>,
+    /// Serve the admin's pages; false leaves its API and metrics [default: true]
+    #[arg(long = "admin.ui", env = "MINI_ADMIN_UI", value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true", value_parser = BoolishValueParser::new())]
+    admin_ui: Option<bool>,
     #[command(flatten)]
     maintenance: maintain::ServerFlags,
     /// The memory that queries, writes and maintenance share, such as 512MiB [default: 2GiB, or half of a container's limit]
@@ -137,17 +154,27 @@ impl ServerFlags {
         unset: fn(Port) -> PortChoice,
     ) -> Result<Settings, Failure> {
         let choice = |port| match port {
-            Port::S3 if self.s3_on == Some(false) => PortChoice::Off,
+            Port::S3 | Port::Https if self.s3_on == Some(false) => PortChoice::Off,
+            Port::Https => self.address.https.unwrap_or(PortChoice::Off),
             _ => self.address.port(port).unwrap_or_else(|| unset(port)),
         };
         let mut ports: std::collections::BTreeMap<_, _> =
-            Port::ALL.map(|port| (port, choice(port))).into();
+            Port::ALL.into_iter().chain([Port::Https]).map(|port| (port, choice(port))).collect();
         ports.retain(|_, choice| *choice != PortChoice::Off);
         if ports.is_empty() {
             return Err(
                 "every port is 0, so there is nothing to serve; turn at least one door on".into()
             );
         }
+        let tls = match (&self.certificate, &self.key) {
+            (Some(certificate), Some(key)) => Some(Tls::from_files(certificate, key)?),
+            (None, None) if !ports.contains_key(&Port::Https) => None,
+            _ => {
+                return Err(
+                    "TLS needs both -s3.cert.file and -s3.key.file; `mini cert` makes them".into(),
+                );
+            }
+        };
 
         let mut buckets =
             bucket_list::parse(&self.buckets.join(","), &self.table_buckets.join(","))?;
@@ -186,6 +213,7 @@ impl ServerFlags {
                 domains: list(&self.domains),
                 allowed_hosts: list(&self.allowed_hosts),
                 allowed_origins: list(&self.allowed_origins),
+                tls,
             },
             ports,
             buckets,
@@ -193,6 +221,8 @@ impl ServerFlags {
             lance_suffix: self.lance_suffix == Some(true),
             vends_lance_defaults: self.lance_defaults == Some(true),
             vending,
+            creates_buckets: self.creates_buckets == Some(true),
+            has_admin_pages: self.admin_ui != Some(false),
             admin: Login {
                 user: self.admin_user.clone(),
                 password: self

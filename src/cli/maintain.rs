@@ -11,11 +11,15 @@ use serde_json::json;
 use super::remote::{Locate, Remote};
 use super::shell::admin_api::AdminApi;
 use super::{Failure, say};
+use crate::core::catalog::Day;
 use crate::core::jobs::{Outcome, Report};
 use crate::doors::admin::NEEDS_ENGINE;
 use crate::maintenance::{Policy, Progress, parse_duration};
 
 const DEFAULT_QUIET: Duration = Duration::from_secs(300);
+const DAY: Duration = Duration::from_secs(24 * 3600);
+/// Each midnight costs a pass over the buckets that have rules.
+const SHORTEST_DAY: Duration = Duration::from_millis(100);
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
 
 #[derive(clap::Args)]
@@ -30,6 +34,14 @@ pub(super) struct ServerFlags {
     /// Remove versions that were replaced longer ago than this, such as 168h [default: keep all]
     #[arg(long = "maintenance.retain", env = "MINI_MAINTENANCE_RETAIN", value_name = "DURATION", value_parser = parse_duration)]
     retain: Option<Duration>,
+    /// How long a day is for buckets' lifecycle rules; tests can make it 1s [default: 24h]
+    #[arg(long = "s3.lifecycle.day", env = "MINI_S3_LIFECYCLE_DAY", value_name = "DURATION", value_parser = parse_day)]
+    day: Option<Duration>,
+}
+
+fn parse_day(text: &str) -> Result<Duration, &'static str> {
+    let day = parse_duration(text).ok().filter(|it| (SHORTEST_DAY..=DAY).contains(it));
+    day.ok_or("give a duration with its unit, from 100ms to 24h")
 }
 
 impl ServerFlags {
@@ -43,6 +55,7 @@ impl ServerFlags {
         Ok(Policy {
             quiet: is_on.then(|| self.quiet.unwrap_or(DEFAULT_QUIET)),
             retain: self.retain.filter(|_| has_engine),
+            lifecycle_day: Day(self.day.unwrap_or(DAY)),
         })
     }
 }

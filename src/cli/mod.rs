@@ -3,11 +3,13 @@
 mod arguments;
 mod banner;
 mod bucket_list;
+mod cert;
 mod engine_memory;
 mod env;
 mod flags;
 mod logging;
 mod maintain;
+mod minio;
 mod remote;
 mod run;
 mod serve;
@@ -29,7 +31,8 @@ type Failure = Box<dyn std::error::Error>;
 
 /// A small lakehouse: S3, a Lance catalog and an Iceberg catalog in one process.
 ///
-/// Flags take one dash or two, and their value after = or a space.
+/// Flags take one dash or two, and their value after = or a space. MinIO's command line works too:
+/// mini server DIR --address :9000 --console-address :9001
 #[derive(Parser)]
 #[command(
     name = "mini",
@@ -59,12 +62,14 @@ enum Command {
     Shell(shell::Flags),
     /// Compact and reindex a running server's Lance tables now
     Maintain(maintain::Flags),
+    /// Make a certificate for TLS on this machine
+    Cert(cert::Flags),
 }
 
 /// Runs `mini` with the process's arguments and environment.
 pub fn main() -> ExitCode {
     let (result, sources) = match arguments::parse(std::env::args_os().skip(1).collect()) {
-        Ok((line, sources)) => (carry_out(line), sources),
+        Ok((line, form, sources)) => (carry_out(line, form), sources),
         Err(failure) => (Err(failure), Sources::default()),
     };
     logging::flush();
@@ -75,12 +80,13 @@ pub fn main() -> ExitCode {
     })
 }
 
-fn carry_out(line: CommandLine) -> Result<ExitCode, Failure> {
+fn carry_out(line: CommandLine, form: Option<minio::Form>) -> Result<ExitCode, Failure> {
     match line.command {
-        None => serve::until_stopped(line.server, line.stop_on_eof == Some(true)),
+        None => serve::until_stopped(line.server, form, line.stop_on_eof == Some(true)),
         Some(Command::Run(flags)) => run::run(*flags),
         Some(Command::Shell(flags)) => shell::run(&flags),
         Some(Command::Maintain(flags)) => maintain::run(&flags),
+        Some(Command::Cert(flags)) => cert::run(&flags),
         Some(Command::Env(locate)) => env::print(&Remote::find(&locate)?),
         Some(Command::Health(locate)) => Remote::find(&locate).map(|_| say("ready")),
     }

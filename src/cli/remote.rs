@@ -16,8 +16,11 @@ use crate::server::settings::PortChoice;
 const STATUS_TIMEOUT: Duration = Duration::from_secs(3);
 
 pub(super) struct Remote {
-    /// The URL of each door that is on and can be reached from here.
+    /// The URL of each door that is on and can be reached from here. The subcommands speak plain
+    /// HTTP, which a server with a certificate takes from its own machine.
     pub(super) urls: BTreeMap<Port, String>,
+    /// Those of them that are meant for TLS.
+    pub(super) for_tls: Vec<Port>,
     pub(super) is_open: bool,
 }
 
@@ -25,6 +28,8 @@ pub(super) struct Remote {
 struct Status {
     open: bool,
     ports: Ports,
+    #[serde(default)]
+    tls: bool,
 }
 
 impl Remote {
@@ -58,6 +63,11 @@ impl Remote {
             }
         }
         Ok(Self {
+            for_tls: ports
+                .keys()
+                .copied()
+                .filter(|it| first.tls && first.ports.is_for_tls(*it))
+                .collect(),
             urls: ports.into_iter().map(|(port, number)| (port, url(number))).collect(),
             is_open: first.open,
         })
@@ -71,7 +81,8 @@ fn places_to_ask(locate: &Locate) -> Result<(String, BTreeMap<Port, u16>), Failu
         Some(PortChoice::Number(number)) => Some((port, number)),
         _ => None,
     };
-    let mut known: BTreeMap<_, _> = Port::ALL.into_iter().filter_map(numbered).collect();
+    let mut known: BTreeMap<_, _> =
+        Port::ALL.into_iter().chain([Port::Https]).filter_map(numbered).collect();
     let is_auto = Port::ALL.into_iter().any(|port| locate.port(port) == Some(PortChoice::Auto));
     let dir = locate.dir.clone().or_else(|| is_auto.then(|| PathBuf::from(DEFAULT_DIR)));
     if let Some(dir) = dir.filter(|_| known.is_empty()) {

@@ -48,13 +48,15 @@ async fn supervise(
 ) -> Result<ExitCode, Failure> {
     let [program, arguments @ ..] = command else { return Err("name a command to run".into()) };
     let url = |port| Some((port, server.settings.site.local_url(port)?));
-    let urls = Port::ALL.into_iter().filter_map(url).collect();
+    let urls = Port::ALL.into_iter().chain([Port::Https]).filter_map(url).collect();
     let mut process = tokio::process::Command::new(program);
     // These would lead a `mini shell` in the command to some other server, whose data is real.
     for name in Locate::augment_args(Command::new("")).get_arguments().filter_map(Arg::get_env) {
         process.env_remove(name);
     }
-    for (name, value) in env::variables(&Remote { urls, is_open: server.is_open() }) {
+    for (name, value) in
+        env::variables(&Remote { urls, for_tls: Vec::new(), is_open: server.is_open() })
+    {
         match value {
             Some(value) => process.env(name, value),
             None => process.env_remove(name),

@@ -8,7 +8,7 @@ use rustix::process::{Resource, Rlimit, Signal, getrlimit, setrlimit};
 use tokio::signal::unix::{self, SignalKind};
 
 use super::flags::{DEFAULT_DIR, ServerFlags};
-use super::{Failure, banner, logging, say};
+use super::{Failure, banner, logging, minio, say};
 use crate::core::auth::{Identities, PLACEHOLDER_ACCESS_KEY};
 use crate::front::Port;
 use crate::server::Server;
@@ -20,9 +20,16 @@ const BLOCKING_THREADS: usize = 512;
 /// After the grace for requests. Work still running then is as safe to end as in a crash.
 const LAST_WAIT: Duration = Duration::from_millis(500);
 
-pub(super) fn until_stopped(flags: ServerFlags, stop_on_eof: bool) -> Result<ExitCode, Failure> {
+pub(super) fn until_stopped(
+    flags: ServerFlags,
+    form: Option<minio::Form>,
+    stop_on_eof: bool,
+) -> Result<ExitCode, Failure> {
     let (mut identities, mut sources) = identities_in_file(&flags)?;
-    add_identity_from_environment(&mut identities, &mut sources);
+    match &form {
+        Some(form) => form.add_identity(&mut identities, &mut sources)?,
+        None => add_identity_from_environment(&mut identities, &mut sources),
+    }
     let is_ephemeral = flags.ephemeral == Some(true);
     let dir = match &flags.address.dir {
         // The container image sets the variable, and -ephemeral overrules that.
@@ -31,7 +38,11 @@ pub(super) fn until_stopped(flags: ServerFlags, stop_on_eof: bool) -> Result<Exi
         }
         dir => (!is_ephemeral).then(|| dir.clone().unwrap_or_else(|| DEFAULT_DIR.into())),
     };
-    let default_port = |port: Port| PortChoice::Number(port.default_number());
+    let default_port: fn(Port) -> PortChoice = match form {
+        // Several MinIOs can run side by side, and so must their stand-ins.
+        Some(_) => |port| PortChoice::Preferably(port.default_number()),
+        None => |port| PortChoice::Number(port.default_number()),
+    };
     with_server(&flags, dir, identities, default_port, async |server, signals| {
         logging::flush();
         say(&banner::text(server, &sources));

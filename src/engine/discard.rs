@@ -8,7 +8,7 @@ use lance_table::io::commit::ManifestNamingScheme;
 
 use super::TableHandle;
 use super::caches::is_manifest;
-use crate::core::store::Precondition;
+use crate::core::store::{self, Deletion};
 use crate::util::task::blocking;
 
 impl TableHandle {
@@ -22,10 +22,11 @@ impl TableHandle {
         let scope = Arc::clone(&self.scope);
         let deleted = blocking(move || {
             scope.step(crate::util::fail::point("engine.discard")).map_err(|it| it.to_string())?;
-            let always = Precondition::default();
-            let doomed: Vec<_> = keys.iter().map(|key| (key.as_str(), &always)).collect();
+            let doomed: Vec<_> =
+                keys.into_iter().map(|key| Deletion { key, ..Deletion::default() }).collect();
             let deleted = scope.store.delete_many(&scope.location.bucket, &doomed);
-            deleted.and_then(|each| each.into_iter().collect()).map_err(|it| it.to_string())
+            let all = deleted.and_then(|each| each.into_iter().collect::<store::Result<Vec<_>>>());
+            all.map(drop).map_err(|it| it.to_string())
         });
         if let Err::<(), _>(error) = deleted.await {
             tracing::warn!("cannot remove uncommitted files from {}: {error}", self.uri());

@@ -4,9 +4,8 @@ use axum::body::Body;
 use http::request::Parts;
 
 use super::sigv4::{ChunkSigner, Signature, Target, UNSIGNED_PAYLOAD};
-use super::{Rejection, Shared, Spool, header};
+use super::{Rejection, Shared, Spool, header, sigv2};
 use crate::core::auth::Grant;
-use crate::util::clock;
 
 /// What a catalog adds to a refusal for want of keys.
 pub(crate) const HOW_TO_AUTHENTICATE: &str = "Send ACCESS_KEY:SECRET_KEY as the x-api-key header \
@@ -16,22 +15,26 @@ pub(crate) const HOW_TO_AUTHENTICATE: &str = "Send ACCESS_KEY:SECRET_KEY as the 
 const MAX_SIGNED_BODY_BYTES: usize = 16 << 20;
 
 /// With what checks the signatures in an `aws-chunked` body, if the request's own was checked.
+/// `None` for a request to S3 without keys, to which a bucket's policy may yet allow something.
 pub(super) async fn caller(
     shared: &Shared,
     parts: &Parts,
     body: &mut Body,
     signature: Result<Option<Signature>, Rejection>,
-    target: Target,
-) -> Result<(Grant, Option<ChunkSigner>), Rejection> {
+    target: Target<'_>,
+) -> Result<Option<(Grant, Option<ChunkSigner>)>, Rejection> {
     let for_s3 = target != Target::Other;
     let Some(signature) = signature? else {
-        let grant = if for_s3 { unsigned_s3(shared, parts)? } else { by_api_key(shared, parts)? };
-        return Ok((grant, None));
+        let grant = match for_s3 {
+            true => without_sigv4(shared, parts, target)?,
+            false => Some(by_api_key(shared, parts)?),
+        };
+        return Ok(grant.map(|grant| (grant, None)));
     };
     signature.check_link_expiry()?;
     let claim = shared.auth.claim(signature.access_key(), signature.session_token())?;
     let Some(secret) = claim.secret else {
-        return Ok((claim.grant, None));
+        return Ok(Some((claim.grant, None)));
     };
 
     let declared = header(&parts.headers, "x-amz-content-sha256");
@@ -48,7 +51,7 @@ pub(super) async fn caller(
     };
     let external_host = shared.site.external_url.as_ref().map(|url| url.authority.as_str());
     let chunk_signer = signature.verify(parts, target, &secret, payload_hash, external_host)?;
-    Ok((claim.grant, Some(chunk_signer)))
+    Ok(Some((claim.grant, Some(chunk_signer))))
 }
 
 fn by_api_key(shared: &Shared, parts: &Parts) -> Result<Grant, Rejection> {
@@ -62,23 +65,27 @@ fn by_api_key(shared: &Shared, parts: &Parts) -> Result<Grant, Rejection> {
     })
 }
 
-/// boto3 presigns with SigV2 unless told otherwise. Open mode checks no signature of any version,
-/// so there such a link works until it expires.
-fn unsigned_s3(shared: &Shared, parts: &Parts) -> Result<Grant, Rejection> {
-    let query = || form_urlencoded::parse(parts.uri.query().unwrap_or_default().as_bytes());
-    let has_other_signature =
-        parts.headers.contains_key("authorization") || query().any(|(name, _)| name == "Signature");
-    if has_other_signature && !shared.auth.is_open() {
-        return Err(Rejection::bad_request(
-            "InvalidRequest",
-            "only AWS4-HMAC-SHA256 signatures are supported; in boto3, pass \
-             Config(signature_version=\"s3v4\")",
-        ));
+/// An open server checks no signature but that of temporary keys.
+fn without_sigv4(
+    shared: &Shared,
+    parts: &Parts,
+    target: Target<'_>,
+) -> Result<Option<Grant>, Rejection> {
+    let mut query = form_urlencoded::parse(parts.uri.query().unwrap_or_default().as_bytes());
+    if !parts.headers.contains_key("authorization") && !query.any(|it| it.0 == "Signature") {
+        return Ok(None);
     }
-    let expires =
-        query().find(|(name, _)| name == "Expires").and_then(|(_, at)| at.parse::<i64>().ok());
-    if has_other_signature && expires.is_some_and(|at| at < clock::now_millis() / 1000) {
-        return Err(Rejection::forbidden("this link has expired; presign a new one"));
-    }
-    Ok(shared.auth.anonymous()?)
+    sigv2::check_link_expiry(parts)?;
+    let Some(signature) = sigv2::Signature::parse(parts) else {
+        let message = "the request is signed, but wholly with neither AWS4-HMAC-SHA256 nor SigV2";
+        return shared
+            .auth
+            .is_open()
+            .then_some(None)
+            .ok_or_else(|| Rejection::bad_request("InvalidRequest", message));
+    };
+    let claim = shared.auth.claim(&signature.access_key, signature.session_token())?;
+    let host_bucket = if let Target::S3ByHost(bucket) = target { Some(bucket) } else { None };
+    claim.secret.map_or(Ok(()), |secret| signature.verify(parts, host_bucket, &secret))?;
+    Ok(Some(claim.grant))
 }

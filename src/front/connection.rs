@@ -13,12 +13,16 @@ use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
+use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpStream};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use super::Front;
-use super::socket::{OwedContinue, Socket};
+use super::owed_continue::OwedContinue;
+use super::socket::Socket;
+use super::tls::{Secured, Tls};
+use crate::util::task::within;
 
 /// Longer than clients keep idle connections, so that they are the ones to close them.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(120);
@@ -33,7 +37,7 @@ pub(crate) async fn serve(
     while let Some(accepted) = stop.run_until_cancelled(listener.accept()).await {
         match accepted {
             Ok((stream, peer)) => {
-                connections.spawn(converse(stream, peer, Arc::clone(&front), stop.child_token()));
+                connections.spawn(greet(stream, peer, Arc::clone(&front), stop.child_token()));
             }
             Err(error) => {
                 // Usually the open-file limit, which a moment may relieve.
@@ -44,15 +48,53 @@ pub(crate) async fn serve(
     }
 }
 
-async fn converse(stream: TcpStream, peer: SocketAddr, front: Arc<Front>, stop: CancellationToken) {
+async fn greet(stream: TcpStream, peer: SocketAddr, front: Arc<Front>, stop: CancellationToken) {
+    if let Some(tls) = &front.shared.site.tls {
+        let offer = stop.run_until_cancelled(within(IDLE_TIMEOUT, Tls::is_offered_on(&stream)));
+        let Some(Some(Ok(is_offered))) = offer.await else { return };
+        if is_offered {
+            // Boxed, so that a plain connection does not carry the room for it.
+            return Box::pin(converse_securely(tls, stream, peer, &front, &stop)).await;
+        }
+    }
+    converse(Socket::new(stream), None, peer, &front, &stop).await;
+}
+
+async fn converse_securely(
+    tls: &Tls,
+    stream: TcpStream,
+    peer: SocketAddr,
+    front: &Front,
+    stop: &CancellationToken,
+) {
+    match stop
+        .run_until_cancelled(within(IDLE_TIMEOUT, tls.accept(Socket::new(stream))))
+        .await
+        .flatten()
+    {
+        Some(Ok((stream, secured))) => converse(stream, Some(secured), peer, front, stop).await,
+        Some(Err(error)) => tracing::debug!("the TLS handshake with {peer} failed: {error}"),
+        None => {}
+    }
+}
+
+async fn converse(
+    stream: impl AsyncRead + AsyncWrite + Unpin,
+    secured: Option<Secured>,
+    peer: SocketAddr,
+    front: &Front,
+    stop: &CancellationToken,
+) {
     let owed = OwedContinue::default();
-    let socket = Socket::new(stream, owed.clone());
-    let service = service_fn(|request: Request<Incoming>| {
+    let socket = owed.sent_on(stream);
+    let service = service_fn(|mut request: Request<Incoming>| {
+        if let Some(secured) = secured {
+            request.extensions_mut().insert(secured);
+        }
         let expects = request.headers().get("expect").is_some_and(|it| it == "100-continue");
         if expects && request.body().is_end_stream() {
             owed.set();
         }
-        let front = &front;
         async move { Ok::<_, Infallible>(front.handle(request.map(Body::new), peer).await) }
     });
     let mut connection = pin!(

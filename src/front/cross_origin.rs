@@ -11,6 +11,20 @@ use super::{Port, Rejection, Resource, Shared, header, hosts};
 use crate::core::auth::wildcard_matches;
 use crate::core::catalog::CorsRule;
 
+/// The parameters that stand for a bucket's settings, beside its CORS rules.
+const SETTINGS: [&str; 10] = [
+    "acl",
+    "encryption",
+    "lifecycle",
+    "object-lock",
+    "ownershipControls",
+    "policy",
+    "policyStatus",
+    "publicAccessBlock",
+    "tagging",
+    "versioning",
+];
+
 pub(super) enum Verdict {
     SameOrigin,
     /// With the headers that tell the browser so.
@@ -32,17 +46,22 @@ impl Verdict {
             header(&parts.headers, "access-control-request-headers").unwrap_or_default();
 
         // A bucket's rules are about its objects: they open neither its settings nor a copy's source.
-        let is_own = |bucket: &str| {
+        let is_own = |bucket: &str, path: &str| {
             let source =
                 header(&parts.headers, "x-amz-copy-source").map(|it| it.trim_start_matches('/'));
             let query = form_urlencoded::parse(parts.uri.query().unwrap_or_default().as_bytes());
             source.is_none_or(|it| it.split('/').next() == Some(bucket))
                 && !query.into_iter().any(|(name, _)| {
-                    name == "cors" || name.eq_ignore_ascii_case("x-amz-copy-source")
+                    let is_setting = path.is_empty() && SETTINGS.contains(&&*name);
+                    name == "cors"
+                        || is_setting && (name != "versioning" || method != "GET")
+                        || name.eq_ignore_ascii_case("x-amz-copy-source")
                 })
         };
         let of_bucket = match resource {
-            Resource::Stored(bucket, _) if is_own(bucket) => shared.catalog.bucket(bucket).ok(),
+            Resource::Stored(bucket, path) if is_own(bucket, path) => {
+                shared.catalog.bucket(bucket).ok()
+            }
             _ => None,
         };
         let mut rules = of_bucket.map(|bucket| bucket.cors).unwrap_or_default();
@@ -62,7 +81,7 @@ impl Verdict {
     }
 
     pub(super) fn answer_preflight(self) -> Result<Response, Rejection> {
-        self.require_allowed(false)?;
+        self.require_allowed(|| false)?;
         match self {
             Self::Allowed(headers) => Ok(headers.into_response()),
             _ => Err(Rejection::bad_request(
@@ -73,9 +92,13 @@ impl Verdict {
     }
 
     /// A page that has an identity's keys, or a link signed with them, has been trusted by someone.
-    pub(super) fn require_allowed(&self, has_checked_keys: bool) -> Result<(), Rejection> {
+    /// So has one that reads what a bucket's policy shows to anyone.
+    pub(super) fn require_allowed(
+        &self,
+        is_trusted: impl FnOnce() -> bool,
+    ) -> Result<(), Rejection> {
         match self {
-            Self::NotAllowed(origin) if !has_checked_keys => Err(Rejection::forbidden(format!(
+            Self::NotAllowed(origin) if !is_trusted() => Err(Rejection::forbidden(format!(
                 "a web page of another origin ({}) may not make this request; allow it with \
                  -s3.allowedOrigins or the bucket's CORS rules",
                 if origin.is_empty() { "not named" } else { origin }

@@ -12,8 +12,9 @@ use http::{HeaderValue, Method, StatusCode};
 
 use super::request_log::Entry;
 use super::sigv4::{ChunkSigner, Signature, Target};
-use super::{Endpoints, Front, Operation, Rejection, authenticate, cross_origin, drain, hosts};
-use crate::core::auth::Grant;
+use super::{Endpoints, Front, Operation, Rejection, SignedForm};
+use super::{authenticate, cross_origin, drain, hosts, tls};
+use crate::core::auth::{Grant, Ruling};
 use crate::util::clock;
 
 /// One protocol.
@@ -32,6 +33,16 @@ pub(crate) trait Door: Send + Sync + 'static {
         body: &mut Body,
         host_bucket: Option<&str>,
     ) -> impl Future<Output = (Operation, Self::Plan)> + Send;
+
+    /// The signature that it found in the body.
+    fn signed_form(_: &Self::Plan) -> Option<SignedForm> {
+        None
+    }
+
+    /// The bucket policies that bear on a request.
+    fn rulings(&self, _: &Self::Plan, _: &Operation, _: &Parts, _peer: SocketAddr) -> Vec<Ruling> {
+        Vec::new()
+    }
 
     fn serve(
         &self,
@@ -102,24 +113,43 @@ async fn pass<D: Door>(
     let (shared, id) = (&*front.shared, entry.started_nanos);
     let (operation, plan) = door.classify(&parts, &mut body, host_bucket.as_deref()).await;
     entry.operation = operation.name;
+    if front.needs_tls
+        && tls::scheme_of(&parts) == "http"
+        && !peer.ip().to_canonical().is_loopback()
+    {
+        return Err(Rejection::bad_request("InvalidRequest", "this port takes TLS; use https://"));
+    }
     hosts::check(hosts::host_of(&parts), &shared.site)?;
     let origin = cross_origin::Verdict::of(shared, front.port, &parts, &operation.resource);
     if parts.method == Method::OPTIONS {
         return origin.answer_preflight();
     }
 
-    let target = match (D::IS_S3, host_bucket) {
-        (true, Some(_)) => Target::S3ByHost,
+    let target = match (D::IS_S3, &host_bucket) {
+        (true, Some(bucket)) => Target::S3ByHost(bucket),
         (true, None) => Target::S3ByPath,
         (false, _) => Target::Other,
     };
-    let (keys, chunk_signer) =
-        match authenticate::caller(shared, &parts, &mut body, signature, target).await {
-            Ok((grant, chunk_signer)) => (Ok(grant), chunk_signer),
-            Err(rejection) => (Err(rejection), None),
-        };
+    let caller = match D::signed_form(&plan) {
+        Some(form) => form.caller(&shared.auth).map(|grant| Some((grant, None))),
+        None => authenticate::caller(shared, &parts, &mut body, signature, target).await,
+    };
+    let rulings = door.rulings(&plan, &operation, &parts, peer);
+    let (keys, chunk_signer) = match caller {
+        Ok(Some((grant, chunk_signer))) => (Ok(grant), chunk_signer),
+        Ok(None) => match shared.auth.anonymous() {
+            Err(_) if !rulings.is_empty() => (Ok(Grant::nobody()), None),
+            anonymous => (anonymous.map_err(Into::into), None),
+        },
+        Err(rejection) => (Err(rejection), None),
+    };
+    let keys = keys.map(|grant| grant.under(rulings));
     entry.identity = keys.iter().find(|it| it.is_authenticated()).map(|it| it.name().to_owned());
-    origin.require_allowed(entry.identity.is_some())?;
+    let is_public_read = || {
+        parts.method.is_safe()
+            && keys.as_ref().is_ok_and(|it| operation.is_allowed_to(&it.as_stranger()))
+    };
+    origin.require_allowed(|| entry.identity.is_some() || is_public_read())?;
 
     let mut response = match operation.authorize(keys) {
         Ok(grant) => {

@@ -8,13 +8,14 @@ use http::request::Parts;
 
 use super::hosts::{host_of, split_port};
 use super::virtual_hosts::{self, HostName};
-use super::{Port, Shared, local_host};
+use super::{Port, Shared, local_host, tls};
 use crate::core::catalog::Format;
 
 #[derive(Clone)]
 pub(crate) struct Endpoints {
     shared: Arc<Shared>,
     port: Port,
+    scheme: &'static str,
     /// The host and port that the client used.
     host: String,
     /// The client is on this machine and no port mapping is in between.
@@ -36,7 +37,7 @@ impl Endpoints {
         };
         let is_direct =
             peer.ip().to_canonical().is_loopback() && split_port(&host).1 == listening_on;
-        Self { shared: Arc::clone(shared), port, host, is_direct }
+        Self { shared: Arc::clone(shared), port, scheme: tls::scheme_of(parts), host, is_direct }
     }
 
     /// Where this client finds S3. A client elsewhere is only known to reach the port that it
@@ -46,18 +47,20 @@ impl Endpoints {
             Some(url) => Some(url.to_string()),
             None if self.is_direct || self.port == Port::Admin => self.url(Port::S3),
             None => {
-                self.shared.site.ports.get(Port::S3).map(|_| format!("http://{}", self.s3_host()))
+                let is_on = self.shared.site.ports.s3(self.scheme);
+                is_on.map(|_| format!("{}://{}", self.scheme, self.s3_host()))
             }
         }
     }
 
     /// A port's URL under the host name that the client used, or `None` if that door is off.
     pub(crate) fn url(&self, port: Port) -> Option<String> {
-        let number = self.shared.site.ports.get(port)?;
+        let (ports, scheme) = (&self.shared.site.ports, self.scheme);
+        let number = if port == Port::S3 { ports.s3(scheme) } else { ports.get(port) }?;
         let host = if port == Port::S3 { self.s3_host() } else { &self.host };
         Some(match port == self.port {
-            true => format!("http://{host}"),
-            false => format!("http://{}:{number}", split_port(host).0),
+            true => format!("{scheme}://{host}"),
+            false => format!("{scheme}://{}:{number}", split_port(host).0),
         })
     }
 

@@ -7,17 +7,22 @@ mod cross_origin;
 mod door;
 pub(crate) mod drain;
 mod endpoints;
+mod health;
 mod hosts;
 mod operation;
+mod owed_continue;
 mod rejection;
 pub(crate) mod request_log;
 pub(crate) mod routes;
 mod routing;
+mod signed_form;
+mod sigv2;
 pub(crate) mod sigv4;
 mod site;
 mod socket;
 mod spool;
 pub(crate) mod streaming;
+pub(crate) mod tls;
 mod unserved;
 mod virtual_hosts;
 
@@ -26,7 +31,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use axum::body::Body;
-use axum::response::{IntoResponse, Response};
+use axum::response::Response;
 use http::request::Parts;
 use http::{Method, Request};
 
@@ -36,6 +41,7 @@ pub(crate) use door::{Admitted, AnyDoor, Door};
 pub(crate) use endpoints::Endpoints;
 pub(crate) use operation::{BodyKind, Operation, Resource, Rights};
 pub(crate) use rejection::{Absence, Reason, Rejection};
+pub(crate) use signed_form::SignedForm;
 pub(crate) use site::{Origin, Port, Ports, Site, local_host};
 pub(crate) use spool::{BODY_IDLE_TIMEOUT, Spool, keep_bodies_in, read_body};
 
@@ -63,7 +69,10 @@ pub(crate) type Doors = Vec<(&'static str, Arc<dyn AnyDoor>)>;
 /// Serves one port.
 pub(crate) struct Front {
     shared: Arc<Shared>,
+    /// Never [`Port::Https`], which is S3's.
     port: Port,
+    /// Plain HTTP is taken only from this machine.
+    needs_tls: bool,
     /// Gets whatever is not signed for one of the others.
     own: Arc<dyn AnyDoor>,
     by_service: Doors,
@@ -77,13 +86,23 @@ impl Front {
         own: Arc<dyn AnyDoor>,
         by_service: Doors,
     ) -> Self {
-        Self { shared: Arc::clone(shared), port, own, by_service, doubts: Doubts::default() }
+        let needs_tls = shared.site.needs_tls(port);
+        let port = if port == Port::Https { Port::S3 } else { port };
+        Self {
+            shared: Arc::clone(shared),
+            port,
+            needs_tls,
+            own,
+            by_service,
+            doubts: Doubts::default(),
+        }
     }
 
     async fn handle(&self, request: Request<Body>, peer: SocketAddr) -> Response {
         let (parts, body) = request.into_parts();
         let signature = Signature::parse(&parts);
         let service = signature.as_ref().ok().and_then(Option::as_ref).map(Signature::service);
+        let service = service.or_else(|| sigv2::is_claimed(&parts).then_some("s3"));
         let started = Instant::now();
         let is_served = |name: &str| self.signed_for(name).is_some();
         let unserved = routing::unserved(self.port, &parts, service, is_served);
@@ -137,26 +156,10 @@ impl Front {
                     || header(&parts.headers, "content-type")
                         .is_some_and(|it| it.starts_with("multipart/form-data"))
             }
-            (Port::S3, None) => !self.is_health_check(parts) || has_old_signature(parts),
+            (Port::S3 | Port::Https, None) => {
+                !self.is_health_check(parts) || has_old_signature(parts)
+            }
         }
-    }
-
-    fn is_health_check(&self, parts: &Parts) -> bool {
-        let path = parts.uri.path();
-        matches!(parts.method, Method::GET | Method::HEAD)
-            && (matches!(path, "/healthz" | "/readyz" | "/status")
-                || self.port == Port::Admin && path == "/health")
-    }
-
-    /// Ports accept connections only once the start-up buckets exist, so any answer means ready.
-    fn status(&self) -> Response {
-        axum::Json(serde_json::json!({
-            "status": "ready",
-            "version": env!("CARGO_PKG_VERSION"),
-            "open": self.shared.auth.is_open(),
-            "ports": self.shared.site.ports,
-        }))
-        .into_response()
     }
 }
 

@@ -3,7 +3,7 @@
 use axum::body::Body;
 
 use super::{Rejection, Spool};
-use crate::core::auth::{Action, Grant, Need};
+use crate::core::auth::{Action, Denied, Grant, Need};
 use crate::core::store::BucketName;
 
 #[derive(Clone)]
@@ -13,6 +13,8 @@ pub(crate) struct Operation {
     pub(crate) rights: Rights,
     pub(crate) body: BodyKind,
     pub(crate) resource: Resource,
+    /// The resource is one version of an object, for which policies have other names.
+    pub(crate) names_version: bool,
     /// What the request's options add to its rights, as a copy's source does.
     pub(crate) further: Vec<(Need, BucketName, String)>,
 }
@@ -55,7 +57,14 @@ impl Operation {
     pub(crate) const UNKNOWN: &str = "Unknown";
 
     pub(crate) const fn new(name: &'static str, rights: Rights, body: BodyKind) -> Self {
-        Self { name, rights, body, resource: Resource::Server, further: Vec::new() }
+        Self {
+            name,
+            rights,
+            body,
+            resource: Resource::Server,
+            names_version: false,
+            further: Vec::new(),
+        }
     }
 
     pub(crate) fn on(self, resource: Resource) -> Self {
@@ -108,15 +117,27 @@ impl Operation {
             Rights::AnyCaller => keys?,
             Rights::Catalog(Action::Read | Action::List) => beyond_s3(keys?)?.for_reading(),
             Rights::Catalog(_) => beyond_s3(keys?)?,
-            Rights::Storage(needs) => {
-                let (grant, (bucket, path)) = (keys?, self.bucket_and_path());
-                needs.iter().try_for_each(|need| grant.authorize(*need, bucket, path))?;
-                grant
-            }
+            Rights::Storage(_) => keys?,
         };
-        for (need, bucket, path) in &self.further {
-            grant.authorize(*need, bucket, path)?;
+        Ok(self.authorize_in_storage(&grant).map(|()| grant)?)
+    }
+
+    /// A door asks again once it knows more of what a bucket's policy depends on.
+    pub(crate) fn authorize_in_storage(&self, grant: &Grant) -> Result<(), Denied> {
+        if let Rights::Storage(needs) = self.rights {
+            let (bucket, path) = self.bucket_and_path();
+            needs
+                .iter()
+                .try_for_each(|it| grant.authorize(it.given(self.names_version), bucket, path))?;
         }
-        Ok(grant)
+        self.further
+            .iter()
+            .try_for_each(|(need, bucket, path)| grant.authorize(*need, bucket, path))
+    }
+
+    /// Whether it needs rights in a bucket, and `grant` has them.
+    pub(super) fn is_allowed_to(&self, grant: &Grant) -> bool {
+        matches!((self.rights, &self.resource), (Rights::Storage(_), Resource::Stored(..)))
+            && self.authorize_in_storage(grant).is_ok()
     }
 }

@@ -15,12 +15,13 @@ pub(crate) const KEPT: usize = 200;
 const MAX_TEXT_BYTES: usize = 1200;
 
 /// The query parameters that say what a request was. Others may hold a signature or a token.
-const SHOWN_PARAMETERS: [&str; 9] = [
+const SHOWN_PARAMETERS: [&str; 10] = [
     "list-type",
     "prefix",
     "delimiter",
     "uploads",
     "partNumber",
+    "versionId",
     "delete",
     "tagging",
     "cors",

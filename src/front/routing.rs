@@ -21,7 +21,7 @@ fn is_catalog_route(port: Port, path: &str) -> bool {
     let (resources, prefixes): (&[&str], _) = match port {
         Port::Lance => (&["namespace", "table", "transaction", "materialized_view"], 0),
         Port::Iceberg => (&["config", "oauth", "namespaces", "tables", "views", "transactions"], 1),
-        Port::S3 | Port::Admin => return false,
+        Port::S3 | Port::Https | Port::Admin => return false,
     };
     path.match_indices("/v1/").any(|(at, _)| {
         path[at..].split('/').skip(2).take(prefixes + 1).any(|it| resources.contains(&it))
@@ -85,7 +85,7 @@ pub(super) fn unserved<'a>(
         .iter()
         .any(|name| parts.headers.contains_key(*name));
     let is_ours = match port {
-        Port::S3 => false,
+        Port::S3 | Port::Https => false,
         Port::Admin => !is_from_sdk,
         // A catalog client with a wrong URL is best advised by the catalog.
         Port::Lance | Port::Iceberg => {

@@ -28,10 +28,10 @@ const MAX_LINK_SECONDS: i64 = 7 * 24 * 3600;
 
 /// How the server reads the request's host and path.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Target {
+pub(super) enum Target<'a> {
     S3ByPath,
-    /// The host names the bucket.
-    S3ByHost,
+    /// With the bucket that the host names.
+    S3ByHost(&'a str),
     Other,
 }
 
@@ -116,10 +116,7 @@ impl Signature {
     }
 
     fn signed_at(&self) -> Result<time::OffsetDateTime, Rejection> {
-        let format = format_description!("[year][month][day]T[hour][minute][second]Z");
-        let parsed =
-            PrimitiveDateTime::parse(&self.timestamp, format).map(PrimitiveDateTime::assume_utc);
-        parsed.ok().filter(|at| at.year() >= 1970).ok_or_else(|| {
+        parse_time(&self.timestamp).ok_or_else(|| {
             Rejection::unauthenticated("AccessDenied", "X-Amz-Date must look like 20250131T235959Z")
         })
     }
@@ -143,17 +140,13 @@ impl Signature {
     pub(super) fn verify(
         &self,
         parts: &Parts,
-        target: Target,
+        target: Target<'_>,
         secret: &Secret,
         payload_hash: &str,
         external_host: Option<&str>,
     ) -> Result<ChunkSigner, Rejection> {
         let signed_at = self.signed_at()?;
-        let age = clock::now_millis() / 1000 - signed_at.unix_timestamp();
-        if age < -MAX_SKEW_SECONDS || age > MAX_SKEW_SECONDS && !self.is_presigned() {
-            let message = "the request's time is over 15 minutes from the server's; set the clock";
-            return Err(Rejection::unauthenticated("RequestTimeTooSkewed", message));
-        }
+        check_skew(signed_at, self.is_presigned())?;
         self.require_signed_headers(parts)?;
 
         let region = self.scope.split('/').nth(1).unwrap_or_default();
@@ -177,7 +170,7 @@ impl Signature {
         // For S3, a path encoded twice is the signature of another key.
         let is_object_path = target != Target::Other;
         // What was signed for the proxy's name says nothing of a bucket in another.
-        let external_host = external_host.filter(|_| target != Target::S3ByHost);
+        let external_host = external_host.filter(|_| !matches!(target, Target::S3ByHost(_)));
         for host in [Some(hosts::host_of(parts)), external_host].into_iter().flatten() {
             for (_, path) in paths.iter().enumerate().filter(|(n, _)| *n != 1 || !is_object_path) {
                 let request = self.canonical_request(parts, &path(), host, payload_hash);
@@ -241,8 +234,43 @@ impl Signature {
     }
 }
 
+/// Reads the form of `X-Amz-Date`.
+pub(crate) fn parse_time(text: &str) -> Option<time::OffsetDateTime> {
+    let format = format_description!("[year][month][day]T[hour][minute][second]Z");
+    PrimitiveDateTime::parse(text, format)
+        .ok()
+        .filter(|at| at.year() >= 1970)
+        .map(PrimitiveDateTime::assume_utc)
+}
+
+/// A link may be old, but not from the future.
+pub(super) fn check_skew(signed_at: time::OffsetDateTime, is_link: bool) -> Result<(), Rejection> {
+    let age = clock::now_millis() / 1000 - signed_at.unix_timestamp();
+    if age < -MAX_SKEW_SECONDS || age > MAX_SKEW_SECONDS && !is_link {
+        let message = "the request's time is over 15 minutes from the server's; set the clock";
+        return Err(Rejection::unauthenticated("RequestTimeTooSkewed", message));
+    }
+    Ok(())
+}
+
+/// Whether `signature` is that of `text` under the key for `scope`. `None` if that is no scope of S3.
+pub(super) fn is_signature(
+    secret: &Secret,
+    scope: &str,
+    text: &[u8],
+    signature: &str,
+) -> Option<bool> {
+    let [day, region, "s3", "aws4_request"] = scope.split('/').collect::<Vec<_>>()[..] else {
+        return None;
+    };
+    let day = time::Date::parse(day, format_description!("[year][month][day]")).ok();
+    let day = day.filter(|it| it.year() >= 1970)?.midnight().assume_utc();
+    let key = generate_signing_key(secret.expose(), day.into(), region, "s3");
+    Some(calculate_signature(key, text).as_bytes().ct_eq(signature.as_bytes()).into())
+}
+
 /// An access key may hold slashes, so the scope is counted from the end.
-fn split_credential(credential: &str) -> Option<(String, String)> {
+pub(super) fn split_credential(credential: &str) -> Option<(String, String)> {
     let (at, _) = credential.rmatch_indices('/').nth(3)?;
     Some((credential[..at].to_owned(), credential[at + 1..].to_owned()))
 }

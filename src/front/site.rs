@@ -7,6 +7,7 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
+use super::tls::Tls;
 use crate::core::catalog::Format;
 
 #[derive(Clone)]
@@ -19,6 +20,7 @@ pub(crate) struct Site {
     pub(crate) domains: Vec<String>,
     pub(crate) allowed_hosts: Vec<String>,
     pub(crate) allowed_origins: Vec<String>,
+    pub(crate) tls: Option<Tls>,
 }
 
 impl Site {
@@ -28,7 +30,12 @@ impl Site {
 
     /// A port's URL on this machine, or `None` if its door is off.
     pub(crate) fn local_url(&self, port: Port) -> Option<String> {
-        Some(format!("http://{}:{}", local_host(&self.bind), self.ports.get(port)?))
+        let scheme = if self.needs_tls(port) { "https" } else { "http" };
+        Some(format!("{scheme}://{}:{}", local_host(&self.bind), self.ports.get(port)?))
+    }
+
+    pub(super) fn needs_tls(&self, port: Port) -> bool {
+        self.tls.is_some() && self.ports.is_for_tls(port)
     }
 }
 
@@ -49,6 +56,8 @@ pub(crate) enum Port {
     Lance,
     Iceberg,
     Admin,
+    /// S3 once more, over TLS. It has no default, and is not in [`Port::ALL`].
+    Https,
 }
 
 impl Port {
@@ -67,6 +76,7 @@ impl Port {
             Self::Lance => "lance",
             Self::Iceberg => "iceberg",
             Self::Admin => "admin",
+            Self::Https => "https",
         }
     }
 
@@ -76,6 +86,7 @@ impl Port {
             Self::Lance => "-s3.port.lance",
             Self::Iceberg => "-s3.port.iceberg",
             Self::Admin => "-admin.port",
+            Self::Https => "-s3.port.https",
         }
     }
 
@@ -85,6 +96,7 @@ impl Port {
             Self::Lance => 9101,
             Self::Iceberg => 8181,
             Self::Admin => 23646,
+            Self::Https => 0,
         }
     }
 }
@@ -96,6 +108,17 @@ pub(crate) struct Ports(pub(crate) BTreeMap<Port, u16>);
 impl Ports {
     pub(crate) fn get(&self, port: Port) -> Option<u16> {
         self.0.get(&port).copied()
+    }
+
+    /// On a server with a certificate. As in SeaweedFS, a port for TLS leaves the others plain.
+    pub(crate) fn is_for_tls(&self, port: Port) -> bool {
+        port == Port::Https || self.get(Port::Https).is_none()
+    }
+
+    /// The best port for S3 by that scheme, if S3 is on.
+    pub(crate) fn s3(&self, scheme: &str) -> Option<u16> {
+        let (plain, secure) = (self.get(Port::S3), self.get(Port::Https));
+        if scheme == "https" { secure.or(plain) } else { plain.or(secure) }
     }
 }
 

@@ -1,11 +1,8 @@
-//! A connection's socket, with what hyper lacks: a bound on its buffer that depends on the load, a
-//! write timeout, and one `100 Continue`.
+//! A connection's socket, with what hyper lacks: a bound on its buffer that depends on the load,
+//! and a write timeout.
 
 use std::io::{self, IoSlice};
 use std::pin::Pin;
-use std::sync::Arc;
-use std::sync::atomic::AtomicUsize;
-use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
@@ -25,27 +22,14 @@ const WRITE_IDLE_TIMEOUT: Duration = Duration::from_secs(60);
 /// The kernel calls a socket writable only when much of its buffer is free, which a slow reader may
 /// take minutes to bring about. So a write that waits is tried anyway, this often.
 const RETRY_INTERVAL: Duration = Duration::from_secs(5);
-const CONTINUE: &[u8] = b"HTTP/1.1 100 Continue\r\n\r\n";
 
 /// hyper doubles its buffer whenever a read fills it, up to 400 KiB, and keeps it for the life of
 /// the connection. Only this many may get that far.
 static WIDE_READERS: Semaphore = Semaphore::const_new(8);
 const NARROW_READ_BYTES: usize = NARROW_BYTES - 1;
 
-/// How many bytes of a `100 Continue` have yet to go out. hyper leaves it out when the body is
-/// empty, and boto3 then takes the reply for that of its next request too.
-#[derive(Clone, Default)]
-pub(super) struct OwedContinue(Arc<AtomicUsize>);
-
-impl OwedContinue {
-    pub(super) fn set(&self) {
-        self.0.store(CONTINUE.len(), Relaxed);
-    }
-}
-
 pub(super) struct Socket {
     stream: TcpStream,
-    owed: OwedContinue,
     wide: Option<SemaphorePermit<'static>>,
     stall: Option<Stall>,
     /// A retry has found room. All of it is used at once, so that the next to do so means progress.
@@ -59,10 +43,10 @@ struct Stall {
 }
 
 impl Socket {
-    pub(super) fn new(stream: TcpStream, owed: OwedContinue) -> Self {
+    pub(super) fn new(stream: TcpStream) -> Self {
         // This fails only on a connection that is gone already.
         let _ = stream.set_nodelay(true);
-        Self { stream, owed, wide: None, stall: None, has_found_room: false }
+        Self { stream, wide: None, stall: None, has_found_room: false }
     }
 
     fn poll_send(
@@ -137,11 +121,6 @@ impl AsyncWrite for Socket {
         cx: &mut Context<'_>,
         slices: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
-        while let owed @ 1.. = self.owed.0.load(Relaxed) {
-            let rest = IoSlice::new(&CONTINUE[CONTINUE.len() - owed..]);
-            let sent = ready!(self.poll_send(cx, &[rest]))?;
-            self.owed.0.store(owed - sent, Relaxed);
-        }
         self.poll_send(cx, slices)
     }
 

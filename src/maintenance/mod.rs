@@ -1,8 +1,10 @@
 //! Decides when tables are maintained, and keeps the history. What a run does is up to an [`Upkeep`].
+//! Buckets' [`lifecycle`] rules run beside that.
 //!
-//! With none, or while no table is due, it holds no thread and no file, and reads nothing.
+//! With no upkeep, or while no table is due, it holds no thread and no file, and reads nothing.
 
 mod history;
+mod lifecycle;
 mod pending;
 mod policy;
 mod queue;
@@ -27,11 +29,13 @@ use crate::core::store::Store;
 use crate::util::clock;
 use crate::util::task::blocking;
 use history::History;
+use lifecycle::Expiry;
 use pending::Pending;
 use queue::Queue;
 
 pub(crate) struct Maintenance {
     pub(crate) policy: Policy,
+    pub(crate) lifecycle: Arc<Expiry>,
     upkeeps: Vec<Arc<dyn Upkeep>>,
     history: History,
     pending: Arc<Pending>,
@@ -51,15 +55,17 @@ impl Maintenance {
         store: &Store,
         catalog: &Catalog,
     ) -> Arc<Self> {
+        let stop = CancellationToken::new();
         let this = Arc::new(Self {
             policy,
+            lifecycle: Expiry::start(policy.lifecycle_day, store, catalog, &stop),
             upkeeps,
             history: History::new(dir, catalog.clone()),
             pending: Arc::new(Pending::new(policy.quiet)),
             queue: Queue::default(),
             busy: Mutex::default(),
             released: tokio::sync::Notify::new(),
-            stop: CancellationToken::new(),
+            stop,
         });
         if !this.upkeeps.is_empty() {
             schedule::start(&this, store, catalog);

@@ -3,12 +3,15 @@
 use std::fmt;
 use std::time::Duration;
 
+use crate::core::catalog::Day;
+
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Policy {
     /// How long a table must go unwritten before it is maintained. `None`: only when asked.
     pub(crate) quiet: Option<Duration>,
     /// How long a version outlives its replacement. `None`: for ever.
     pub(crate) retain: Option<Duration>,
+    pub(crate) lifecycle_day: Day,
 }
 
 impl fmt::Display for Policy {

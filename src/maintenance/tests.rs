@@ -52,7 +52,11 @@ fn start(dir: &std::path::Path) -> (Arc<Maintenance>, Arc<Counter>, UnboundedRec
     let catalog = Catalog::open(dir, store.clone(), false, false).unwrap();
     catalog.ensure_bucket(&"lake".parse().unwrap(), None).unwrap();
     let counter = Arc::new(Counter(store.clone(), sender));
-    let policy = Policy { quiet: Some(Duration::ZERO), retain: None };
+    let policy = Policy {
+        quiet: Some(Duration::ZERO),
+        retain: None,
+        lifecycle_day: crate::core::catalog::Day(Duration::from_secs(1)),
+    };
     let upkeeps = vec![Arc::clone(&counter) as _];
     (Maintenance::start(dir, policy, upkeeps, &store, &catalog), counter, runs)
 }

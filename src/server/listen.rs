@@ -41,7 +41,9 @@ pub(crate) fn bind(
     if let PortChoice::Number(number) = choice {
         return bind_all(port, number, addresses);
     }
-    let mut bound = bind_all(port, previous.unwrap_or(0), addresses);
+    let preferred =
+        if let PortChoice::Preferably(number) = choice { Some(number) } else { previous };
+    let mut bound = bind_all(port, preferred.unwrap_or(0), addresses);
     for _ in 0..AUTO_ATTEMPTS {
         bound = bound.or_else(|_| bind_all(port, 0, addresses));
     }

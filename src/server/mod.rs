@@ -19,7 +19,7 @@ use crate::maintenance::{self, Maintenance};
 use crate::util::db;
 use crate::util::task::in_background;
 use data_dir::DataDir;
-use settings::{PortChoice, Settings};
+use settings::Settings;
 
 /// How long requests under way get to finish at shutdown. One that is cut off changes nothing.
 const GRACE: Duration = Duration::from_secs(1);
@@ -56,6 +56,7 @@ impl Server {
         let dir = DataDir::lock(&settings.dir)?;
         catalog::SCHEMA.check(&settings.dir)?;
         store::SCHEMA.check(&settings.dir)?;
+        store::VERSIONS_SCHEMA.check(&settings.dir)?;
         // A build with nothing to maintain never opens the history.
         if cfg!(feature = "engine") {
             maintenance::SCHEMA.check(&settings.dir)?;
@@ -64,8 +65,7 @@ impl Server {
         let previous = data_dir::recorded_ports(&settings.dir).unwrap_or_default();
         let mut wanted: Vec<_> =
             settings.ports.iter().filter(|(port, _)| is_built(**port)).collect();
-        // A port that was asked for by number must not be taken by an `auto` one.
-        wanted.sort_by_key(|(_, choice)| **choice == PortChoice::Auto);
+        wanted.sort_by_key(|(_, choice)| **choice);
         let (site, mut listeners) = (&mut settings.site, Vec::new());
         for (&port, &choice) in wanted {
             let (number, bound) = listen::bind(port, choice, &site.bind, previous.get(port))?;
@@ -85,7 +85,8 @@ impl Server {
         });
         // A catalog's port also serves what is signed for these, so one published port is enough.
         let mut by_service = vec![("sts", sts::door(&services))];
-        by_service.extend(settings.site.ports.get(Port::S3).map(|_| ("s3", s3::door(&services))));
+        let has_s3 = settings.site.ports.s3("http");
+        by_service.extend(has_s3.map(|_| ("s3", door(Port::S3, &services, &settings))));
         front::keep_bodies_in(&settings.dir);
         let (stop, connections) = (CancellationToken::new(), TaskTracker::new());
         for (port, bound) in listeners {
@@ -166,7 +167,7 @@ fn open(settings: &Settings, identities: Identities) -> Result<Services, StartEr
 
 fn door(port: Port, services: &Arc<Services>, settings: &Settings) -> Arc<dyn AnyDoor> {
     match port {
-        Port::S3 => s3::door(services),
+        Port::S3 | Port::Https => s3::door(services, settings.creates_buckets),
         Port::Lance => lance::door(services, settings.vends_lance_defaults),
         #[cfg(feature = "iceberg")]
         Port::Iceberg => {
@@ -178,7 +179,7 @@ fn door(port: Port, services: &Arc<Services>, settings: &Settings) -> Arc<dyn An
         Port::Iceberg => unreachable!("the port of a door that is not built is not bound"),
         Port::Admin => {
             let number = settings.site.ports.get(port).unwrap_or_default();
-            admin::door(services, settings.admin.clone(), number)
+            admin::door(services, settings.admin.clone(), number, settings.has_admin_pages)
         }
     }
 }

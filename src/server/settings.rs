@@ -22,17 +22,22 @@ pub(crate) struct Settings {
     pub(crate) lance_suffix: bool,
     pub(crate) vends_lance_defaults: bool,
     pub(crate) vending: Vending,
+    pub(crate) creates_buckets: bool,
     pub(crate) admin: Login,
+    pub(crate) has_admin_pages: bool,
     pub(crate) maintenance: maintenance::Policy,
     /// In bytes. The default build has no use for it.
     pub(crate) engine_memory: u64,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+/// In the order in which they are bound, so that a free choice takes no other door's port.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum PortChoice {
     Off,
-    Auto,
     Number(u16),
+    /// Any free port if that one is taken.
+    Preferably(u16),
+    Auto,
 }
 
 impl FromStr for PortChoice {

@@ -30,6 +30,21 @@ pub(crate) fn from_nanos(nanos: i64) -> SystemTime {
     UNIX_EPOCH + Duration::from_nanos(nanos.try_into().unwrap_or(0))
 }
 
+/// A time in milliseconds since 1970, as `2030-01-31T23:59:59.000Z`. Empty beyond the year 9999.
+pub(crate) fn rfc3339(millis: i64) -> String {
+    let format = time::macros::format_description!(
+        "[year]-[month]-[day]T[hour]:[minute]:[second].[subsecond digits:3]Z"
+    );
+    let time = time::OffsetDateTime::from_unix_timestamp_nanos(i128::from(millis) * 1_000_000);
+    time.ok().and_then(|it| it.format(format).ok()).unwrap_or_default()
+}
+
+/// The reverse of [`rfc3339`], for any precision and offset.
+pub(crate) fn millis_of(text: &str) -> Option<i64> {
+    let time = time::OffsetDateTime::parse(text, &time::format_description::well_known::Rfc3339);
+    time.ok().map(|it| (it.unix_timestamp_nanos() / 1_000_000) as i64)
+}
+
 /// For deadlines, which must not follow a change of the date.
 pub(crate) fn instant() -> Instant {
     Instant::now() + lead()

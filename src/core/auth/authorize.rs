@@ -1,5 +1,6 @@
 //! The one check of a right, for S3, the catalogs and vended keys alike.
 
+use super::bucket_policy::Effect;
 use super::grant::{Action, Grant};
 
 #[derive(Debug, thiserror::Error)]
@@ -11,8 +12,10 @@ pub(crate) struct Denied(pub(crate) String);
 pub(crate) struct Need {
     action: Action,
     extent: Extent,
-    /// IAM's name for it, without `s3:`. A session policy can speak only of those that have one.
+    /// IAM's name for it, without `s3:`. A policy can speak only of those that have one.
     policy_name: Option<&'static str>,
+    /// The name that it has instead when a request names a version.
+    version_name: Option<&'static str>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -30,7 +33,7 @@ impl Need {
         Self::new(Action::List, Extent::Server).named("ListAllMyBuckets");
 
     const fn new(action: Action, extent: Extent) -> Self {
-        Self { action, extent, policy_name: None }
+        Self { action, extent, policy_name: None, version_name: None }
     }
 
     /// On the key that the path is.
@@ -56,12 +59,29 @@ impl Need {
     pub(crate) const fn named(self, policy_name: &'static str) -> Self {
         Self { policy_name: Some(policy_name), ..self }
     }
+
+    pub(crate) const fn or_for_a_version(self, version_name: &'static str) -> Self {
+        Self { version_name: Some(version_name), ..self }
+    }
+
+    /// What it becomes if the request `names_version`.
+    pub(crate) fn given(self, names_version: bool) -> Self {
+        self.version_name.filter(|_| names_version).map_or(self, |name| self.named(name))
+    }
+
+    /// No policy can lock an admin out of these.
+    fn is_on_the_policy(self) -> bool {
+        matches!(
+            self.policy_name,
+            Some("GetBucketPolicy" | "PutBucketPolicy" | "DeleteBucketPolicy")
+        )
+    }
 }
 
 impl Grant {
-    /// Weighs the identity's actions, the scope of vended keys and the session policy.
+    /// Weighs the identity's actions, the scope of vended keys, the bucket's policy and the session's.
     pub(crate) fn authorize(&self, need: Need, bucket: &str, path: &str) -> Result<(), Denied> {
-        let Need { action, extent, policy_name } = need;
+        let Need { action, extent, policy_name, .. } = need;
         if self.is_for_reading && !matches!(action, Action::Read | Action::List) {
             return Err(Denied(format!("this operation only reads, and cannot use {action:?}")));
         }
@@ -72,16 +92,31 @@ impl Grant {
             Extent::Bucket => self.sees_bucket(bucket),
             Extent::Server => true,
         };
-        if !is_allowed {
-            return Err(self.denied(action, bucket, path));
+        if self.policy.is_none() && self.rulings.is_empty() {
+            return if is_allowed { Ok(()) } else { Err(self.denied(action, bucket, path)) };
         }
-        let Some((policy, name)) = self.policy.as_ref().zip(policy_name) else { return Ok(()) };
         let resource = match extent {
             Extent::Key => &format!("{bucket}/{path}"),
             Extent::Server => "*",
             _ => bucket,
         };
-        if policy.allows(name, resource, (extent == Extent::AllUnder).then_some(path)) {
+        let ruling = self.rulings.iter().find(|it| it.bucket == bucket);
+        let effect = ruling.and_then(|ruling| match policy_name {
+            Some(name) => ruling.decide(self.user(), name, Some(resource)),
+            None => ruling.decide(self.user(), "", None).filter(|_| extent == Extent::SomeUnder),
+        });
+        let can_be_widened = action != Action::Admin && self.session.is_none();
+        if !(is_allowed || effect == Some(Effect::Allow) && can_be_widened) {
+            return Err(self.denied(action, bucket, path));
+        }
+        let Some(name) = policy_name else { return Ok(()) };
+        if effect == Some(Effect::Deny) && !need.is_on_the_policy() {
+            return Err(Denied(format!(
+                "the policy of bucket {bucket} denies s3:{name} on {resource:?}"
+            )));
+        }
+        let prefix = (extent == Extent::AllUnder && action == Action::List).then_some(path);
+        if self.policy.as_ref().is_none_or(|policy| policy.allows(name, resource, prefix)) {
             return Ok(());
         }
         Err(Denied(format!(

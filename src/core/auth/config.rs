@@ -14,7 +14,7 @@ use serde_json::Value;
 use super::grant::{Identity, Right};
 use super::{Secret, temporary};
 
-const ANONYMOUS: &str = "anonymous";
+pub(super) const ANONYMOUS: &str = "anonymous";
 
 #[derive(Debug, thiserror::Error)]
 #[error("-s3.config {}{}: {problem}", path.display(), line.map(|n| format!(", line {n}")).unwrap_or_default())]

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::policy::Policy;
 use super::temporary::{Scope, Session};
-use super::{Denied, glob};
+use super::{Denied, Facts, Ruling, glob};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Action {
@@ -78,6 +78,8 @@ pub(crate) struct Grant {
     pub(super) policy: Option<Arc<Policy>>,
     /// It serves an operation that has declared no right to change anything.
     pub(super) is_for_reading: bool,
+    /// The policies of the buckets that an S3 request touches. No other door has any.
+    pub(super) rulings: Vec<Ruling>,
 }
 
 impl Grant {
@@ -89,6 +91,7 @@ impl Grant {
             session: None,
             policy: None,
             is_for_reading: false,
+            rulings: Vec::new(),
         }
     }
 
@@ -108,6 +111,27 @@ impl Grant {
 
     pub(crate) fn for_reading(self) -> Self {
         Self { is_for_reading: true, ..self }
+    }
+
+    pub(crate) fn under(self, rulings: Vec<Ruling>) -> Self {
+        Self { rulings, ..self }
+    }
+
+    /// A caller without keys, making the same request.
+    pub(crate) fn as_stranger(&self) -> Self {
+        Self::nobody().under(self.rulings.clone())
+    }
+
+    /// The same caller, once `learn` has added to the facts. `None` if no bucket policy applies.
+    pub(crate) fn knowing(&self, learn: impl Fn(&mut Facts)) -> Option<Self> {
+        let mut grant = (!self.rulings.is_empty()).then(|| self.clone())?;
+        grant.rulings.iter_mut().for_each(|ruling| learn(&mut ruling.facts));
+        Some(grant)
+    }
+
+    /// The name by which a bucket policy knows the caller, unless they are anonymous.
+    pub(super) fn user(&self) -> Option<&str> {
+        Some(self.name()).filter(|name| !matches!(*name, "" | super::config::ANONYMOUS))
     }
 
     /// The identity's name.

@@ -4,6 +4,7 @@
 //! keys are checked in both modes, so their scope and expiry can be rehearsed without set-up.
 
 mod authorize;
+mod bucket_policy;
 mod config;
 mod glob;
 mod grant;
@@ -16,6 +17,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub(crate) use authorize::{Denied, Need};
+pub(crate) use bucket_policy::{BucketPolicy, Facts, Ruling};
 pub(crate) use config::Identities;
 pub(crate) use glob::matches as wildcard_matches;
 pub(crate) use grant::{Action, Grant};

@@ -4,7 +4,7 @@ use rusqlite::{Connection, OptionalExtension, params};
 use serde::{Deserialize, Serialize};
 
 use super::transaction::Space;
-use super::{Catalog, Error, Format, NamespaceId, Properties, Result};
+use super::{BucketSettings, Catalog, Error, Format, NamespaceId, Properties, Result, settings};
 use crate::core::auth::{Action, Grant, Need};
 use crate::core::store::{self, BucketName};
 use crate::util::clock;
@@ -80,6 +80,21 @@ impl Catalog {
         format: Option<Format>,
         properties: Properties,
     ) -> Result<()> {
+        self.create(grant, &new_bucket(name, format, properties), None)
+    }
+
+    /// Creates a plain bucket that has its `settings` from the start.
+    pub(crate) fn create_bucket_with(
+        &self,
+        grant: &Grant,
+        name: &BucketName,
+        settings: Option<BucketSettings>,
+    ) -> Result<()> {
+        self.create(grant, &new_bucket(name, None, Properties::new()), settings)
+    }
+
+    fn create(&self, grant: &Grant, bucket: &Bucket, first: Option<BucketSettings>) -> Result<()> {
+        let name = &bucket.name;
         grant.authorize(Need::all_under(Action::Admin), name, "")?;
         // The row comes first: a directory without one would be a plain bucket for good.
         let record = |db: &Connection| {
@@ -87,9 +102,18 @@ impl Catalog {
                 return Err(Error::NamespaceExists(NamespaceId::of_bucket(name.clone())));
             }
             forget(db, name)?;
-            save(db, &new_bucket(name, format, properties.clone()))
+            if let Some(first) = &first {
+                if first.versioning.is_some() {
+                    self.store.prepare_for_versioning()?;
+                }
+                settings::save(db, name, first)?;
+            }
+            save(db, bucket)
         };
-        self.transact(Space::Takes, record, |()| Ok(self.store.create_bucket(name)?))
+        self.transact(Space::Takes, record, |()| {
+            self.publish(name, first.clone());
+            Ok(self.store.create_bucket(name)?)
+        })
     }
 
     /// Makes a bucket that was asked for at start-up. A directory that was copied in takes `format`.
@@ -110,11 +134,19 @@ impl Catalog {
                         describe(format),
                     )));
                 }
-                _ => save(db, &new_bucket(name, format, Properties::new()))?,
+                _ => {
+                    save(db, &new_bucket(name, format, Properties::new()))?;
+                    return forget_settings(db, name).map(|()| true);
+                }
             }
-            Ok(())
+            Ok(false)
         };
-        self.transact(Space::Takes, record, |()| Ok(self.store.create_bucket(name)?))
+        self.transact(Space::Takes, record, |is_new| {
+            if is_new {
+                self.publish(name, None);
+            }
+            Ok(self.store.create_bucket(name)?)
+        })
     }
 
     /// Removes a bucket that holds no namespace, table or object.
@@ -130,9 +162,14 @@ impl Catalog {
                 self.require_unused(db, name)?;
                 removed = Some(self.store.delete_bucket(name)?);
             }
-            if self.store.has_bucket(name)? { Ok(()) } else { forget(db, name) }
+            if self.store.has_bucket(name)? { Ok(false) } else { forget(db, name).map(|()| true) }
         };
-        let forgotten = self.transact(Space::Frees, remove, Ok);
+        let forgotten = self.transact(Space::Frees, remove, |is_gone| {
+            if is_gone {
+                self.publish(name, None);
+            }
+            Ok(())
+        });
         removed.map(store::RemovedBucket::clear_up).transpose()?;
         forgotten
     }
@@ -212,5 +249,10 @@ fn forget(db: &Connection, name: &BucketName) -> Result<()> {
     db.execute("DELETE FROM buckets WHERE name = ?1", [name])?;
     db.execute("DELETE FROM namespaces WHERE bucket = ?1", [name])?;
     db.execute("DELETE FROM entries WHERE bucket = ?1", [name])?;
+    forget_settings(db, name)
+}
+
+fn forget_settings(db: &Connection, name: &BucketName) -> Result<()> {
+    db.execute("DELETE FROM bucket_settings WHERE bucket = ?1", [name])?;
     Ok(())
 }

@@ -101,6 +101,13 @@ impl Catalog {
     pub(super) fn require_only_tables(&self, format: Format, id: &NamespaceId) -> Result<()> {
         let bucket = self.db.read(|db| self.bucket_for(db, format, &id.bucket))?;
         self.store.reconcile(&id.bucket, "")?;
+        if self.store.versioning(&id.bucket).is_some()
+            && (self.store.has_versions(&id.bucket)? || self.store.has_objects(&id.bucket, "")?)
+        {
+            let advice = "it keeps versions, which Cascade does not delete. Nothing was dropped; \
+                          drop its tables, and delete the versions through S3 first";
+            return Err(Error::NamespaceNotEmpty(id.clone(), advice.to_owned()));
+        }
         let mut after = String::new();
         loop {
             let query = ListQuery { after: &after, limit: 1, ..ListQuery::default() };

@@ -21,6 +21,7 @@ mod namespaces;
 mod placement;
 mod removal;
 mod rows;
+mod settings;
 mod tables;
 #[cfg(test)]
 mod tests;
@@ -40,10 +41,13 @@ pub(crate) use names::{Format, Kind, NamespaceId, TableId};
 pub(crate) use namespaces::IfExists;
 pub(crate) use removal::Seen;
 pub(crate) use rows::SCHEMA;
+pub(crate) use settings::{
+    BucketSettings, Day, Encryption, Filter, Lifecycle, PublicAccessBlock, Rule, Step, When,
+};
 pub(crate) use tables::{NewTable, Table};
 
 use crate::core::store::Store;
-use crate::util::db::Database;
+use crate::util::db::{Database, OpenError};
 use crate::util::random;
 
 /// Of Iceberg's metadata files, each of which is read whole for every load.
@@ -64,12 +68,19 @@ pub(crate) struct Catalog {
     /// The locations chosen for tables that have no entry yet.
     claims: Arc<parking_lot::Mutex<Vec<(Location, TableId)>>>,
     on_register: Arc<OnceLock<Observer>>,
+    settings: Arc<settings::Cache>,
 }
 
 impl Catalog {
     /// Opens the catalog in `dir`. Run [`Catalog::finish_drops`] in the background afterwards.
     pub(crate) fn open(dir: &Path, store: Store, fsync: bool, lance_suffix: bool) -> Result<Self> {
-        let db = Database::open(dir, &SCHEMA, fsync).map_err(crate::core::store::Error::from)?;
+        let db = loop {
+            match Database::open(dir, &SCHEMA, fsync) {
+                // A migration must not keep the server off a full disk, which only it can clear.
+                Err(OpenError::DiskFull(_)) if store.reserve().release() => {}
+                opened => break opened.map_err(crate::core::store::Error::from)?,
+            }
+        };
         let catalog = Self {
             db: Arc::new(db),
             store,
@@ -77,7 +88,9 @@ impl Catalog {
             stalled: Arc::default(),
             claims: Arc::default(),
             on_register: Arc::default(),
+            settings: Arc::default(),
         };
+        catalog.load_settings()?;
         catalog.restore_table_buckets()?;
         catalog.find_interrupted_drops()?;
         let db = Arc::clone(&catalog.db);

@@ -8,7 +8,7 @@ use crate::util::db::{Schema, from_json, to_json};
 
 pub(crate) const SCHEMA: Schema = Schema {
     file_name: "catalog.db",
-    migrations: &[FORMAT_1],
+    migrations: &[FORMAT_1, FORMAT_2],
     remedy: "If it is damaged, restore it from a backup, or move it and catalog.db-wal away and \
              register the tables again: their files are all under buckets/",
 };
@@ -38,6 +38,10 @@ CREATE TABLE drops (
     bucket TEXT NOT NULL, location TEXT NOT NULL, dropped INTEGER NOT NULL,
     PRIMARY KEY (bucket, location)
 ) WITHOUT ROWID;
+";
+
+const FORMAT_2: &str = "
+CREATE TABLE bucket_settings (bucket TEXT PRIMARY KEY, settings TEXT NOT NULL);
 ";
 
 /// The columns that [`table_in`] reads.

@@ -79,6 +79,7 @@ impl Store {
         if self.holds_anything(bucket, "")? {
             return Err(Error::BucketNotEmpty(bucket.clone()));
         }
+        self.require_no_versions(bucket)?;
         self.prune_empty_dirs(bucket).context("list", bucket)
     }
 
@@ -88,6 +89,9 @@ impl Store {
         if locked.read(|view| index::any_under(view, bucket, ""))? {
             return Err(Error::BucketNotEmpty(bucket.clone()));
         }
+        self.settle_if_needed()?;
+        self.require_no_versions(bucket)?;
+        self.remove_archive(bucket).context("remove the old versions of", bucket)?;
         fail::point("bucket.rmdir").context("remove", bucket)?;
         match fs::unlinkat(self.0.tree.root(), &**bucket, AtFlags::REMOVEDIR) {
             // Something that is not an object is in there, such as a symlink.
@@ -102,6 +106,14 @@ impl Store {
         let ended_uploads = self.forget_bucket(&locked, bucket);
         let ended_uploads = ended_uploads.inspect_err(|error| tracing::warn!("{error}"));
         Ok(RemovedBucket { store: self.clone(), ended_uploads: ended_uploads.unwrap_or_default() })
+    }
+
+    fn require_no_versions(&self, bucket: &BucketName) -> Result<()> {
+        if self.has_versions(bucket)? {
+            Err(Error::BucketHasVersions(bucket.clone()))
+        } else {
+            Ok(())
+        }
     }
 
     /// Returns the ids of the uploads that it ended.

@@ -3,7 +3,6 @@
 //! There is one lock for the whole store because keys collide in more ways than by being equal:
 //! `a` against `a/b`, or `K` against `k`.
 
-use std::collections::BTreeMap;
 use std::io::ErrorKind;
 use std::time::Duration;
 
@@ -13,12 +12,12 @@ use super::error::Context;
 use super::index;
 use super::place::Destination;
 use super::unsaved::Locked;
-use super::{Attributes, BucketName, Error, MAX_KEY_BYTES, ObjectInfo, Result, Staged, Store};
+use super::{
+    Attributes, BucketName, Error, MAX_KEY_BYTES, ObjectInfo, Result, Staged, Store, Versioning,
+};
 use crate::util::db::without_sync;
 use crate::util::task::{Work, in_background};
 
-/// Freeing a larger file's blocks takes long enough to be kept out of the lock and the reply.
-const SLOW_TO_FREE_BYTES: u64 = 4 << 20;
 /// Renaming a larger file may make the filesystem allocate its blocks first.
 const QUICK_COMMIT_BYTES: u64 = 64 << 10;
 /// Several small commits long.
@@ -39,7 +38,7 @@ impl Precondition {
         Self { if_none_match: Some("*".to_owned()), ..Self::default() }
     }
 
-    pub(super) fn check(&self, key: &str, current: Option<&ObjectInfo>) -> Result<()> {
+    pub(crate) fn check(&self, key: &str, current: Option<&ObjectInfo>) -> Result<()> {
         let Some(current) = current else {
             return self.if_match.as_ref().map_or(Ok(()), |_| Err(Error::NoSuchKey(key.into())));
         };
@@ -54,6 +53,7 @@ impl Precondition {
 }
 
 /// How an attempt at a commit ended, unless it failed.
+#[allow(clippy::large_enum_variant, reason = "the large one is the usual one")]
 pub(super) enum Attempt {
     Done(ObjectInfo),
     /// The file is staged on one filesystem, and belongs on another.
@@ -111,7 +111,7 @@ impl Store {
         {
             match self.commit_locked(&locked, bucket, key, &mut version, precondition) {
                 Ok(Attempt::Done(info)) => return Work::Done(Ok(info)),
-                Err(error) if !error.is_damage() => return Work::Done(Err(error)),
+                Err(error) if !error.needs_lock_free() => return Work::Done(Err(error)),
                 _ => {}
             }
         }
@@ -147,10 +147,7 @@ impl Store {
     ) -> Result<NewVersion> {
         let fingerprint = self.seal(&staged)?;
         let etag = etag.unwrap_or_else(|| fingerprint.etag());
-        Ok(NewVersion {
-            staged,
-            info: ObjectInfo { fingerprint, in_overflow: false, etag, attributes },
-        })
+        Ok(NewVersion { staged, info: ObjectInfo::new(fingerprint, etag, attributes) })
     }
 
     fn commit_version(
@@ -175,7 +172,7 @@ impl Store {
         attempt: impl Fn(&Locked<'_>, &mut NewVersion) -> Result<Attempt>,
     ) -> Result<ObjectInfo> {
         for _ in 0..3 {
-            match self.rebuilding(|| attempt(&self.0.index.lock(), &mut version))? {
+            match self.retrying(|| attempt(&self.0.index.lock(), &mut version))? {
                 Attempt::Done(info) => return Ok(info),
                 Attempt::Elsewhere { in_overflow } => {
                     version.staged = self.restage(&version.staged, bucket, key, in_overflow)?;
@@ -201,7 +198,7 @@ impl Store {
         let destination = precondition.check(key, current.as_ref()).and_then(|()| {
             self.choose_destination(bucket, key, current.as_ref()).context("make room for", path())
         });
-        let in_overflow = !matches!(destination, Ok(Destination::Plain(..)));
+        let mut in_overflow = !matches!(destination, Ok(Destination::Plain(..)));
         if in_overflow {
             self.require_bucket(bucket)?;
         }
@@ -209,9 +206,10 @@ impl Store {
         if in_overflow && current.is_none() {
             self.require_room_for_table(bucket, key)?;
         }
-        if let Some(current) = current.as_ref().filter(|it| it.fingerprint == info.fingerprint) {
-            // The filesystem's clock is too coarse to tell the two versions apart.
-            info.fingerprint = staged.set_mtime(current.fingerprint.mtime_nanos + 2_000_000_000)?;
+        info.fingerprint = staged.unlike(info.fingerprint, current.as_ref())?;
+        let versioning = self.versioning(bucket);
+        if let Some(Versioning::Enabled(Some(default))) = versioning {
+            info.attributes.lock.retention.get_or_insert_with(|| default.starting_now());
         }
         let replaced = current.as_ref().and_then(|old| self.hold_if_large(bucket, key, old));
 
@@ -222,25 +220,33 @@ impl Store {
         // A rename that never replaces also wins or loses cleanly against a writer outside the
         // server, such as Lance committing by local path.
         let replace = current.is_some() || precondition.if_none_match.is_none();
+        let mut install = || {
+            staged
+                .persist(|from| {
+                    self.install(from, bucket, key, &destination, replace, &mut in_overflow)
+                })
+                .context("write", format_args!("{bucket}/{key}"))
+        };
+        let installed = match versioning {
+            Some(mode) => self
+                .add_version(locked, (bucket, key, mode), current.as_ref(), info, install)
+                .map(Some),
+            None => install().map(|()| None),
+        };
         info.in_overflow = in_overflow;
-        let installed = staged.persist(|from| {
-            self.install(from, bucket, key, &destination, replace, &mut info.in_overflow)
-        });
-        match installed {
-            Ok(()) => {}
-            Err(error) if error.kind() == ErrorKind::CrossesDevices => {
-                return Ok(Attempt::Elsewhere { in_overflow: info.in_overflow });
-            }
+        let version = match installed {
+            Ok(version) => version,
+            Err(error) if error.crosses_devices() => return Ok(Attempt::Elsewhere { in_overflow }),
             Err(error) => {
                 // Someone else's file may be there, or ours if only the sync failed.
                 self.abandon(&destination);
                 self.repair(locked, bucket, key)?;
-                return match error.kind() {
-                    ErrorKind::AlreadyExists => Err(Error::PreconditionFailed),
-                    _ => Err(error).context("write", path()),
+                return match error.io_kind() {
+                    Some(ErrorKind::AlreadyExists) => Err(Error::PreconditionFailed),
+                    _ => Err(error),
                 };
             }
-        }
+        };
         self.note_change(locked, bucket, key, current.as_ref(), Some(info.clone()));
         // The rename was the commit, so the write stands whatever becomes of its row. A power loss
         // that takes the row takes all later writes too, which leaves the pending one.
@@ -249,25 +255,7 @@ impl Store {
         if let Some(replaced) = replaced {
             in_background(move || drop(replaced));
         }
-        Ok(Attempt::Done(info.clone()))
-    }
-
-    pub(crate) fn set_tags(
-        &self,
-        bucket: &BucketName,
-        key: &str,
-        tags: BTreeMap<String, String>,
-    ) -> Result<()> {
-        self.require_bucket(bucket)?;
-        self.rebuilding(|| {
-            let locked = self.0.index.lock();
-            let mut info =
-                self.repair(&locked, bucket, key)?.ok_or_else(|| Error::NoSuchKey(key.into()))?;
-            info.attributes.tags.clone_from(&tags);
-            // No file holds tags, so they count only once they are saved.
-            locked.save()?;
-            Ok(locked.write(|db| index::set(db, bucket, key.as_bytes(), &info))?)
-        })
+        Ok(Attempt::Done(ObjectInfo { version, ..info.clone() }))
     }
 
     /// An open file keeps its blocks when it loses its name.
@@ -277,7 +265,7 @@ impl Store {
         key: &str,
         info: &ObjectInfo,
     ) -> Option<std::fs::File> {
-        if info.size() < SLOW_TO_FREE_BYTES {
+        if !info.fingerprint.is_slow_to_free() {
             return None;
         }
         self.open_file(bucket, key, info.in_overflow).ok()?.map(|(file, _)| file)

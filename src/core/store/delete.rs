@@ -1,11 +1,23 @@
-//! Deleting objects. It needs no free space.
+//! Deleting objects. It needs no free space, unless it must record a delete marker.
 
 use std::fs::File;
 
 use super::commit::check_key;
 use super::error::Context;
 use super::unsaved::Locked;
-use super::{BATCH, BucketName, ListQuery, ObjectInfo, Precondition, Result, Store};
+use super::{BATCH, BucketName, Governance, ListQuery, ObjectInfo, Precondition, Removed};
+use super::{Result, Store, Version, VersionId};
+
+/// A delete as S3 has it.
+#[derive(Clone, Default)]
+pub(crate) struct Deletion {
+    pub(crate) key: String,
+    /// To be deleted for good. Without one, a bucket that has had versioning gets a delete marker,
+    /// even for a key that is not there.
+    pub(crate) version: Option<VersionId>,
+    pub(crate) precondition: Precondition,
+    pub(crate) governance: Governance,
+}
 
 impl Store {
     /// Deletes an object. One that does not exist is deleted already, unless `If-Match` names it.
@@ -15,33 +27,62 @@ impl Store {
         key: &str,
         precondition: &Precondition,
     ) -> Result<()> {
+        let allows = |it: Option<&_>| precondition.check(key, it).map(|()| it.is_some());
+        self.delete_if(bucket, key, allows).map(drop)
+    }
+
+    /// Deletes an object if `allows` says so, which sees it under the commit lock.
+    pub(crate) fn delete_if(
+        &self,
+        bucket: &BucketName,
+        key: &str,
+        allows: impl Fn(Option<&ObjectInfo>) -> Result<bool>,
+    ) -> Result<Removed> {
         self.require_bucket(bucket)?;
         let mut to_free = Vec::new();
-        self.rebuilding(|| {
+        self.retrying(|| {
             let locked = self.0.index.lock();
-            let allows = |current: Option<&_>| precondition.check(key, current).map(|()| true);
-            let deleted = self.delete_locked(&locked, bucket, key, allows, &mut to_free);
+            let deleted = self.delete_locked(&locked, bucket, key, &allows, &mut to_free);
             locked.save_if_possible();
             deleted
         })
+    }
+
+    pub(crate) fn delete_one(&self, bucket: &BucketName, deletion: &Deletion) -> Result<Removed> {
+        let Deletion { key, version, precondition, governance } = deletion;
+        let allows = |it: Option<&ObjectInfo>| precondition.check(key, it).map(|()| true);
+        match *version {
+            None => self.delete_if(bucket, key, allows),
+            Some(id) => {
+                self.delete_version((bucket, key, id), *governance, |it: Option<&Version>| {
+                    allows(it.and_then(|it| it.info.as_ref()))
+                })
+            }
+        }
     }
 
     /// Deletes objects one by one, and returns the outcome of each.
     pub(crate) fn delete_many(
         &self,
         bucket: &BucketName,
-        keys: &[(&str, &Precondition)],
-    ) -> Result<Vec<Result<()>>> {
+        deletions: &[Deletion],
+    ) -> Result<Vec<Result<Removed>>> {
         self.require_bucket(bucket)?;
-        let (mut outcomes, mut to_free) = (Vec::with_capacity(keys.len()), Vec::new());
-        while outcomes.len() < keys.len() {
-            self.rebuilding(|| {
+        let (mut outcomes, mut to_free) = (Vec::with_capacity(deletions.len()), Vec::new());
+        while let Some(next) = deletions.get(outcomes.len()) {
+            if next.version.is_some() {
+                outcomes.push(self.delete_one(bucket, next));
+                continue;
+            }
+            self.retrying(|| {
                 self.in_bulk(|locked| {
-                    for (key, condition) in keys[outcomes.len()..].iter().take(BATCH) {
-                        let allows =
-                            |current: Option<&_>| condition.check(key, current).map(|()| true);
+                    let batch = deletions[outcomes.len()..].iter().take(BATCH);
+                    for Deletion { key, precondition, .. } in
+                        batch.take_while(|it| it.version.is_none())
+                    {
+                        let allows = |it: Option<&_>| precondition.check(key, it).map(|()| true);
                         match self.delete_locked(locked, bucket, key, allows, &mut to_free) {
-                            Err(error) if error.is_damage() => return Err(error),
+                            Err(error) if error.needs_lock_free() => return Err(error),
                             outcome => outcomes.push(outcome),
                         }
                     }
@@ -89,10 +130,13 @@ impl Store {
             loop {
                 let query = ListQuery { prefix: dir, delimiter: "", after: &after, limit: BATCH };
                 let (page, mut to_free) = (self.list_index(bucket, query)?, Vec::new());
-                self.in_bulk(|locked| {
-                    page.entries.iter().map(|entry| &*entry.key).try_for_each(|key| {
-                        let allows = |it: Option<&_>| it.map_or(Ok(false), |it| is_doomed(key, it));
-                        self.delete_locked(locked, bucket, key, allows, &mut to_free)
+                self.copying(|| {
+                    self.in_bulk(|locked| {
+                        page.entries.iter().map(|entry| &*entry.key).try_for_each(|key| {
+                            let allows =
+                                |it: Option<&_>| it.map_or(Ok(false), |it| is_doomed(key, it));
+                            self.delete_locked(locked, bucket, key, allows, &mut to_free).map(drop)
+                        })
                     })
                 })?;
                 match page.next_after() {
@@ -112,17 +156,30 @@ impl Store {
         key: &str,
         allows: impl FnOnce(Option<&ObjectInfo>) -> Result<bool>,
         to_free: &mut Vec<File>,
-    ) -> Result<()> {
+    ) -> Result<Removed> {
         check_key(key)?;
         let current = self.repair(locked, bucket, key)?;
-        let (true, Some(current)) = (allows(current.as_ref())?, current) else { return Ok(()) };
-        to_free.extend(self.hold_if_large(bucket, key, &current));
-        if let Err(error) = self.unlink(bucket, key, &current) {
-            // It may be gone all the same.
-            self.repair(locked, bucket, key)?;
-            return Err(error).context("delete", format_args!("{bucket}/{key}"));
+        match (allows(current.as_ref())?, self.versioning(bucket), &current) {
+            (true, Some(mode), _) => {
+                return self.add_marker(locked, (bucket, key, mode), current.as_ref(), to_free);
+            }
+            (true, None, Some(file)) => {
+                let removed = self.remove_file(bucket, key, file, to_free);
+                self.note_outcome(locked, (bucket, key), removed, Some(file), None)?;
+            }
+            _ => {}
         }
-        self.note_change(locked, bucket, key, Some(&current), None);
-        Ok(())
+        Ok(Removed::default())
+    }
+
+    pub(super) fn remove_file(
+        &self,
+        bucket: &BucketName,
+        key: &str,
+        file: &ObjectInfo,
+        to_free: &mut Vec<File>,
+    ) -> Result<()> {
+        to_free.extend(self.hold_if_large(bucket, key, file));
+        self.unlink(bucket, key, file, None).context("delete", format_args!("{bucket}/{key}"))
     }
 }

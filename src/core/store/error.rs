@@ -1,7 +1,7 @@
 use std::fmt::Display;
 use std::io;
 
-use super::{BucketName, Scan};
+use super::{BucketName, Scan, VersionId};
 use crate::util::db;
 
 pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
@@ -14,9 +14,24 @@ pub(crate) enum Error {
     BucketNotEmpty(BucketName),
     #[error("there is no object with the key {0:?}")]
     NoSuchKey(String),
+    #[error("bucket {0} still holds old versions or delete markers; delete each by its version id")]
+    BucketHasVersions(BucketName),
+    #[error("the key {0:?} has no version {1}")]
+    NoSuchVersion(String, VersionId),
+    #[error(
+        "version {marker} of the key {key:?} is a delete marker; delete that, or name another version"
+    )]
+    DeleteMarker { key: String, marker: VersionId, modified_nanos: i64, was_named: bool },
+    #[error("this version is protected by object lock: {0}")]
+    Locked(String),
+    /// Leaves the store only if the key changes faster than it can be copied.
+    #[error("s3://{0}/{1} kept changing while a version of it was being copied; try again")]
+    Uncopied(BucketName, String),
+    #[error("cannot use versions.db: {0}. {remedy}", remedy = super::VERSIONS_SCHEMA.remedy)]
+    Versions(rusqlite::Error),
     #[error("a key must have 1 to 1024 bytes, and this one has {0}")]
     BadKeyLength(usize),
-    #[error("the object is not in the state that the request's condition requires; read it again")]
+    #[error("the object does not meet the request's pre-conditions; read it again")]
     PreconditionFailed,
     #[error("there is no such upload for this key; it may have been completed or aborted")]
     NoSuchUpload,
@@ -74,14 +89,30 @@ impl Error {
     pub(crate) fn class(&self) -> Class {
         match self {
             _ if self.is_disk_full() => Class::DiskFull,
-            Self::BeingDropped(_) | Self::Unscanned(_) => Class::Busy,
-            Self::BucketIsMount(_) | Self::FileInTheWay(_) => Class::Refused,
+            Self::BeingDropped(_) | Self::Unscanned(_) | Self::Uncopied(..) => Class::Busy,
+            Self::BucketIsMount(_)
+            | Self::FileInTheWay(_)
+            | Self::BucketHasVersions(_)
+            | Self::Locked(_) => Class::Refused,
             _ => Class::Other,
         }
     }
 
     pub(super) fn is_damage(&self) -> bool {
         matches!(self, Self::DamagedIndex(_))
+    }
+
+    /// Whether the same call can work after something that must be done with the commit lock free.
+    pub(super) fn needs_lock_free(&self) -> bool {
+        matches!(self, Self::DamagedIndex(_) | Self::Uncopied(..))
+    }
+
+    pub(super) fn crosses_devices(&self) -> bool {
+        self.io_kind() == Some(io::ErrorKind::CrossesDevices)
+    }
+
+    pub(super) fn io_kind(&self) -> Option<io::ErrorKind> {
+        if let Self::Io { source, .. } = self { Some(source.kind()) } else { None }
     }
 }
 

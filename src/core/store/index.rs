@@ -61,6 +61,7 @@ fn info_in(row: &Row<'_>, first: usize) -> Result<ObjectInfo> {
         in_overflow: row.get(first + 2)?,
         etag: row.get(first + 3)?,
         attributes: from_json(row, first + 4)?,
+        version: None,
     })
 }
 
@@ -127,8 +128,17 @@ pub(super) fn first_under(
     bucket: &BucketName,
     prefix: &str,
 ) -> Result<Option<String>> {
+    first_between(view, bucket, prefix.as_bytes(), &past(prefix))
+}
+
+pub(super) fn first_between(
+    view: View<'_>,
+    bucket: &BucketName,
+    from: &[u8],
+    until: &[u8],
+) -> Result<Option<String>> {
     let mut first = None;
-    visit(view, bucket, (prefix.as_bytes(), &past(prefix)), |key, _| {
+    visit(view, bucket, (from, until), |key, _| {
         first = Some(key.to_owned());
         Ok(false)
     })?;
@@ -192,7 +202,7 @@ fn write(
     key: &[u8],
     info: &ObjectInfo,
 ) -> Result<()> {
-    let ObjectInfo { fingerprint, in_overflow, etag, attributes } = info;
+    let ObjectInfo { fingerprint, in_overflow, etag, attributes, .. } = info;
     let attributes = (*attributes != Attributes::default()).then(|| to_json(attributes));
     db.prepare_cached(statement)?.execute(params![
         bucket,

@@ -22,6 +22,7 @@ mod rebuild;
 mod reconcile;
 mod repair;
 mod reserve;
+mod retention;
 mod scans;
 mod spelling;
 mod stage;
@@ -32,6 +33,7 @@ mod unsaved;
 mod upload_rows;
 mod uploads;
 mod vacancy;
+mod versions;
 mod watches;
 
 use std::fs;
@@ -45,6 +47,7 @@ pub(crate) use checksum::{Algorithm, Checksum, Hasher};
 pub(crate) use commit::Precondition;
 #[cfg(feature = "iceberg")]
 pub(crate) use commit::Prepared;
+pub(crate) use delete::Deletion;
 pub(crate) use error::{Class, Error, Result, is_disk_full};
 pub(crate) use fence::Fence;
 pub(crate) use index::SCHEMA;
@@ -53,9 +56,15 @@ pub(crate) use multipart::{ChosenPart, Completion};
 pub(crate) use object::{Attributes, ObjectInfo, PartInfo};
 pub(crate) use read::Object;
 pub(crate) use reserve::Reserve;
+pub(crate) use retention::{
+    DAY_MILLIS, DefaultRetention, Governance, Lock, Period, Retention, RetentionMode,
+};
 pub(crate) use scans::Scan;
 pub(crate) use stage::Staged;
 pub(crate) use uploads::{ListedUpload, Upload, UploadChecksum};
+pub(crate) use versions::{
+    Removed, SCHEMA as VERSIONS_SCHEMA, Version, VersionEntry, VersionId, Versioning,
+};
 
 use error::Context;
 use unsaved::{Index, Locked};
@@ -92,6 +101,7 @@ struct Inner {
     turns: scans::Turns,
     observers: parking_lot::RwLock<Vec<Observer>>,
     table_finder: OnceLock<vacancy::TableFinder>,
+    versions: versions::Versions,
 }
 
 impl Store {
@@ -125,9 +135,11 @@ impl Store {
             turns: scans::Turns::default(),
             observers: parking_lot::RwLock::default(),
             table_finder: OnceLock::new(),
+            versions: versions::Versions::new(dir),
         }));
         store.sync_dir(dir).context("sync", dir.display())?;
         store.find_mounted_buckets(&store.buckets()?);
+        store.open_versions()?;
         store.rebuilding(|| store.recover_pending_commit())?;
         Ok(store)
     }
@@ -140,6 +152,11 @@ impl Store {
     /// runs under the commit lock, so it must be quick and must not call the store.
     pub(crate) fn observe(&self, observer: impl Fn(&BucketName, &str) + Send + Sync + 'static) {
         self.0.observers.write().push(Box::new(observer));
+    }
+
+    /// Runs `change`, which takes the commit lock, and again after what it could not do under that.
+    fn retrying<T>(&self, mut change: impl FnMut() -> Result<T>) -> Result<T> {
+        self.copying(|| self.rebuilding(&mut change))
     }
 
     /// Runs one batch of a long job under the commit lock, and saves the rows that it changed.

@@ -46,7 +46,7 @@ impl Store {
             let made_by_this = |info: &ObjectInfo| {
                 info.attributes.upload_id.as_deref() == Some(id) && info.etag == etag
             };
-            self.get(bucket, key)
+            self.get_version(bucket, key, None)
                 .wait()
                 .ok()
                 .map(|object| object.info)

@@ -6,11 +6,11 @@ use std::time::SystemTime;
 use rustix::fs::{FileType, Stat};
 use serde::{Deserialize, Serialize};
 
-use super::Checksum;
+use super::{Checksum, Lock, VersionId};
 use crate::util::clock;
 
 /// Tells one version of a file from another. Each write gets an mtime of its own.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) struct Fingerprint {
     pub(super) size: u64,
     pub(super) mtime_nanos: i64,
@@ -27,6 +27,11 @@ impl Fingerprint {
         Self { size: stat.st_size.try_into().unwrap_or(0), mtime_nanos: nanos as i64 }
     }
 
+    /// Freeing a large file's blocks takes long enough to be kept out of the commit lock.
+    pub(super) fn is_slow_to_free(self) -> bool {
+        self.size >= 4 << 20
+    }
+
     /// The ETag of a file that was never hashed. The dash keeps clients from taking it for an MD5.
     pub(super) fn etag(self) -> String {
         format!("{:016x}{:016x}-1", self.mtime_nanos, self.size)
@@ -40,9 +45,24 @@ pub(crate) struct ObjectInfo {
     /// Without quotes.
     pub(crate) etag: String,
     pub(crate) attributes: Attributes,
+    /// Given by a write and by a read of a version, in a bucket that has had versioning.
+    pub(crate) version: Option<VersionId>,
 }
 
 impl ObjectInfo {
+    pub(super) fn new(fingerprint: Fingerprint, etag: String, attributes: Attributes) -> Self {
+        Self { fingerprint, in_overflow: false, etag, attributes, version: None }
+    }
+
+    /// Whether both are of the same write, with the same tags.
+    pub(crate) fn is_like(&self, other: &Self) -> bool {
+        self.fingerprint == other.fingerprint && self.attributes.tags == other.attributes.tags
+    }
+
+    pub(crate) fn modified_nanos(&self) -> i64 {
+        self.fingerprint.mtime_nanos
+    }
+
     pub(crate) fn size(&self) -> u64 {
         self.fingerprint.size
     }
@@ -66,6 +86,20 @@ pub(crate) struct Attributes {
     /// The multipart upload that made the object, which lets its completion be repeated.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) upload_id: Option<String>,
+    /// The storage class and the encryption that were asked for, by header name. They do nothing.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub(crate) labels: BTreeMap<String, String>,
+    #[serde(skip_serializing_if = "Lock::is_unset")]
+    pub(crate) lock: Lock,
+}
+
+impl Attributes {
+    /// The label of any class but the standard one.
+    pub(crate) const STORAGE_CLASS: &str = "x-amz-storage-class";
+
+    pub(crate) fn storage_class(&self) -> &str {
+        self.labels.get(Self::STORAGE_CLASS).map_or("STANDARD", |class| class)
+    }
 }
 
 /// One part of an upload, or of the object that it became.

@@ -201,17 +201,22 @@ impl Store {
         self.sync_dir(&self.0.overflow)
     }
 
-    /// Unlinks the key's file in both places, the one in use last.
+    /// Unlinks the key's file in both places, the one in use last. That one is moved to
+    /// `keep_at`, if there is one.
     pub(super) fn unlink(
         &self,
         bucket: &BucketName,
         key: &str,
         info: &ObjectInfo,
+        keep_at: Option<&Path>,
     ) -> io::Result<()> {
         let plain = || -> io::Result<()> {
             let found = self.find_plain(bucket, key, Some(info.fingerprint))?;
             let Some((dir, path, _)) = found else { return Ok(()) };
-            let unlink = || rustix::fs::unlinkat(&dir, path.name, AtFlags::empty());
+            let unlink = || match keep_at.filter(|_| !info.in_overflow) {
+                Some(to) => rustix::fs::renameat(&dir, path.name, CWD, to),
+                None => rustix::fs::unlinkat(&dir, path.name, AtFlags::empty()),
+            };
             let edit = Edit::Removes(path.name);
             if_present(self.0.tree.change(dir.as_fd(), &path.dir, edit, unlink))?;
             fail::point("delete.sync")?;
@@ -221,7 +226,11 @@ impl Store {
         };
         let overflow = || -> io::Result<()> {
             let path = self.overflow_path(bucket, key);
-            if if_present(rustix::fs::unlink(&path))?.is_some() {
+            let unlinked = match keep_at.filter(|_| info.in_overflow) {
+                Some(to) => rustix::fs::rename(&path, to),
+                None => rustix::fs::unlink(&path),
+            };
+            if if_present(unlinked)?.is_some() {
                 fail::point("overflow.unlink_key")?;
                 if_present(rustix::fs::unlink(path.with_extension(KEY_FILE_EXTENSION)))?;
                 self.sync_dir(&self.overflow_dir(bucket))?;
@@ -234,6 +243,22 @@ impl Store {
         } else {
             overflow().and_then(|()| plain())
         }
+    }
+
+    /// Gives the key's file a second name.
+    pub(super) fn link_file(
+        &self,
+        bucket: &BucketName,
+        key: &str,
+        info: &ObjectInfo,
+        to: &Path,
+    ) -> io::Result<()> {
+        if info.in_overflow {
+            return fs::hard_link(self.overflow_path(bucket, key), to);
+        }
+        let found = self.find_plain(bucket, key, Some(info.fingerprint))?;
+        let (dir, path, _) = found.ok_or(ErrorKind::NotFound)?;
+        Ok(rustix::fs::linkat(&dir, path.name, CWD, to, AtFlags::empty())?)
     }
 
     /// The keys that the bucket's overflow directory names.

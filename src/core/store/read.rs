@@ -10,6 +10,7 @@ use rustix::buffer::spare_capacity;
 
 use super::commit::check_key;
 use super::error::Context;
+use super::object::Fingerprint;
 use super::{BucketName, Error, ObjectInfo, Result, Store, index};
 use crate::util::task::Work;
 
@@ -23,6 +24,19 @@ pub(crate) struct Object {
 }
 
 impl Object {
+    pub(super) fn new(info: ObjectInfo, file: File) -> Self {
+        Self { info, file: file.into() }
+    }
+
+    /// Describes what was opened, which differs from `info` if another program is writing the file.
+    pub(super) fn as_found(mut info: ObjectInfo, file: File, found: Fingerprint) -> Self {
+        if found != info.fingerprint {
+            (info.fingerprint, info.etag) = (found, found.etag());
+            (info.attributes.checksum, info.attributes.upload_id) = (None, None);
+        }
+        Self::new(info, file)
+    }
+
     /// Reads `range`, which must lie within the object, into memory.
     pub(crate) fn read(&self, range: Range<u64>) -> Work<Result<Bytes>> {
         let (file, length) = (Arc::clone(&self.file), range.end.saturating_sub(range.start));
@@ -71,7 +85,7 @@ impl Store {
     }
 
     /// `None` if the row and the disk disagree, through a commit under way or a direct edit.
-    fn get_if_settled(&self, bucket: &BucketName, key: &str) -> Result<Option<Object>> {
+    pub(super) fn get_if_settled(&self, bucket: &BucketName, key: &str) -> Result<Option<Object>> {
         check_key(key)?;
         let open = |in_overflow| {
             self.open_file(bucket, key, in_overflow).context("open", format_args!("{bucket}/{key}"))
@@ -79,7 +93,7 @@ impl Store {
         match self.0.index.read(|view| index::get(view, bucket, key))? {
             Some(info) => Ok(open(info.in_overflow)?
                 .filter(|(_, fingerprint)| *fingerprint == info.fingerprint)
-                .map(|(file, _)| Object { info, file: file.into() })),
+                .map(|(file, _)| Object::new(info, file))),
             None if open(false)?.is_some() || open(true)?.is_some() => Ok(None),
             None => Err(self.missing(bucket, key)),
         }
@@ -89,17 +103,12 @@ impl Store {
         let locked = self.0.index.lock();
         let repaired = self.repair(&locked, bucket, key)?;
         locked.save_if_possible();
-        let mut info = repaired.ok_or_else(|| self.missing(bucket, key))?;
+        let info = repaired.ok_or_else(|| self.missing(bucket, key))?;
         let (file, fingerprint) = self
             .open_file(bucket, key, info.in_overflow)
             .context("open", format_args!("{bucket}/{key}"))?
             .ok_or_else(|| self.missing(bucket, key))?;
-        if fingerprint != info.fingerprint {
-            // Another program is writing the file right now: describe what was opened.
-            (info.fingerprint, info.etag) = (fingerprint, fingerprint.etag());
-            (info.attributes.checksum, info.attributes.upload_id) = (None, None);
-        }
-        Ok(Object { info, file: file.into() })
+        Ok(Object::as_found(info, file, fingerprint))
     }
 
     fn missing(&self, bucket: &BucketName, key: &str) -> Error {

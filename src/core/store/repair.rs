@@ -20,10 +20,13 @@ impl Store {
             return Ok(row);
         }
         let repaired = match found {
-            Some(found) => Some(ObjectInfo {
-                in_overflow: found.in_overflow,
-                ..describe_file(locked, bucket, key, found.fingerprint, row.as_ref())?
-            }),
+            Some(found) => {
+                let info = match self.recorded_as(bucket, key, found.fingerprint)? {
+                    Some(recorded) => recorded,
+                    None => describe_file(locked, bucket, key, found.fingerprint, row.as_ref())?,
+                };
+                Some(ObjectInfo { in_overflow: found.in_overflow, version: None, ..info })
+            }
             None => None,
         };
         self.note_change(locked, bucket, key, row.as_ref(), repaired.clone());
@@ -54,6 +57,23 @@ impl Store {
         for observer in self.0.observers.read().iter() {
             observer(bucket, key);
         }
+    }
+
+    /// Notes that the key's file went from `old` to `new`, or after a failure whatever it is now.
+    pub(super) fn note_outcome(
+        &self,
+        locked: &Locked<'_>,
+        (bucket, key): (&BucketName, &str),
+        outcome: Result<()>,
+        old: Option<&ObjectInfo>,
+        new: Option<ObjectInfo>,
+    ) -> Result<()> {
+        match outcome {
+            Ok(()) if old.is_none() && new.is_none() => {}
+            Ok(()) => self.note_change(locked, bucket, key, old, new),
+            Err(_) => drop(self.repair(locked, bucket, key)?),
+        }
+        outcome
     }
 
     /// Repairs `keys` and empties it.
@@ -97,5 +117,5 @@ fn describe_file(
     }
     let kept = old.map(|old| old.attributes.clone()).unwrap_or_default();
     let attributes = Attributes { checksum: None, upload_id: None, ..kept };
-    Ok(ObjectInfo { fingerprint, in_overflow: false, etag: fingerprint.etag(), attributes })
+    Ok(ObjectInfo::new(fingerprint, fingerprint.etag(), attributes))
 }

@@ -13,7 +13,7 @@ use super::error::Context;
 use super::mounts::WorkDir;
 use super::object::Fingerprint;
 use super::place::PlainPath;
-use super::{BucketName, Error, Result, Store};
+use super::{BucketName, Error, ObjectInfo, Result, Store};
 use crate::util::{clock, fail};
 
 const NAME: &str = "a staged file";
@@ -61,7 +61,24 @@ impl Staged {
     /// Sets the mtime, and returns the fingerprint as the filesystem rounded it.
     pub(super) fn set_mtime(&self, nanos: i64) -> Result<Fingerprint> {
         self.file.set_modified(clock::from_nanos(nanos)).context("set the time of", NAME)?;
+        self.fingerprint()
+    }
+
+    pub(super) fn fingerprint(&self) -> Result<Fingerprint> {
         Ok(Fingerprint::of(&rustix::fs::fstat(&self.file).context("inspect", NAME)?))
+    }
+
+    /// Its `own` fingerprint, or a new one if the filesystem's clock is too coarse to tell it from
+    /// the file that it will replace.
+    pub(super) fn unlike(
+        &self,
+        own: Fingerprint,
+        other: Option<&ObjectInfo>,
+    ) -> Result<Fingerprint> {
+        match other.is_some_and(|other| other.fingerprint == own) {
+            true => self.set_mtime(own.mtime_nanos + 2_000_000_000),
+            false => Ok(own),
+        }
     }
 
     /// Has `rename` move the file, after which it is no longer removed when dropped.

@@ -57,6 +57,25 @@ pub(super) fn list(
     Ok(page)
 }
 
+/// Up to `limit` parts numbered above `after`, each with the name of its file.
+pub(super) fn parts(
+    view: View<'_>,
+    id: &str,
+    after: u32,
+    limit: usize,
+) -> rusqlite::Result<Vec<(PartInfo, String)>> {
+    if let Some(Kept::Only(parts)) = view.unsaved.ended_uploads.get(id) {
+        let later = parts.iter().filter(|part| part.number > after).take(limit);
+        return Ok(later.map(|part| (part.clone(), String::new())).collect());
+    }
+    let read = |row: &Row<'_>| Ok(from_json::<Option<PartInfo>>(row, 0)?.zip(Some(row.get(1)?)));
+    let select = "SELECT info, file FROM parts WHERE upload = ?1 AND number > ?2 ORDER BY number";
+    (view.db.prepare_cached(select)?.query_map(params![id, after], read)?)
+        .filter_map(rusqlite::Result::transpose)
+        .take(limit)
+        .collect()
+}
+
 /// Removes an upload's row, and its parts' rows unless they are kept. Needs a transaction.
 pub(super) fn end(db: &Connection, id: &str, kept: &Kept) -> rusqlite::Result<()> {
     db.prepare_cached("DELETE FROM uploads WHERE id = ?1")?.execute([id])?;

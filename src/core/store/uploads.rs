@@ -5,7 +5,7 @@
 use std::fs;
 use std::path::PathBuf;
 
-use rusqlite::{Connection, OptionalExtension, Row, params};
+use rusqlite::{Connection, OptionalExtension, params};
 use serde::{Deserialize, Serialize};
 
 use super::commit::check_key;
@@ -13,10 +13,10 @@ use super::error::Context;
 use super::place::remove_dir_if_present;
 use super::stage::Place;
 use super::unsaved::{Kept, Locked, View};
-use super::upload_rows::{find, is_alive, list};
+use super::upload_rows::{self, find, is_alive, list};
 use super::{Algorithm, Attributes, BucketName, Checksum, Error, PartInfo};
 use super::{ListQuery, Result, Staged, Store, assembly};
-use crate::util::db::{self, from_json, to_json};
+use crate::util::db::{self, to_json};
 use crate::util::{clock, fail, random};
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -168,7 +168,10 @@ impl Store {
 
     /// The parts of an upload, or of the object that it became, in order.
     pub(crate) fn parts(&self, upload_id: &str) -> Result<Vec<PartInfo>> {
-        self.parts_after(upload_id, 0, usize::MAX)
+        match self.parts_after(upload_id, 0, usize::MAX)? {
+            none if none.is_empty() => self.archived_parts(upload_id),
+            parts => Ok(parts),
+        }
     }
 
     /// Up to `limit` of them, numbered above `after`.
@@ -189,23 +192,9 @@ impl Store {
         limit: usize,
     ) -> Result<Vec<(PartInfo, PathBuf)>> {
         let dir = self.parts_dir(upload_id);
-        let read = |row: &Row<'_>| {
-            let file = dir.join(row.get::<_, String>(1)?);
-            Ok(from_json::<Option<PartInfo>>(row, 0)?.map(|part| (part, file)))
-        };
-        let select = |view: View<'_>| {
-            if let Some(Kept::Only(parts)) = view.unsaved.ended_uploads.get(upload_id) {
-                let later = parts.iter().filter(|part| part.number > after).take(limit);
-                return Ok(later.map(|part| (part.clone(), dir.clone())).collect());
-            }
-            let select =
-                "SELECT info, file FROM parts WHERE upload = ?1 AND number > ?2 ORDER BY number";
-            (view.db.prepare_cached(select)?.query_map(params![upload_id, after], read)?)
-                .filter_map(rusqlite::Result::transpose)
-                .take(limit)
-                .collect::<rusqlite::Result<_>>()
-        };
-        self.rebuilding(|| Ok(self.0.index.read(select)?))
+        let select = |view: View<'_>| upload_rows::parts(view, upload_id, after, limit);
+        let parts = self.rebuilding(|| Ok(self.0.index.read(select)?))?;
+        Ok(parts.into_iter().map(|(part, file)| (part, dir.join(file))).collect())
     }
 
     /// Needs no free space. If a crash takes the unsaved end of an upload, its missing directory

@@ -64,7 +64,9 @@ impl From<store::Error> for Error {
     fn from(error: store::Error) -> Self {
         use store::Error::*;
         let status = match error {
-            NoSuchBucket(_) | NoSuchKey(_) => StatusCode::NOT_FOUND,
+            NoSuchBucket(_) | NoSuchKey(_) | NoSuchVersion(..) | DeleteMarker { .. } => {
+                StatusCode::NOT_FOUND
+            }
             BucketNotEmpty(_) => StatusCode::CONFLICT,
             BadKeyLength(_) => StatusCode::BAD_REQUEST,
             _ => match error.class() {

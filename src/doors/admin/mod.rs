@@ -32,7 +32,7 @@ use crate::front::routes::{Route, Routes, get, post};
 use crate::front::{Admitted, AnyDoor, BodyKind, Door, Operation, Rejection, Rights};
 use access::{Caller, Gate};
 use error::Error;
-use pages::{confirm, forms, home, listing, objects, requests, table};
+use pages::{bucket_settings, confirm, forms, home, listing, objects, requests, table, versions};
 
 /// Forms and API calls hold a few names.
 const MAX_BODY_BYTES: usize = 64 << 10;
@@ -59,6 +59,8 @@ fn routes() -> Routes<Caller> {
         .route("/namespace", get(admin("NamespacePage"), listing::namespace))
         .route("/table", get(admin("TablePage"), table::page))
         .route("/objects", get(admin("ObjectsPage"), objects::page))
+        .route("/versions", get(admin("VersionsPage"), versions::page))
+        .route("/settings", get(admin("SettingsPage"), bucket_settings::page))
         .route("/download", get(admin("Download"), objects::download))
         .route("/requests", get(admin("RequestsPage"), requests::page))
         .route("/bucket/create", post(admin("CreateBucket"), forms::create_bucket))
@@ -86,10 +88,20 @@ fn routes() -> Routes<Caller> {
 struct Admin {
     gate: Arc<Gate>,
     routes: Routes<Caller>,
+    has_pages: bool,
 }
 
-pub(crate) fn door(services: &Arc<Services>, login: Login, port: u16) -> Arc<dyn AnyDoor> {
-    Arc::new(Admin { gate: Arc::new(Gate::new(services, login, port)), routes: routes() })
+pub(crate) fn door(
+    services: &Arc<Services>,
+    login: Login,
+    port: u16,
+    has_pages: bool,
+) -> Arc<dyn AnyDoor> {
+    Arc::new(Admin {
+        gate: Arc::new(Gate::new(services, login, port)),
+        routes: routes(),
+        has_pages,
+    })
 }
 
 impl Door for Admin {
@@ -107,6 +119,11 @@ impl Door for Admin {
     }
 
     async fn serve(&self, route: Self::Plan, request: Admitted<'_>) -> Response {
+        let path = request.parts.uri.path();
+        if !self.has_pages && !path.starts_with("/api/") && path != "/metrics" {
+            let message = "the admin's pages are off; start mini without -admin.ui=false";
+            return Error::new(StatusCode::NOT_FOUND, message).into_response();
+        }
         let address = request.peer.ip().to_canonical();
         let caller = Caller { gate: Arc::clone(&self.gate), address, visit: None };
         match request.operation.rights {

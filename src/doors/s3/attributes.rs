@@ -8,7 +8,7 @@ use super::checksums::{self, with_checksum};
 use super::document::Document;
 use super::get::{parts_of, set_last_modified};
 use super::request::{missing, option};
-use super::xml;
+use super::{versions, xml};
 
 const WANTED: &str = "x-amz-object-attributes";
 
@@ -20,8 +20,7 @@ struct Attributes {
 
 impl Serialize for Attributes {
     fn serialize<W: std::io::Write>(&self, xml: &mut Serializer<W>) -> SerResult {
-        let namespace = "http://s3.amazonaws.com/doc/2006-03-01/";
-        xml.element_with_ns("GetObjectAttributesResponse", namespace, |xml| {
+        xml.element_with_ns("GetObjectAttributesResponse", xml::NAMESPACE, |xml| {
             xml.flattened_list("ETag", &self.etag)?;
             self.rest.serialize_content(xml)
         })
@@ -29,7 +28,7 @@ impl Serialize for Attributes {
 }
 
 pub(super) fn get(call: &Call, _: &Document) -> Reply {
-    let ((bucket, key), headers) = (call.resource()?, &call.headers);
+    let headers = &call.headers;
     if !headers.contains_key(WANTED) {
         return Err(missing(WANTED));
     }
@@ -39,7 +38,7 @@ pub(super) fn get(call: &Call, _: &Document) -> Reply {
     };
     let marker = option(headers, "x-amz-part-number-marker")?.unwrap_or(0);
     let limit = option::<i32>(headers, "x-amz-max-parts")?.unwrap_or(1000).clamp(0, 1000);
-    let info = call.store().get(bucket, key).wait()?.info;
+    let info = versions::info(call)?;
 
     let parts = if wants("ObjectParts") { parts_of(call, &info)? } else { Vec::new() };
     let mut later = parts.iter().filter(|part| part.number.cast_signed() > marker).map(|part| {
@@ -64,11 +63,12 @@ pub(super) fn get(call: &Call, _: &Document) -> Reply {
         checksum,
         object_parts,
         object_size: wants("ObjectSize").then(|| info.size().cast_signed()),
-        storage_class: wants("StorageClass").then(|| dto::StorageClass::from_static("STANDARD")),
+        storage_class: wants("StorageClass")
+            .then(|| info.attributes.storage_class().to_owned().into()),
         ..GetObjectAttributesOutput::default()
     };
     let mut reply =
         xml::reply(&Attributes { etag: wants("ETag").then(|| info.etag.clone()), rest })?;
-    set_last_modified(reply.headers_mut(), &info);
-    Ok(reply)
+    set_last_modified(reply.headers_mut(), info.modified_nanos());
+    Ok(versions::with_id(reply, info.version))
 }

@@ -1,19 +1,19 @@
-//! Operations on buckets, and their CORS rules.
+//! Operations on buckets themselves.
 
-use axum::response::{IntoResponse, Response};
+use axum::response::IntoResponse;
 use http::StatusCode;
-use s3s::{dto, s3_error};
+use s3s::xml::{DeResult, Deserialize, Deserializer};
+use s3s::{S3Result, dto, s3_error};
 
 use super::call::{Call, Reply};
 use super::document::Document;
-use super::xml;
-use crate::core::auth::{ACCOUNT, REGION};
-use crate::core::catalog::{self, CorsRule, Properties};
+use super::request::option;
+use super::settings::labels::ownership_named;
+use super::{tagging, xml};
+use crate::core::auth::{ACCOUNT, Action, Need, REGION};
+use crate::core::catalog::{self, BucketSettings};
 use crate::util::clock;
-
-const MAX_CORS_RULES: usize = 100;
-/// As in S3. The rules are read with their bucket, by many requests.
-const MAX_CORS_BYTES: usize = 64 << 10;
+use crate::util::task::Work;
 
 pub(super) fn owner() -> dto::Owner {
     dto::Owner { id: Some(ACCOUNT.to_owned()), display_name: Some("mini".to_owned()) }
@@ -42,13 +42,83 @@ pub(super) fn list(call: &Call, _: &Document) -> Reply {
     })
 }
 
+/// A new bucket's, of which only the tags count. s3s's type does not have them.
+#[derive(Default)]
+struct Configuration {
+    tags: Vec<dto::Tag>,
+}
+
+impl<'xml> Deserialize<'xml> for Configuration {
+    fn deserialize(xml: &mut Deserializer<'xml>) -> DeResult<Self> {
+        let mut tags = Vec::new();
+        xml.named_element("CreateBucketConfiguration", |xml| {
+            xml.for_each_element(|xml, name| match name {
+                b"Tags" => xml.list_content("Tag").map(|given| tags = given),
+                // Asked for the items of a list that it does not have, s3s skips all of an element.
+                _ => xml.list_content::<String>("").map(drop),
+            })
+        })?;
+        Ok(Self { tags })
+    }
+}
+
+/// Fails unless an upload's bucket exists, or `-s3.autoCreateBucket` lets this caller make it.
+pub(super) fn require_for_upload(call: &Call) -> Work<S3Result<()>> {
+    let bucket = match call.bucket() {
+        Ok(bucket) => bucket,
+        Err(error) => return Work::Done(Err(error)),
+    };
+    let found = call.store().require_bucket(bucket);
+    let may_create = || {
+        call.grant
+            .authorize(Need::all_under(Action::Admin).named("CreateBucket"), bucket, "")
+            .is_ok()
+    };
+    if found.is_ok() || !call.creates_buckets || !may_create() {
+        return Work::Done(found.map_err(Into::into));
+    }
+    let (catalog, grant, bucket) =
+        (call.services.catalog.clone(), call.grant.clone(), bucket.clone());
+    Work::slow(move || match catalog.create_bucket_with(&grant, &bucket, None) {
+        Err(catalog::Error::NamespaceExists(_)) => Ok(()),
+        created => Ok(created?),
+    })
+}
+
 /// As in us-east-1, creating a bucket that exists succeeds and changes nothing.
 pub(super) fn create(call: &Call, document: &Document) -> Reply {
-    if !document.is_empty() {
-        document.parse::<dto::CreateBucketConfiguration>(&call.headers)?;
-    }
+    let Configuration { tags } = if document.is_empty() {
+        Configuration::default()
+    } else {
+        document.parse(&call.headers)?
+    };
+    let text = |name| option::<String>(&call.headers, name);
+    let has_object_lock =
+        text("x-amz-bucket-object-lock-enabled")?.is_some_and(|it| it.eq_ignore_ascii_case("true"));
+    let ownership = text("x-amz-object-ownership")?.as_deref().map(ownership_named).transpose()?;
+    let has_settings = has_object_lock || ownership.is_some() || !tags.is_empty();
+    let settings = BucketSettings {
+        versioning: has_object_lock.then_some(true),
+        has_object_lock,
+        ownership,
+        tags: tagging::of_bucket(tags)?,
+        ..BucketSettings::default()
+    };
     let bucket = call.bucket()?;
-    match call.services.catalog.create_bucket(&call.grant, bucket, None, Properties::new()) {
+    match call.services.catalog.create_bucket_with(
+        &call.grant,
+        bucket,
+        has_settings.then_some(settings),
+    ) {
+        // Success would promise a protection that the bucket does not have.
+        Err(catalog::Error::NamespaceExists(_))
+            if has_object_lock && !call.settings().is_some_and(|it| it.has_object_lock) =>
+        {
+            Err(s3_error!(
+                BucketAlreadyOwnedByYou,
+                "bucket {bucket} exists without object lock; turn that on with PutObjectLockConfiguration"
+            ))
+        }
         Ok(()) | Err(catalog::Error::NamespaceExists(_)) => {
             Ok([("location", format!("/{bucket}"))].into_response())
         }
@@ -70,68 +140,4 @@ pub(super) fn head(call: &Call, _: &Document) -> Reply {
 pub(super) fn location(call: &Call, _: &Document) -> Reply {
     call.store().require_bucket(call.bucket()?)?;
     xml::reply(&dto::GetBucketLocationOutput::default())
-}
-
-/// No status means that versioning has never been on.
-pub(super) fn versioning(call: &Call, _: &Document) -> Reply {
-    call.store().require_bucket(call.bucket()?)?;
-    xml::reply(&dto::GetBucketVersioningOutput::default())
-}
-
-pub(super) fn cors(call: &Call, _: &Document) -> Reply {
-    let bucket = call.bucket()?;
-    let rules = call.services.catalog.bucket(bucket)?.cors;
-    if rules.is_empty() {
-        return Err(s3_error!(NoSuchCORSConfiguration, "bucket {bucket} has no CORS rules"));
-    }
-    let on_the_wire = |rule: CorsRule| dto::CORSRule {
-        id: rule.id,
-        allowed_origins: rule.origins,
-        allowed_methods: rule.methods,
-        allowed_headers: Some(rule.headers),
-        expose_headers: Some(rule.exposed_headers),
-        max_age_seconds: rule.max_age_seconds,
-    };
-    xml::reply(&dto::GetBucketCorsOutput {
-        cors_rules: Some(rules.into_iter().map(on_the_wire).collect()),
-    })
-}
-
-pub(super) fn put_cors(call: &Call, document: &Document) -> Reply {
-    let dto::CORSConfiguration { cors_rules: rules } = document.parse(&call.headers)?;
-    if !(1..=MAX_CORS_RULES).contains(&rules.len()) {
-        return Err(s3_error!(MalformedXML, "give 1 to {MAX_CORS_RULES} rules"));
-    }
-    let mut methods = rules.iter().flat_map(|rule| &rule.allowed_methods);
-    if let Some(method) =
-        methods.find(|it| !matches!(it.as_str(), "GET" | "HEAD" | "PUT" | "POST" | "DELETE"))
-    {
-        return Err(s3_error!(
-            InvalidRequest,
-            "a rule cannot allow {method:?}; use GET, HEAD, PUT, POST or DELETE"
-        ));
-    }
-    let stored = |rule: dto::CORSRule| CorsRule {
-        id: rule.id,
-        origins: rule.allowed_origins,
-        methods: rule.allowed_methods,
-        headers: rule.allowed_headers.unwrap_or_default(),
-        exposed_headers: rule.expose_headers.unwrap_or_default(),
-        max_age_seconds: rule.max_age_seconds,
-    };
-    let rules: Vec<_> = rules.into_iter().map(stored).collect();
-    let texts = rules.iter().flat_map(|rule| {
-        let lists = [&rule.origins, &rule.methods, &rule.headers, &rule.exposed_headers];
-        lists.into_iter().flatten().chain(&rule.id)
-    });
-    if texts.map(|text| text.len() + 1).sum::<usize>() > MAX_CORS_BYTES {
-        return Err(s3_error!(MalformedXML, "CORS rules must fit in 64 KiB; use wildcards"));
-    }
-    call.services.catalog.set_cors(&call.grant, call.bucket()?, rules)?;
-    Ok(Response::default())
-}
-
-pub(super) fn delete_cors(call: &Call, _: &Document) -> Reply {
-    call.services.catalog.set_cors(&call.grant, call.bucket()?, Vec::new())?;
-    Ok(StatusCode::NO_CONTENT.into_response())
 }

@@ -4,13 +4,17 @@ use std::sync::Arc;
 
 use axum::response::Response;
 use http::HeaderMap;
+use percent_encoding::utf8_percent_encode;
 use s3s::{S3Result, s3_error};
 
+use super::form::Form;
 use super::request::Query;
 use crate::core::auth::Grant;
-use crate::core::store::{BucketName, Store};
+use crate::core::catalog::BucketSettings;
+use crate::core::store::{BucketName, Store, VersionId};
 use crate::doors::Services;
-use crate::front::{Operation, Resource};
+use crate::front::sigv4::PATH;
+use crate::front::{Operation, Resource, header};
 
 pub(super) type Reply = S3Result<Response>;
 
@@ -20,7 +24,12 @@ pub(super) struct Call {
     pub(super) grant: Grant,
     pub(super) headers: HeaderMap,
     pub(super) query: Query,
+    /// Its `versionId`.
+    pub(super) version: Option<VersionId>,
+    pub(super) form: Option<Box<Form>>,
+    pub(super) scheme: &'static str,
     pub(super) is_virtual_hosted: bool,
+    pub(super) creates_buckets: bool,
 }
 
 impl Call {
@@ -38,5 +47,19 @@ impl Call {
 
     pub(super) fn bucket(&self) -> S3Result<&BucketName> {
         Ok(self.resource()?.0)
+    }
+
+    /// `None` if its bucket has none.
+    pub(super) fn settings(&self) -> Option<Arc<BucketSettings>> {
+        self.services.catalog.settings(self.bucket().ok()?)
+    }
+
+    /// The URL of its key.
+    pub(super) fn location(&self) -> S3Result<String> {
+        let ((bucket, key), host) =
+            (self.resource()?, header(&self.headers, "host").unwrap_or_default());
+        let server =
+            host.get(bucket.len() + 1..).filter(|_| self.is_virtual_hosted).unwrap_or(host);
+        Ok(format!("{}://{server}/{bucket}/{}", self.scheme, utf8_percent_encode(key, PATH)))
     }
 }

@@ -4,8 +4,10 @@ use std::time::UNIX_EPOCH;
 
 use http::{HeaderMap, HeaderName};
 use s3s::dto::{Timestamp, TimestampFormat};
+use s3s::{S3Error, S3ErrorCode};
 use time::OffsetDateTime;
 
+use super::call::Call;
 use crate::core::store::{ObjectInfo, Precondition};
 
 #[derive(PartialEq)]
@@ -53,6 +55,29 @@ pub(super) fn for_write(headers: &HeaderMap) -> Precondition {
 
 pub(super) fn second_of(timestamp: Timestamp) -> i64 {
     OffsetDateTime::from(timestamp).unix_timestamp()
+}
+
+pub(super) fn millis_of(timestamp: Timestamp) -> i64 {
+    (OffsetDateTime::from(timestamp).unix_timestamp_nanos() / 1_000_000) as i64
+}
+
+/// The header that a 412 names in its `Condition`. s3fs tells a lost exclusive create by it.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub(super) struct Failed(pub(super) &'static str);
+
+/// Has a 412 name its condition: of those that the request has, the first that can give one.
+pub(super) fn blame(call: &Call, mut error: S3Error) -> S3Error {
+    const OF_READS: [&str; 2] = ["If-Match", "If-Unmodified-Since"];
+    const OF_WRITES: [&str; 2] = ["If-None-Match", "If-Match"];
+    if *error.code() == S3ErrorCode::PreconditionFailed && error.source().is_none() {
+        let is_read = matches!(call.operation.name, "GetObject" | "HeadObject");
+        let mut names = if is_read { OF_READS } else { OF_WRITES }.into_iter();
+        if let Some(name) = names.find(|name| call.headers.contains_key(*name)) {
+            error.set_source(Failed(name).into());
+        }
+    }
+    error
 }
 
 /// A value that is not text must fail to match, not pass for absent.

@@ -3,18 +3,19 @@
 use std::ops::Range;
 use std::pin::pin;
 
+use axum::response::Response;
 use futures::TryStreamExt;
 use http::HeaderMap;
 use s3s::dto::{self, CopySource, ETag};
-use s3s::{S3Result, s3_error};
+use s3s::{S3Error, S3ErrorCode, S3Result, s3_error};
 
 use super::call::{Call, Reply};
 use super::checksums::{self, Expected, with_checksum};
-use super::conditions::{self, Outcome};
+use super::conditions::{self, Failed, Outcome};
 use super::intake::{Destination, Intake, Received};
 use super::request::{self, option};
-use super::{multipart, put, xml};
-use crate::core::store::{self, Algorithm, BucketName, Object};
+use super::{labels, multipart, put, set_header, versions, xml};
+use crate::core::store::{self, Algorithm, Attributes, BucketName, Object, VersionId};
 use crate::front::streaming;
 use crate::util::clock;
 
@@ -22,13 +23,17 @@ pub(super) const SOURCE: &str = "x-amz-copy-source";
 
 pub(super) async fn object(call: &Call) -> Reply {
     let ((bucket, key), headers) = (call.resource()?, &call.headers);
-    let onto_itself = source(headers)? == (bucket.clone(), key.to_owned());
+    let from = source(headers)?;
+    let onto_itself = (&from.bucket, &*from.key) == (bucket, key)
+        && !super::router::names_version(call.store(), bucket, from.version);
     let source = open_source(call).await?;
     call.store().require_bucket(bucket)?;
 
     let (new_headers, new_tags) = (replaces(headers, "metadata")?, replaces(headers, "tagging")?);
     let algorithm = checksums::requested(headers)?;
-    if onto_itself && !new_headers && !new_tags && algorithm.is_none() {
+    let new_labels =
+        [Attributes::STORAGE_CLASS, labels::ENCRYPTION].iter().any(|it| headers.contains_key(*it));
+    if onto_itself && !new_headers && !new_tags && !new_labels && algorithm.is_none() {
         return Err(s3_error!(
             InvalidRequest,
             "a copy onto itself must change something; use the metadata directive REPLACE"
@@ -43,17 +48,18 @@ pub(super) async fn object(call: &Call) -> Reply {
     }
 
     let algorithm = algorithm.or(source.info.attributes.checksum.as_ref().map(|it| it.algorithm));
-    let whole = 0..source.info.size();
+    let (whole, source_id) = (0..source.info.size(), source.info.version);
     let destination = Destination::Object(bucket.clone(), key.to_owned());
     let received = read(call, destination, source, whole, algorithm).await?;
     let info = put::commit(call, received, attributes).await?;
     let result = dto::CopyObjectResult {
         last_modified: Some(info.modified().into()),
         checksum_type: checksums::type_of(info.attributes.checksum.as_ref()),
-        e_tag: Some(ETag::Strong(info.etag)),
+        e_tag: Some(ETag::Strong(info.etag.clone())),
         ..dto::CopyObjectResult::default()
     };
-    xml::reply(&with_checksum!(result, &info.attributes.checksum))
+    let reply = xml::reply(&with_checksum!(result, &info.attributes.checksum))?;
+    Ok(with_source_id(put::describe(call, &info, reply), source_id))
 }
 
 pub(super) async fn part(call: &Call) -> Reply {
@@ -77,6 +83,7 @@ pub(super) async fn part(call: &Call) -> Reply {
             ));
         }
     };
+    let (attributes, source_id) = (upload.attributes.clone(), source.info.version);
     let destination = Destination::Part(upload.clone().into(), number);
     let received =
         read(call, destination, source, range, upload.checksum.map(|it| it.algorithm)).await?;
@@ -86,16 +93,25 @@ pub(super) async fn part(call: &Call) -> Reply {
         last_modified: Some(clock::from_nanos(part.modified_nanos).into()),
         ..dto::CopyPartResult::default()
     };
-    xml::reply(&with_checksum!(result, &part.checksum))
+    let mut reply = xml::reply(&with_checksum!(result, &part.checksum))?;
+    labels::add_for_write(reply.headers_mut(), &attributes);
+    Ok(with_source_id(reply, source_id))
 }
 
-pub(super) fn source(headers: &HeaderMap) -> S3Result<(BucketName, String)> {
+pub(super) struct Source {
+    pub(super) bucket: BucketName,
+    pub(super) key: String,
+    pub(super) version: Option<VersionId>,
+}
+
+pub(super) fn source(headers: &HeaderMap) -> S3Result<Source> {
     let text: String = option(headers, SOURCE)?.ok_or_else(|| request::missing(SOURCE))?;
     match CopySource::parse(&text).map_err(|_| request::invalid(SOURCE, &text))? {
-        CopySource::Bucket { version_id: Some(version), .. } if &*version != "null" => {
-            Err(request::no_versioning())
-        }
-        CopySource::Bucket { bucket, key, .. } => Ok((request::bucket_name(&bucket)?, key.into())),
+        CopySource::Bucket { bucket, key, version_id } => Ok(Source {
+            bucket: request::bucket_name(&bucket)?,
+            key: key.into(),
+            version: version_id.as_deref().map(versions::parse_id).transpose()?,
+        }),
         _ => Err(s3_error!(
             NotImplemented,
             "access points are not implemented; copy from bucket/key"
@@ -104,12 +120,37 @@ pub(super) fn source(headers: &HeaderMap) -> S3Result<(BucketName, String)> {
 }
 
 async fn open_source(call: &Call) -> S3Result<Object> {
-    let (bucket, key) = source(&call.headers)?;
-    let object = call.store().get(&bucket, &key).await?;
-    match conditions::for_read(&call.headers, "x-amz-copy-source-", &object.info) {
-        Outcome::Proceed => Ok(object),
-        Outcome::Failed | Outcome::NotModified => Err(store::Error::PreconditionFailed.into()),
+    let Source { bucket, key, version } = source(&call.headers)?;
+    let object = versions::open(call, &bucket, &key, version).await.map_err(|error| match error
+        .code()
+    {
+        S3ErrorCode::MethodNotAllowed => {
+            s3_error!(InvalidRequest, "the source is a delete marker; copy from another version")
+        }
+        _ => error,
+    })?;
+    let (failed, fallback) =
+        match conditions::for_read(&call.headers, "x-amz-copy-source-", &object.info) {
+            Outcome::Proceed => return Ok(object),
+            Outcome::Failed => {
+                ("x-amz-copy-source-If-Match", "x-amz-copy-source-If-Unmodified-Since")
+            }
+            Outcome::NotModified => {
+                ("x-amz-copy-source-If-None-Match", "x-amz-copy-source-If-Modified-Since")
+            }
+        };
+    let mut error = S3Error::from(store::Error::PreconditionFailed);
+    error.set_source(
+        Failed(if call.headers.contains_key(failed) { failed } else { fallback }).into(),
+    );
+    Err(error)
+}
+
+fn with_source_id(mut reply: Response, id: Option<VersionId>) -> Response {
+    if let Some(id) = id {
+        set_header(reply.headers_mut(), "x-amz-copy-source-version-id", id.to_string());
     }
+    reply
 }
 
 async fn read(

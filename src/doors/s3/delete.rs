@@ -3,15 +3,16 @@
 use axum::response::IntoResponse;
 use http::StatusCode;
 use s3s::dto::{self, Timestamp, TimestampFormat};
-use s3s::{S3Error, s3_error};
+use s3s::{S3Result, s3_error};
 
 use super::call::{Call, Reply};
 use super::conditions::{self, second_of};
 use super::document::Document;
 use super::request::{self, option};
-use super::{router, xml};
-use crate::core::store::Precondition;
+use super::{lock, router, routes, set_header, versions, xml};
+use crate::core::store::{Deletion, Precondition, Removed};
 
+pub(super) const MARKER: &str = "x-amz-delete-marker";
 const MAX_KEYS: usize = 1000;
 const IF_MODIFIED_AT: &str = "x-amz-if-match-last-modified-time";
 
@@ -26,8 +27,15 @@ pub(super) fn object(call: &Call, _: &Document) -> Reply {
         if_modified_at_second: option(headers, IF_MODIFIED_AT)?.map(second).transpose()?,
         ..conditions::for_write(headers)
     };
-    call.store().delete(bucket, key, &precondition)?;
-    Ok(StatusCode::NO_CONTENT.into_response())
+    let governance = lock::governance(call, &call.grant, key)?;
+    let deletion =
+        Deletion { key: key.to_owned(), version: call.version, precondition, governance };
+    let Removed { id, is_marker } = call.store().delete_one(bucket, &deletion)?;
+    let mut reply = versions::with_id(StatusCode::NO_CONTENT.into_response(), id);
+    if is_marker {
+        set_header(reply.headers_mut(), MARKER, "true");
+    }
+    Ok(reply)
 }
 
 pub(super) fn objects(call: &Call, document: &Document) -> Reply {
@@ -35,28 +43,32 @@ pub(super) fn objects(call: &Call, document: &Document) -> Reply {
     if delete.objects.len() > MAX_KEYS {
         return Err(s3_error!(MalformedXML, "one request can delete at most {MAX_KEYS} keys"));
     }
-    let (mut allowed, mut outcomes) = (Vec::new(), Vec::<(_, Result<(), S3Error>)>::new());
+    let (mut allowed, mut deletions, mut outcomes) = (Vec::new(), Vec::new(), Vec::new());
     for object in delete.objects {
-        match call.grant.authorize(router::DELETE, bucket, &object.key) {
-            Ok(()) if object.version_id.as_ref().is_some_and(|version| version != "null") => {
-                outcomes.push((object, Err(request::no_versioning())));
+        match deletion_of(call, &object) {
+            Ok(deletion) => {
+                allowed.push(object);
+                deletions.push(deletion);
             }
-            Ok(()) => allowed.push((precondition_of(&object), object)),
-            Err(denied) => outcomes.push((object, Err(denied.into()))),
+            Err(error) => outcomes.push((object, Err(error))),
         }
     }
     if !allowed.is_empty() {
-        let keys: Vec<_> = allowed.iter().map(|(condition, it)| (&*it.key, condition)).collect();
-        let results = call.store().delete_many(bucket, &keys)?.into_iter().map(|it| Ok(it?));
-        outcomes.extend(allowed.into_iter().map(|(_, object)| object).zip(results));
+        let results = call.store().delete_many(bucket, &deletions)?.into_iter().map(|it| Ok(it?));
+        outcomes.extend(allowed.into_iter().zip(results));
     }
 
     let (mut deleted, mut errors) = (Vec::new(), Vec::new());
     for (object, outcome) in outcomes {
         let (key, version_id) = (Some(object.key), object.version_id);
         match outcome {
-            Ok(()) if delete.quiet == Some(true) => {}
-            Ok(()) => deleted.push(dto::DeletedObject { key, version_id, ..Default::default() }),
+            Ok(_) if delete.quiet == Some(true) => {}
+            Ok(Removed { id, is_marker }) => deleted.push(dto::DeletedObject {
+                key,
+                version_id,
+                delete_marker: is_marker.then_some(true),
+                delete_marker_version_id: id.filter(|_| is_marker).map(|id| id.to_string()),
+            }),
             Err(error) => {
                 let (code, message) =
                     (Some(error.code().as_str().into()), error.message().map(Into::into));
@@ -68,11 +80,36 @@ pub(super) fn objects(call: &Call, document: &Document) -> Reply {
     xml::reply(&dto::DeleteObjectsOutput { deleted, errors, ..Default::default() })
 }
 
-fn precondition_of(object: &dto::ObjectIdentifier) -> Precondition {
-    Precondition {
+/// Checks the caller's right to it.
+fn deletion_of(call: &Call, object: &dto::ObjectIdentifier) -> S3Result<Deletion> {
+    let (bucket, key) = (call.bucket()?, &object.key);
+    let version = object
+        .version_id
+        .as_deref()
+        .filter(|it| !it.is_empty())
+        .map(versions::parse_id)
+        .transpose()?;
+    let informed = call.grant.knowing(|facts| {
+        version.into_iter().for_each(|id| facts.add("s3:versionid", id));
+        facts.forget("s3:if-match");
+        object.e_tag.iter().for_each(|etag| facts.add("s3:if-match", etag.value()));
+    });
+    let grant = informed.as_ref().unwrap_or(&call.grant);
+    grant.authorize(
+        routes::DELETE.given(router::names_version(call.store(), bucket, version)),
+        bucket,
+        key,
+    )?;
+    let precondition = Precondition {
         if_match: object.e_tag.as_ref().map(|etag| etag.value().to_owned()),
         if_none_match: None,
         if_size: object.size.map(i64::cast_unsigned),
         if_modified_at_second: object.last_modified_time.clone().map(second_of),
-    }
+    };
+    Ok(Deletion {
+        key: key.clone(),
+        version,
+        precondition,
+        governance: lock::governance(call, grant, key)?,
+    })
 }

@@ -67,30 +67,38 @@ impl Document {
         self.bytes.is_empty()
     }
 
-    /// Holds it against the checksums in its request's `headers` first.
     pub(super) fn parse<T: for<'a> Deserialize<'a>>(&self, headers: &HeaderMap) -> S3Result<T> {
+        parse(self.checked(headers)?)
+    }
+
+    /// Its bytes, once they have been held against the checksums in its request's `headers`.
+    pub(super) fn checked(&self, headers: &HeaderMap) -> S3Result<&[u8]> {
         if self.is_empty() {
-            return Err(s3_error!(MissingRequestBodyError, "this operation needs an XML body"));
+            return Err(s3_error!(MissingRequestBodyError, "this operation needs a body"));
         }
         let mut expected = Expected::from_headers(headers)?;
         expected.add_trailers(&self.trailers)?;
         let mut hasher = expected.algorithm.map(Hasher::new);
         hasher.iter_mut().for_each(|hasher| hasher.update(&self.bytes));
         expected.verify(&fast_md5::digest(&self.bytes), hasher.map(Hasher::finish).as_ref())?;
-        self.parse_unchecked()
+        Ok(&self.bytes)
     }
 
     pub(super) fn parse_unchecked<T: for<'a> Deserialize<'a>>(&self) -> S3Result<T> {
-        let mut xml = Deserializer::new(&self.bytes);
-        let parsed = T::deserialize(&mut xml).and_then(|it| xml.expect_eof().map(|()| it));
-        parsed.map_err(|cause| {
-            s3_error!(
-                MalformedXML,
-                "the body is not the XML that this operation takes: {cause:.200}",
-                cause = cause.to_string()
-            )
-        })
+        parse(&self.bytes)
     }
+}
+
+pub(super) fn parse<T: for<'a> Deserialize<'a>>(bytes: &[u8]) -> S3Result<T> {
+    let mut xml = Deserializer::new(bytes);
+    let parsed = T::deserialize(&mut xml).and_then(|it| xml.expect_eof().map(|()| it));
+    parsed.map_err(|cause| {
+        s3_error!(
+            MalformedXML,
+            "the body is not the XML that this operation takes: {cause:.200}",
+            cause = cause.to_string()
+        )
+    })
 }
 
 fn tags_in(bytes: Bytes) -> Work<usize> {

@@ -1,10 +1,12 @@
 //! The one place where the core's and the front's errors become S3's, and those become replies.
 
 use axum::response::Response;
-use http::StatusCode;
+use http::{HeaderMap, StatusCode};
+use s3s::xml::{SerResult, Serialize, SerializeContent, Serializer};
 use s3s::{S3Error, S3ErrorCode};
 
-use super::xml;
+use super::conditions::Failed;
+use super::{delete, get, set_header, versions, xml};
 use crate::core::auth::Denied;
 use crate::core::{catalog, store};
 use crate::front::{Absence, Reason, Rejection};
@@ -30,8 +32,24 @@ impl From<store::Error> for S3Error {
             );
         }
         let code = match error {
+            E::DeleteMarker { marker, modified_nanos, was_named, ref key } => {
+                let mut headers = HeaderMap::new();
+                set_header(&mut headers, delete::MARKER, "true");
+                set_header(&mut headers, versions::ID, marker.to_string());
+                let mut refusal = if was_named {
+                    get::set_last_modified(&mut headers, modified_nanos);
+                    set_header(&mut headers, "allow", "DELETE");
+                    Self::with_message(S3ErrorCode::MethodNotAllowed, error.to_string())
+                } else {
+                    E::NoSuchKey(key.clone()).into()
+                };
+                refusal.set_headers(headers);
+                return refusal;
+            }
+            E::NoSuchVersion(..) => S3ErrorCode::NoSuchVersion,
+            E::Locked(_) => S3ErrorCode::AccessDenied,
             E::NoSuchBucket(_) => S3ErrorCode::NoSuchBucket,
-            E::BucketNotEmpty(_) => S3ErrorCode::BucketNotEmpty,
+            E::BucketNotEmpty(_) | E::BucketHasVersions(_) => S3ErrorCode::BucketNotEmpty,
             E::NoSuchKey(_) => S3ErrorCode::NoSuchKey,
             E::BadKeyLength(0) => S3ErrorCode::InvalidArgument,
             E::BadKeyLength(_) => S3ErrorCode::KeyTooLongError,
@@ -43,10 +61,15 @@ impl From<store::Error> for S3Error {
             E::BadDigest(_) => S3ErrorCode::BadDigest,
             E::BucketIsMount(_) | E::FileInTheWay(_) => S3ErrorCode::InvalidRequest,
             // Clients try these again by themselves.
-            E::BeingDropped(_) | E::Unscanned(_) => S3ErrorCode::ServiceUnavailable,
-            E::DiskFull(_) | E::Io { .. } | E::Index(_) | E::DamagedIndex(_) | E::Open(_) => {
-                S3ErrorCode::InternalError
+            E::BeingDropped(_) | E::Unscanned(_) | E::Uncopied(..) => {
+                S3ErrorCode::ServiceUnavailable
             }
+            E::DiskFull(_)
+            | E::Io { .. }
+            | E::Index(_)
+            | E::DamagedIndex(_)
+            | E::Open(_)
+            | E::Versions(_) => S3ErrorCode::InternalError,
         };
         Self::with_message(code, error.to_string())
     }
@@ -90,9 +113,22 @@ pub(super) fn id_text(request_id: i64) -> String {
     format!("{request_id:016X}")
 }
 
+/// s3s's has no `Condition`.
+struct Document<'a>(&'a S3Error);
+
+impl Serialize for Document<'_> {
+    fn serialize<W: std::io::Write>(&self, xml: &mut Serializer<W>) -> SerResult {
+        let failed = self.0.source().and_then(|it| it.downcast_ref::<Failed>());
+        xml.element("Error", |xml| {
+            self.0.serialize_content(xml)?;
+            failed.map_or(Ok(()), |it| xml.content("Condition", it.0))
+        })
+    }
+}
+
 pub(super) fn response(mut error: S3Error, request_id: i64) -> Response {
     error.set_request_id(id_text(request_id));
-    let mut response = xml::reply(&error).unwrap_or_default();
+    let mut response = xml::reply(&Document(&error)).unwrap_or_default();
     *response.status_mut() = error.status_code().unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
     response.headers_mut().extend(error.headers().cloned().unwrap_or_default());
     let (code, message) = (error.code().as_str(), error.message().unwrap_or_default());

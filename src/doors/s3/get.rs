@@ -12,10 +12,12 @@ use super::call::{Call, Reply};
 use super::checksums;
 use super::conditions::{self, Outcome};
 use super::put::CONTENT_HEADERS;
-use super::{request, set_header};
+use super::settings::lifecycle;
+use super::{labels, lock, request, set_header, versions};
 use crate::core::store::{self, Checksum, Object, ObjectInfo, PartInfo};
 use crate::front::header;
 use crate::front::streaming::{self, NARROW_BYTES};
+use crate::util::clock;
 
 /// A longer body is streamed.
 const WHOLE_BYTES: usize = 256 << 10;
@@ -78,7 +80,8 @@ async fn body(object: Object, range: Range<u64>) -> S3Result<Body> {
 /// The object, the bytes that are asked for, and the reply without them.
 async fn open(call: &Call) -> S3Result<(Object, Range<u64>, Response)> {
     let ((bucket, key), part_number) = (call.resource()?, call.query.parsed("partNumber")?);
-    let object = call.store().get(bucket, key).await?;
+    labels::refuse_on_read(&call.headers)?;
+    let object = versions::open(call, bucket, key, call.version).await?;
     let info = &object.info;
     let mut headers = HeaderMap::with_capacity(10);
     let reply = |status, headers| {
@@ -87,7 +90,10 @@ async fn open(call: &Call) -> S3Result<(Object, Range<u64>, Response)> {
         response
     };
     set_header(&mut headers, "etag", format!("\"{}\"", info.etag));
-    set_last_modified(&mut headers, info);
+    set_last_modified(&mut headers, info.modified_nanos());
+    if let Some(id) = info.version {
+        set_header(&mut headers, versions::ID, id.to_string());
+    }
     match conditions::for_read(&call.headers, "", info) {
         Outcome::Proceed => {}
         Outcome::Failed => return Err(store::Error::PreconditionFailed.into()),
@@ -109,6 +115,11 @@ async fn open(call: &Call) -> S3Result<(Object, Range<u64>, Response)> {
     }
     for (name, value) in &info.attributes.headers {
         set_header(&mut headers, name, value.chars().map(|c| c as u8).collect::<Vec<_>>());
+    }
+    labels::add_for_read(&mut headers, &info.attributes);
+    lock::add_headers(&mut headers, info.attributes.lock);
+    if call.version.is_none() {
+        lifecycle::add_expiration(call, info, &mut headers);
     }
     if let Some(count) = parts_count {
         headers.insert("x-amz-mp-parts-count", count.into());
@@ -181,9 +192,12 @@ pub(super) fn parts_of(call: &Call, info: &ObjectInfo) -> S3Result<Vec<PartInfo>
     Ok(parts.filter(adds_up).unwrap_or_default())
 }
 
-pub(super) fn set_last_modified(headers: &mut HeaderMap, info: &ObjectInfo) {
+pub(super) fn set_last_modified(headers: &mut HeaderMap, nanos: i64) {
     let mut modified = Vec::new();
-    if Timestamp::from(info.modified()).format(TimestampFormat::HttpDate, &mut modified).is_ok() {
+    if Timestamp::from(clock::from_nanos(nanos))
+        .format(TimestampFormat::HttpDate, &mut modified)
+        .is_ok()
+    {
         set_header(headers, "last-modified", modified);
     }
 }

@@ -1,4 +1,4 @@
-//! ListObjects in its two versions, and ListObjectVersions as on an unversioned bucket.
+//! ListObjects in its two versions, and the parameters that all listings share.
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use percent_encoding::utf8_percent_encode;
@@ -87,8 +87,11 @@ fn page(call: &Call, scope: &Scope<'_>, after: &str, with_owner: bool) -> S3Resu
             checksum_type: checksums::type_of(checksum),
             last_modified: Some(info.modified().into()),
             size: Some(info.size().cast_signed()),
+            storage_class: Some(match info.attributes.storage_class() {
+                "STANDARD" => dto::ObjectStorageClass::from_static("STANDARD"),
+                other => other.to_owned().into(),
+            }),
             e_tag: Some(ETag::Strong(info.etag)),
-            storage_class: Some(dto::ObjectStorageClass::from_static("STANDARD")),
             owner: with_owner.then(owner),
             restore_status: None,
         });
@@ -143,39 +146,5 @@ pub(super) fn objects_v2(call: &Call, _: &Document) -> Reply {
         start_after: start_after.map(|key| scope.encode(key)),
         encoding_type: scope.encoding,
         request_charged: None,
-    })
-}
-
-pub(super) fn versions(call: &Call, _: &Document) -> Reply {
-    let scope = Scope::of(call, "max-keys")?;
-    let marker = call.query.text("key-marker")?.unwrap_or_default();
-    let page = page(call, &scope, marker, true)?;
-    let only_version = |object: dto::Object| dto::ObjectVersion {
-        checksum_algorithm: object.checksum_algorithm,
-        checksum_type: object.checksum_type,
-        e_tag: object.e_tag,
-        is_latest: Some(true),
-        key: object.key,
-        last_modified: object.last_modified,
-        owner: object.owner,
-        restore_status: None,
-        size: object.size,
-        storage_class: Some(dto::ObjectVersionStorageClass::from_static("STANDARD")),
-        version_id: Some("null".to_owned()),
-    };
-    xml::reply(&dto::ListObjectVersionsOutput {
-        name: Some(scope.bucket.to_string()),
-        prefix: Some(scope.encode(scope.prefix)),
-        key_marker: Some(scope.encode(marker)),
-        version_id_marker: Some(call.query.parsed("version-id-marker")?.unwrap_or_default()),
-        max_keys: Some(scope.limit),
-        is_truncated: Some(page.next_after.is_some()),
-        next_version_id_marker: page.next_after.as_ref().map(|_| "null".to_owned()),
-        next_key_marker: page.next_after.map(|key| scope.encode(&key)),
-        versions: Some(page.objects.into_iter().map(only_version).collect()),
-        common_prefixes: Some(page.prefixes),
-        delimiter: scope.encoded_delimiter(),
-        encoding_type: scope.encoding,
-        ..dto::ListObjectVersionsOutput::default()
     })
 }

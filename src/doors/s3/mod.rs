@@ -1,6 +1,7 @@
 //! The S3 door. [`router`] says what a request is, the front checks its signature and its rights,
 //! and [`payload`] decodes its body. s3s gives the wire's types and their XML.
 
+mod acl;
 mod attributes;
 mod buckets;
 mod call;
@@ -11,17 +12,26 @@ mod copy;
 mod delete;
 mod document;
 mod error;
+mod form;
 mod get;
 mod intake;
+mod labels;
 mod list;
+mod list_versions;
+mod lock;
 mod multipart;
 mod payload;
 mod put;
 mod request;
 mod router;
+mod routes;
+mod rulings;
+mod settings;
 mod tagging;
+mod versions;
 mod xml;
 
+use std::net::SocketAddr;
 use std::sync::Arc;
 
 use axum::body::Body;
@@ -30,19 +40,24 @@ use http::request::Parts;
 use http::{HeaderMap, HeaderName, HeaderValue};
 use s3s::S3Result;
 
+use crate::core::auth::Ruling;
 use crate::doors::Services;
 use crate::front::sigv4::ChunkSigner;
-use crate::front::{Admitted, AnyDoor, Door, Operation, Rejection};
+use crate::front::{Admitted, AnyDoor, Door, Operation, Rejection, SignedForm, tls};
 use crate::util::task::blocking;
 use call::{Call, Reply};
 use document::Document;
 use payload::Payload;
 use router::{Handler, Plan};
 
-struct S3(Arc<Services>);
+struct S3 {
+    services: Arc<Services>,
+    creates_buckets: bool,
+}
 
-pub(crate) fn door(services: &Arc<Services>) -> Arc<dyn AnyDoor> {
-    Arc::new(S3(Arc::clone(services)))
+/// With `creates_buckets`, an admin's upload makes its bucket if that is missing.
+pub(crate) fn door(services: &Arc<Services>, creates_buckets: bool) -> Arc<dyn AnyDoor> {
+    Arc::new(S3 { services: Arc::clone(services), creates_buckets })
 }
 
 impl Door for S3 {
@@ -53,20 +68,44 @@ impl Door for S3 {
     async fn classify(
         &self,
         parts: &Parts,
-        _: &mut Body,
+        body: &mut Body,
         host_bucket: Option<&str>,
     ) -> (Operation, Self::Plan) {
-        router::classify(parts, host_bucket)
+        router::classify(&self.services.store, parts, body, host_bucket).await
+    }
+
+    fn signed_form(plan: &Self::Plan) -> Option<SignedForm> {
+        plan.as_ref().ok()?.form.as_ref()?.signed.clone()
+    }
+
+    fn rulings(
+        &self,
+        plan: &Self::Plan,
+        operation: &Operation,
+        parts: &Parts,
+        peer: SocketAddr,
+    ) -> Vec<Ruling> {
+        let of = |plan| rulings::of(&self.services.catalog, plan, operation, parts, peer);
+        plan.as_ref().map_or_else(|_| Vec::new(), of)
     }
 
     async fn serve(&self, plan: Self::Plan, request: Admitted<'_>) -> Response {
         let Admitted { id, operation, grant, parts, body, chunk_signer, .. } = request;
         let mut payload = Payload::new(body, &parts.headers);
         let reply = match plan {
-            Ok(Plan { handler, query, link_headers, is_virtual_hosted }) => {
-                let services = Arc::clone(&self.0);
-                let headers = link_headers.map_or(parts.headers, |it| *it);
-                let call = Call { services, operation, grant, headers, query, is_virtual_hosted };
+            Ok(Plan { handler, query, version, link_headers, form, is_virtual_hosted, .. }) => {
+                let call = Call {
+                    services: Arc::clone(&self.services),
+                    creates_buckets: self.creates_buckets,
+                    scheme: tls::scheme_of(&parts),
+                    headers: link_headers.map_or(parts.headers, |it| *it),
+                    operation,
+                    grant,
+                    query,
+                    version,
+                    form,
+                    is_virtual_hosted,
+                };
                 run(handler, call, &mut payload, chunk_signer).await
             }
             Err(error) => Err(error),
@@ -91,11 +130,14 @@ async fn run(
 ) -> Reply {
     payload.expect(&call.headers, signer)?;
     match handler {
-        Handler::Streaming(handler) => handler(&call, payload).await,
+        Handler::Streaming(handler) => {
+            handler(&call, payload).await.map_err(|it| conditions::blame(&call, it))
+        }
         Handler::Blocking(handler) => {
             // Boxed, so that a plain read does not carry the room for it.
             let document = Box::pin(Document::read(payload, call.operation.body_limit())).await?;
-            blocking(move || handler(&call, &document)).await
+            blocking(move || handler(&call, &document).map_err(|it| conditions::blame(&call, it)))
+                .await
         }
     }
 }

@@ -2,11 +2,10 @@
 
 use axum::response::{IntoResponse, Response};
 use http::StatusCode;
-use percent_encoding::utf8_percent_encode;
-use s3s::dto::{self, ChecksumAlgorithm, ChecksumType, ETag, StorageClass};
+use s3s::dto::{self, ChecksumAlgorithm, ChecksumType, ETag};
 use s3s::{S3Result, s3_error};
 
-use super::buckets::owner;
+use super::buckets::{self, owner};
 use super::call::{Call, Reply};
 use super::checksums::{self, Expected, with_checksum};
 use super::document::Document;
@@ -14,12 +13,11 @@ use super::intake::{Destination, Received, Verified};
 use super::list::{Scope, page_size};
 use super::payload::Payload;
 use super::request::option;
-use super::{conditions, put, set_header, xml};
+use super::settings::lifecycle;
+use super::{conditions, labels, put, set_header, xml};
 use crate::core::store::{
     Algorithm, Checksum, ChosenPart, Completion, ListedUpload, PartInfo, Upload, UploadChecksum,
 };
-use crate::front::header;
-use crate::front::sigv4::PATH;
 use crate::util::clock;
 use crate::util::task::blocking;
 
@@ -29,14 +27,18 @@ pub(super) fn create(call: &Call, _: &Document) -> Reply {
     let ((bucket, key), attributes) = (call.resource()?, put::attributes(call)?);
     let kind = option(&call.headers, "x-amz-checksum-type")?;
     let checksum = checksums::requested(&call.headers)?.map(|it| upload_checksum(it, kind));
-    let upload = call.store().create_upload(bucket, key, attributes, checksum.transpose()?)?;
+    let checksum = checksum.transpose()?;
+    buckets::require_for_upload(call).wait()?;
+    let upload = call.store().create_upload(bucket, key, attributes, checksum)?;
     let (algorithm, kind) = checksum_fields(&upload);
     let mut reply = xml::reply(&dto::CreateMultipartUploadOutput {
         bucket: Some(upload.bucket.to_string()),
-        key: Some(upload.key),
-        upload_id: Some(upload.id),
+        key: Some(upload.key.clone()),
+        upload_id: Some(upload.id.clone()),
         ..Default::default()
     })?;
+    labels::add_for_write(reply.headers_mut(), &upload.attributes);
+    lifecycle::add_abort_date(call, &upload, reply.headers_mut());
     if let Some((algorithm, kind)) = algorithm.zip(kind) {
         set_header(reply.headers_mut(), "x-amz-checksum-algorithm", algorithm.as_str());
         set_header(reply.headers_mut(), "x-amz-checksum-type", kind.as_str());
@@ -89,8 +91,9 @@ pub(super) async fn upload_part(call: &Call, payload: &mut Payload) -> Reply {
     }
     let destination = Destination::Part(upload.clone().into(), number);
     let received = Received::from_payload(call.store(), destination, payload, expected).await?;
-    let part = store_part(call, upload, number, received).await?;
     let mut reply = Response::default();
+    labels::add_for_write(reply.headers_mut(), &upload.attributes);
+    let part = store_part(call, upload, number, received).await?;
     set_header(reply.headers_mut(), "etag", format!("\"{}\"", part.etag));
     if let Some(checksum) = part.checksum {
         checksums::add_value(reply.headers_mut(), checksum);
@@ -137,17 +140,15 @@ pub(super) fn complete(call: &Call, document: &Document) -> Reply {
     };
     let info = call.store().complete_upload(bucket, key, upload_id(call)?, &completion)?;
 
-    let host = header(headers, "host").unwrap_or_default();
-    let server = host.get(bucket.len() + 1..).filter(|_| call.is_virtual_hosted).unwrap_or(host);
     let output = dto::CompleteMultipartUploadOutput {
-        location: Some(format!("http://{server}/{bucket}/{}", utf8_percent_encode(key, PATH))),
+        location: Some(call.location()?),
         bucket: Some(bucket.to_string()),
         key: Some(key.to_owned()),
-        e_tag: Some(ETag::Strong(info.etag)),
+        e_tag: Some(ETag::Strong(info.etag.clone())),
         checksum_type: checksums::type_of(info.attributes.checksum.as_ref()),
         ..Default::default()
     };
-    xml::reply(&with_checksum!(output, &info.attributes.checksum))
+    Ok(put::describe(call, &info, xml::reply(&with_checksum!(output, &info.attributes.checksum))?))
 }
 
 fn chosen_part(part: dto::CompletedPart) -> S3Result<ChosenPart> {
@@ -189,10 +190,10 @@ pub(super) fn list_parts(call: &Call, _: &Document) -> Reply {
     });
     let page: Vec<_> = later.by_ref().take(limit as usize).collect();
     let (checksum_algorithm, checksum_type) = checksum_fields(&upload);
-    xml::reply(&dto::ListPartsOutput {
+    let mut reply = xml::reply(&dto::ListPartsOutput {
         bucket: Some(upload.bucket.to_string()),
-        key: Some(upload.key),
-        upload_id: Some(upload.id),
+        key: Some(upload.key.clone()),
+        upload_id: Some(upload.id.clone()),
         checksum_algorithm,
         checksum_type,
         is_truncated: Some(later.next().is_some()),
@@ -201,9 +202,11 @@ pub(super) fn list_parts(call: &Call, _: &Document) -> Reply {
         next_part_number_marker: page.last().and_then(|part| part.part_number),
         parts: Some(page),
         owner: Some(owner()),
-        storage_class: Some(StorageClass::from_static("STANDARD")),
+        storage_class: Some(upload.attributes.storage_class().to_owned().into()),
         ..Default::default()
-    })
+    })?;
+    lifecycle::add_abort_date(call, &upload, reply.headers_mut());
+    Ok(reply)
 }
 
 pub(super) fn list_uploads(call: &Call, _: &Document) -> Reply {
@@ -228,7 +231,7 @@ pub(super) fn list_uploads(call: &Call, _: &Document) -> Reply {
             initiated: Some(clock::from_nanos(upload.started_nanos).into()),
             owner: Some(owner()),
             initiator: None,
-            storage_class: Some(StorageClass::from_static("STANDARD")),
+            storage_class: Some(upload.attributes.storage_class().to_owned().into()),
             checksum_algorithm,
             checksum_type,
         }

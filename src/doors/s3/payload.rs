@@ -1,5 +1,7 @@
 //! A request's body: decoded, and checked against the length and the SHA-256 that it declared.
 
+use std::ops::RangeInclusive;
+
 use axum::body::Body;
 use axum::response::Response;
 use bytes::Bytes;
@@ -26,6 +28,8 @@ pub(super) struct Payload {
     undecoded: Bytes,
     encoding: Encoding,
     declared_length: Option<u64>,
+    /// What a form's policy allows.
+    sizes: RangeInclusive<u64>,
     received: u64,
     /// The client waits for `100 Continue`, which goes out with the first read.
     awaits_continue: bool,
@@ -41,6 +45,7 @@ impl Payload {
             body,
             undecoded: Bytes::new(),
             encoding: Encoding::Unchecked,
+            sizes: 0..=u64::MAX,
             received: 0,
             awaits_continue: headers.contains_key("expect"),
             trailers: HeaderMap::new(),
@@ -83,6 +88,10 @@ impl Payload {
         Ok(())
     }
 
+    pub(super) fn confine_to(&mut self, sizes: RangeInclusive<u64>) {
+        self.sizes = sizes;
+    }
+
     pub(super) fn declared_length(&self) -> Option<u64> {
         self.declared_length
     }
@@ -106,6 +115,13 @@ impl Payload {
                 self.received += data.len() as u64;
                 if self.declared_length.is_some_and(|declared| self.received > declared) {
                     return Err(s3_error!(IncompleteBody, "the body is longer than it declared"));
+                }
+                if self.received > *self.sizes.end() {
+                    let most = self.sizes.end();
+                    return Err(s3_error!(
+                        EntityTooLarge,
+                        "this form's policy allows at most {most} bytes"
+                    ));
                 }
                 return Ok(Some(data));
             }
@@ -145,6 +161,13 @@ impl Payload {
                     ));
                 }
             }
+        }
+        if self.received < *self.sizes.start() {
+            let least = self.sizes.start();
+            return Err(s3_error!(
+                EntityTooSmall,
+                "this form's policy asks for at least {least} bytes"
+            ));
         }
         match self.declared_length {
             Some(declared) if declared != self.received => Err(s3_error!(

@@ -7,8 +7,9 @@ use super::call::{Call, Reply};
 use super::checksums::{self, Expected};
 use super::intake::{Destination, Received, Verified};
 use super::payload::Payload;
-use super::{conditions, set_header, tagging};
-use crate::core::store::{Attributes, ObjectInfo};
+use super::settings::lifecycle;
+use super::{acl, buckets, conditions, labels, lock, set_header, tagging, versions};
+use crate::core::store::{Attributes, Lock, ObjectInfo, VersionId};
 
 /// The headers stored with an object, beside `x-amz-meta-*`.
 pub(super) const CONTENT_HEADERS: [&str; 6] = [
@@ -27,18 +28,26 @@ const MAX_HEADER_BYTES: usize = 8 << 10;
 
 pub(super) async fn object(call: &Call, payload: &mut Payload) -> Reply {
     let ((bucket, key), attributes) = (call.resource()?, attributes(call)?);
-    call.store().require_bucket(bucket)?;
+    buckets::require_for_upload(call).await?;
     let expected = Expected::from_headers(&call.headers)?;
     let destination = Destination::Object(bucket.clone(), key.to_owned());
     let received = Received::from_payload(call.store(), destination, payload, expected).await?;
     let info = commit(call, received, attributes).await?;
 
-    let mut response = Response::default();
+    let mut response = describe(call, &info, Response::default());
     set_header(response.headers_mut(), "etag", format!("\"{}\"", info.etag));
     if let Some(checksum) = info.attributes.checksum {
         checksums::add_headers(response.headers_mut(), checksum, false);
     }
     Ok(response)
+}
+
+/// Adds the headers with which every write of an object replies.
+pub(super) fn describe(call: &Call, info: &ObjectInfo, mut reply: Response) -> Response {
+    labels::add_for_write(reply.headers_mut(), &info.attributes);
+    lifecycle::add_expiration(call, info, reply.headers_mut());
+    // S3 names the null version in reads only.
+    versions::with_id(reply, info.version.filter(|id| *id != VersionId::Null))
 }
 
 pub(super) async fn commit(
@@ -52,11 +61,19 @@ pub(super) async fn commit(
     Ok(call.store().commit(bucket, key, staged, Some(etag), attributes, &precondition).await?)
 }
 
-/// The headers and tags that a request gives its object. Each byte of a value is kept as one
+/// What a request gives its object beside its bytes. Each byte of a header is kept as one
 /// character, so that whatever was sent comes back.
 pub(super) fn attributes(call: &Call) -> S3Result<Attributes> {
-    let mut attributes =
-        Attributes { tags: tagging::given(&call.headers)?, ..Attributes::default() };
+    acl::refuse_if_blocked(call, &call.headers)?;
+    let mut attributes = Attributes {
+        tags: tagging::given(&call.headers)?,
+        labels: labels::given(call)?,
+        lock: lock::given(&call.headers)?,
+        ..Attributes::default()
+    };
+    if attributes.lock != Lock::default() {
+        lock::require_in_bucket(call)?;
+    }
     let (mut metadata_bytes, mut all_bytes) = (0, 0);
     for name in call.headers.keys().map(http::HeaderName::as_str) {
         let metadata_name = name.strip_prefix(METADATA_PREFIX);

@@ -7,25 +7,19 @@ use http::request::Parts;
 use http::{HeaderMap, HeaderName, HeaderValue};
 use s3s::{S3Error, S3Result, s3_error};
 
-use super::checksums;
+use super::{checksums, labels};
 use crate::core::store::{BucketName, MAX_KEY_BYTES};
-use crate::front::{Resource, header};
+use crate::front::Resource;
 
+const CUSTOMER_KEY: &str = "x-amz-server-side-encryption-customer-";
 /// Features that are not implemented, by the start of the headers that ask for them.
-const UNIMPLEMENTED_HEADERS: [(&str, &str); 7] = [
-    ("x-amz-server-side-encryption", "encryption"),
-    ("x-amz-copy-source-server-side-encryption", "encryption"),
-    ("x-amz-object-lock-", "object lock"),
+const UNIMPLEMENTED_HEADERS: [(&str, &str); 6] = [
+    (CUSTOMER_KEY, "encryption with a customer's key"),
+    ("x-amz-copy-source-server-side-encryption", "encryption with a customer's key"),
     ("x-amz-grant-", "access control by ACL"),
     ("x-amz-website-", "website hosting"),
     ("x-amz-write-offset-bytes", "appending"),
     ("x-amz-rename-source", "renaming"),
-];
-/// Headers whose one harmless value is accepted.
-const DEFAULT_ONLY_HEADERS: [(&str, &str); 3] = [
-    ("x-amz-storage-class", "STANDARD"),
-    ("x-amz-bucket-object-lock-enabled", "false"),
-    ("x-amz-object-ownership", "BucketOwnerEnforced"),
 ];
 
 /// The parts of a link that the front has dealt with, of SigV4 and then of SigV2.
@@ -108,11 +102,6 @@ impl Query {
     pub(super) fn parsed<T: FromStr>(&self, name: &str) -> S3Result<Option<T>> {
         self.text(name)?.map(|text| text.parse().map_err(|_| invalid(name, text))).transpose()
     }
-
-    pub(super) fn refuse_versions(&self) -> S3Result<()> {
-        let is_version = |(name, value): &(String, String)| name == "versionId" && value != "null";
-        if self.0.iter().any(is_version) { Err(no_versioning()) } else { Ok(()) }
-    }
 }
 
 /// A header that holds one of an operation's options. An empty one is left out.
@@ -178,6 +167,13 @@ pub(super) fn bucket_name(text: &str) -> S3Result<BucketName> {
 
 pub(super) fn refuse_unimplemented(headers: &HeaderMap) -> S3Result<()> {
     for name in headers.keys().map(HeaderName::as_str).filter(|name| name.starts_with("x-amz-")) {
+        if name.starts_with(CUSTOMER_KEY) && headers.contains_key(labels::ENCRYPTION) {
+            return Err(s3_error!(
+                InvalidArgument,
+                "{name} does not go with {}; leave it out",
+                labels::ENCRYPTION
+            ));
+        }
         if let Some((_, feature)) =
             UNIMPLEMENTED_HEADERS.iter().find(|(start, _)| name.starts_with(start))
         {
@@ -186,18 +182,6 @@ pub(super) fn refuse_unimplemented(headers: &HeaderMap) -> S3Result<()> {
                 "{feature} is not implemented; leave out {name}"
             ));
         }
-        if let Some((_, only)) = DEFAULT_ONLY_HEADERS.iter().find(|(known, _)| name == *known)
-            && !header(headers, name).is_some_and(|value| value.eq_ignore_ascii_case(only))
-        {
-            return Err(s3_error!(NotImplemented, "{name} is implemented only as {only}"));
-        }
     }
     Ok(())
-}
-
-pub(super) fn no_versioning() -> S3Error {
-    s3_error!(
-        NotImplemented,
-        "versioning is not implemented; every object has the one version \"null\""
-    )
 }

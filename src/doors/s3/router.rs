@@ -1,6 +1,6 @@
-//! Every S3 operation: how it is asked for, the rights that it needs, and its handler.
+//! Finds a request's row among the [routes](super::routes), and what its options add to its rights.
 
-use futures::FutureExt;
+use axum::body::Body;
 use futures::future::BoxFuture;
 use http::request::Parts;
 use http::{HeaderMap, Method};
@@ -8,79 +8,19 @@ use s3s::{S3Result, s3_error};
 
 use super::call::{Call, Reply};
 use super::document::{self, Document};
+use super::form::Form;
 use super::payload::Payload;
 use super::request::{self, On, Query};
-use super::{attributes, buckets, copy, delete, get, list, multipart, put, tagging};
-use crate::core::auth::Action::{self, Admin, List, Read, Tagging, Write};
+use super::routes::{GET, HOLD, PUT_TAGS, RETAIN, ROUTES};
+use super::{copy, lock, tagging, versions};
 use crate::core::auth::Need;
+use crate::core::store::{BucketName, Store, VersionId};
 use crate::front::{BodyKind, Operation, Resource, Rights};
-use Handler::{Blocking, Streaming};
-
-const GET: Need = Need::key(Read).named("GetObject");
-const PUT: Need = Need::key(Write).named("PutObject");
-const PUT_TAGS: Need = Need::key(Tagging).named("PutObjectTagging");
-pub(super) const DELETE: Need = Need::key(Write).named("DeleteObject");
-const ADMIN: Need = Need::all_under(Admin);
-
-const fn key(action: Action, name: &'static str) -> Need {
-    Need::key(action).named(name)
-}
-
-const fn listing(name: &'static str) -> Need {
-    Need::all_under(List).named(name)
-}
-
-/// Enough to learn that the bucket exists.
-const fn sight(name: &'static str) -> Need {
-    Need::sight(List).named(name)
-}
-
-/// The first that fits is taken.
-#[rustfmt::skip]
-static ROUTES: &[Route] = &[
-    on("HEAD", On::Key, &[]).is("HeadObject", &[GET], Streaming(|call, _| get::head(call).boxed())),
-    on("GET", On::Key, &["attributes"]).is("GetObjectAttributes", &[GET], Blocking(attributes::get)),
-    on("GET", On::Key, &["tagging"]).is("GetObjectTagging", &[key(Read, "GetObjectTagging")], Blocking(tagging::get)),
-    on("GET", On::Key, &["uploadId"]).is("ListParts", &[key(Write, "ListMultipartUploadParts")], Blocking(multipart::list_parts)),
-    on("GET", On::Key, &[]).is("GetObject", &[GET], Streaming(|call, _| get::object(call).boxed())),
-    on("PUT", On::Key, &[]).with_source().with_tags().is("CopyObject", &[PUT], Streaming(|call, _| copy::object(call).boxed())),
-    on("PUT", On::Key, &[]).with_tags().is("PutObject", &[PUT], Streaming(|call, body| put::object(call, body).boxed())),
-    on("PUT", On::Key, &["partNumber", "uploadId"]).with_source().is("UploadPartCopy", &[PUT], Streaming(|call, _| copy::part(call).boxed())),
-    on("PUT", On::Key, &["partNumber", "uploadId"]).is("UploadPart", &[PUT], Streaming(|call, body| multipart::upload_part(call, body).boxed())),
-    on("PUT", On::Key, &["tagging"]).is("PutObjectTagging", &[PUT_TAGS], Blocking(tagging::put)),
-    on("POST", On::Key, &["uploads"]).with_tags().is("CreateMultipartUpload", &[PUT], Blocking(multipart::create)),
-    on("POST", On::Key, &["uploadId"]).is("CompleteMultipartUpload", &[PUT], Blocking(multipart::complete)),
-    on("DELETE", On::Key, &[]).is("DeleteObject", &[DELETE], Blocking(delete::object)),
-    on("DELETE", On::Key, &["tagging"]).is("DeleteObjectTagging", &[key(Tagging, "DeleteObjectTagging")], Blocking(tagging::delete)),
-    on("DELETE", On::Key, &["uploadId"]).is("AbortMultipartUpload", &[key(Write, "AbortMultipartUpload")], Blocking(multipart::abort)),
-
-    on("HEAD", On::Bucket, &[]).is("HeadBucket", &[sight("ListBucket")], Blocking(buckets::head)),
-    on("GET", On::Bucket, &["cors"]).is("GetBucketCors", &[sight("GetBucketCORS"), Need::all_under(Read)], Blocking(buckets::cors)),
-    on("GET", On::Bucket, &["location"]).is("GetBucketLocation", &[sight("GetBucketLocation")], Blocking(buckets::location)),
-    on("GET", On::Bucket, &["versioning"]).is("GetBucketVersioning", &[sight("GetBucketVersioning")], Blocking(buckets::versioning)),
-    on("GET", On::Prefix, &["uploads"]).is("ListMultipartUploads", &[listing("ListBucketMultipartUploads")], Blocking(multipart::list_uploads)),
-    on("GET", On::Prefix, &["versions"]).is("ListObjectVersions", &[listing("ListBucketVersions")], Blocking(list::versions)),
-    on("GET", On::Prefix, &["list-type=2"]).is("ListObjectsV2", &[listing("ListBucket")], Blocking(list::objects_v2)),
-    on("GET", On::Prefix, &[]).is("ListObjects", &[listing("ListBucket")], Blocking(list::objects)),
-    on("PUT", On::Bucket, &[]).is("CreateBucket", &[ADMIN, sight("CreateBucket")], Blocking(buckets::create)),
-    on("PUT", On::Bucket, &["cors"]).is("PutBucketCors", &[sight("PutBucketCORS"), ADMIN], Blocking(buckets::put_cors)),
-    // Its keys are in its body, so its handler asks for `DELETE` on each.
-    on("POST", On::Bucket, &["delete"]).is("DeleteObjects", &[Need::some_under(Write)], Blocking(delete::objects)),
-    on("DELETE", On::Bucket, &[]).is("DeleteBucket", &[sight("DeleteBucket"), ADMIN], Blocking(buckets::delete)),
-    on("DELETE", On::Bucket, &["cors"]).is("DeleteBucketCors", &[sight("PutBucketCORS"), ADMIN], Blocking(buckets::delete_cors)),
-
-    on("GET", On::Server, &[]).is("ListBuckets", &[Need::LIST_BUCKETS], Blocking(buckets::list)),
-];
 
 /// A GET ignores parameters that it does not know, as in S3, but must not pass for one of these.
-const UNREAD_ON_KEYS: [&str; 4] = ["acl", "legal-hold", "retention", "torrent"];
-#[rustfmt::skip]
-const UNREAD_ON_BUCKETS: [&str; 22] = [
-    "accelerate", "acl", "analytics", "encryption", "events", "intelligent-tiering", "inventory",
-    "lifecycle", "logging", "metadataTable", "metrics", "notification", "object-lock",
-    "ownershipControls", "policy", "policyStatus", "publicAccessBlock", "replication",
-    "requestPayment", "session", "tagging", "website",
-];
+const UNREAD_ON_KEYS: [&str; 1] = ["torrent"];
+const UNREAD_ON_BUCKETS: [&str; 5] =
+    ["abac", "events", "metadataConfiguration", "metadataTable", "session"];
 
 #[derive(Clone, Copy)]
 pub(super) enum Handler {
@@ -90,39 +30,78 @@ pub(super) enum Handler {
     Blocking(fn(&Call, &Document) -> Reply),
 }
 
-struct Form {
+/// When a bucket's policy has all that it needs to judge an operation.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Judged {
+    AtOnce,
+    /// Its handler reaches the version through [`versions`], which asks again.
+    OnItsVersion,
+    /// Likewise, and what it asks for is in its body.
+    OnItsVersionAndBody,
+    /// What it gives its object was settled when its upload began.
+    WithItsUpload,
+}
+
+pub(super) struct Shape {
     method: &'static str,
     on: On,
     parameters: &'static [&'static str],
     /// It has `x-amz-copy-source`, and needs to read that.
     has_source: bool,
-    /// It may have `x-amz-tagging`, and then needs to tag.
-    takes_tags: bool,
+    /// It may give its object tags or a lock, and then needs the right to.
+    is_creating: bool,
+    takes_version: bool,
+    judged: Judged,
 }
 
-struct Route {
-    form: Form,
+pub(super) struct Route {
+    shape: Shape,
     name: &'static str,
     needs: &'static [Need],
     handler: Handler,
 }
 
-const fn on(method: &'static str, on: On, parameters: &'static [&'static str]) -> Form {
-    Form { method, on, parameters, has_source: false, takes_tags: false }
+pub(super) const fn on(method: &'static str, on: On, parameters: &'static [&'static str]) -> Shape {
+    Shape {
+        method,
+        on,
+        parameters,
+        has_source: false,
+        is_creating: false,
+        takes_version: false,
+        judged: Judged::AtOnce,
+    }
 }
 
-impl Form {
-    const fn with_source(self) -> Self {
+impl Shape {
+    pub(super) const fn with_source(self) -> Self {
         Self { has_source: true, ..self }
     }
 
-    const fn with_tags(self) -> Self {
-        Self { takes_tags: true, ..self }
+    pub(super) const fn creating(self) -> Self {
+        Self { is_creating: true, ..self }
     }
 
-    const fn is(self, name: &'static str, needs: &'static [Need], handler: Handler) -> Route {
+    pub(super) const fn with_version(self) -> Self {
+        Self { takes_version: true, ..self }
+    }
+
+    pub(super) const fn judged(self, judged: Judged) -> Self {
+        Self {
+            judged,
+            takes_version: matches!(judged, Judged::OnItsVersion | Judged::OnItsVersionAndBody),
+            ..self
+        }
+    }
+
+    pub(super) const fn is(
+        self,
+        name: &'static str,
+        needs: &'static [Need],
+        handler: Handler,
+    ) -> Route {
         assert!(!needs.is_empty(), "an operation must say which rights it needs");
-        Route { form: self, name, needs, handler }
+        Route { shape: self, name, needs, handler }
     }
 
     /// A write may have no other parameter, or `DELETE /bucket/key?acl` would delete the object.
@@ -133,52 +112,148 @@ impl Form {
             && (method.is_safe() || query.names().count() == self.parameters.len())
             && (!self.has_source || headers.contains_key(copy::SOURCE))
     }
+
+    fn is_form(&self) -> bool {
+        self.is_creating && self.on == On::Bucket
+    }
 }
 
 pub(super) struct Plan {
     pub(super) handler: Handler,
     pub(super) query: Query,
-    /// All of the headers, if a link's parameters stand for some.
+    pub(super) version: Option<VersionId>,
+    /// All of the headers, if a link's parameters or a form's fields stand for some.
     pub(super) link_headers: Option<Box<HeaderMap>>,
+    pub(super) form: Option<Box<Form>>,
     pub(super) is_virtual_hosted: bool,
+    pub(super) is_listing: bool,
+    pub(super) has_source: bool,
+    pub(super) judged: Judged,
 }
 
 /// A request that fits no route needs keys, and no right, to be told why.
-pub(super) fn classify(parts: &Parts, host_bucket: Option<&str>) -> (Operation, S3Result<Plan>) {
+pub(super) async fn classify(
+    store: &Store,
+    parts: &Parts,
+    body: &mut Body,
+    host_bucket: Option<&str>,
+) -> (Operation, S3Result<Plan>) {
     let mut operation = Operation::new(Operation::UNKNOWN, Rights::AnyCaller, BodyKind::Streamed);
-    let plan = plan(parts, host_bucket, &mut operation);
+    let plan = match locate(parts, host_bucket, &mut operation) {
+        // Boxed, so that other requests do not carry the room for it.
+        Ok((route, plan)) if route.shape.is_form() => {
+            Box::pin(with_form(plan, parts, body, &mut operation)).await.map(|plan| (route, plan))
+        }
+        located => located,
+    };
+    let plan = plan.and_then(|(route, plan)| add_rights(store, route, plan, parts, &mut operation));
     (operation, plan)
 }
 
-/// Fills in `operation` as it goes, and its rights last.
-fn plan(parts: &Parts, host_bucket: Option<&str>, operation: &mut Operation) -> S3Result<Plan> {
+fn locate(
+    parts: &Parts,
+    host_bucket: Option<&str>,
+    operation: &mut Operation,
+) -> S3Result<(&'static Route, Plan)> {
     let is_virtual_hosted = host_bucket.is_some();
     let (query, link_headers) = Query::parse(parts, is_virtual_hosted)?;
     let headers = link_headers.as_deref().unwrap_or(&parts.headers);
     let on = request::locate(parts.uri.path(), host_bucket, &mut operation.resource)?;
-    query.refuse_versions()?;
-    let Route { form, name, needs, handler } = find(&parts.method, on, &query, headers)?;
+    let route @ Route { shape, name, handler, .. } = find(&parts.method, on, &query, headers)?;
     operation.name = name;
-    request::refuse_unimplemented(headers)?;
+    let version = match query.text("versionId")?.map(versions::parse_id).transpose()? {
+        version if shape.takes_version => version,
+        None | Some(VersionId::Null) => None,
+        Some(_) => {
+            return Err(s3_error!(InvalidArgument, "{name} takes no versionId; leave it out"));
+        }
+    };
+    let Shape { has_source, judged, .. } = *shape;
+    let (handler, is_listing) = (*handler, shape.on == On::Prefix);
+    Ok((
+        route,
+        Plan {
+            handler,
+            query,
+            version,
+            link_headers,
+            form: None,
+            is_virtual_hosted,
+            is_listing,
+            has_source,
+            judged,
+        },
+    ))
+}
 
+async fn with_form(
+    plan: Plan,
+    parts: &Parts,
+    body: &mut Body,
+    operation: &mut Operation,
+) -> S3Result<Plan> {
+    // Its keys are among its fields, so what is wrong with those can be told to anyone.
+    operation.rights = Rights::Public;
+    let form = Form::read(&parts.headers, body).await?;
+    if let Resource::Stored(_, key) = &mut operation.resource {
+        form.key()?.clone_into(key);
+    }
+    Ok(Plan {
+        link_headers: Some(form.as_headers(&parts.headers)?.into()),
+        form: Some(form.into()),
+        ..plan
+    })
+}
+
+/// Sets the rights last, so that a request which is refused here needs none.
+fn add_rights(
+    store: &Store,
+    route: &Route,
+    plan: Plan,
+    parts: &Parts,
+    operation: &mut Operation,
+) -> S3Result<Plan> {
+    let (shape, headers) = (&route.shape, plan.link_headers.as_deref().unwrap_or(&parts.headers));
+    request::refuse_unimplemented(headers)?;
     let mut further = Vec::new();
     if let Resource::Stored(bucket, path) = &mut operation.resource {
-        if form.on == On::Prefix {
-            *path = query.text("prefix")?.unwrap_or_default().to_owned();
+        operation.names_version = names_version(store, bucket, plan.version);
+        if plan.is_listing {
+            *path = plan.query.text("prefix")?.unwrap_or_default().to_owned();
         }
-        if form.has_source {
-            let (bucket, key) = copy::source(headers)?;
-            further.push((GET, bucket, key));
+        if shape.has_source {
+            let copy::Source { bucket, key, version } = copy::source(headers)?;
+            further.push((GET.given(names_version(store, &bucket, version)), bucket, key));
         }
-        if form.takes_tags && !tagging::given(headers)?.is_empty() {
-            further.push((PUT_TAGS, bucket.clone(), path.clone()));
+        if shape.is_creating {
+            let (lock, has_tags) = (lock::given(headers)?, !tagging::given(headers)?.is_empty());
+            let options = [
+                (has_tags, PUT_TAGS),
+                (lock.retention.is_some(), RETAIN),
+                (lock.legal_hold.is_some(), HOLD),
+            ];
+            further.extend(
+                options
+                    .into_iter()
+                    .filter(|it| it.0)
+                    .map(|it| (it.1, bucket.clone(), path.clone())),
+            );
         }
     }
-    (operation.rights, operation.further) = (Rights::Storage(needs), further);
-    if let Blocking(_) = handler {
+    (operation.rights, operation.further) = (Rights::Storage(route.needs), further);
+    if let Handler::Blocking(_) = route.handler {
         operation.body = BodyKind::Whole(document::MAX_BYTES);
     }
-    Ok(Plan { handler: *handler, query, link_headers, is_virtual_hosted })
+    Ok(plan)
+}
+
+/// Where there has never been versioning, the null version is just the object.
+pub(super) fn names_version(
+    store: &Store,
+    bucket: &BucketName,
+    version: Option<VersionId>,
+) -> bool {
+    version.is_some_and(|id| id != VersionId::Null || store.versioning(bucket).is_some())
 }
 
 fn find(method: &Method, on: On, query: &Query, headers: &HeaderMap) -> S3Result<&'static Route> {
@@ -188,18 +263,14 @@ fn find(method: &Method, on: On, query: &Query, headers: &HeaderMap) -> S3Result
         On::Bucket | On::Prefix => &UNREAD_ON_BUCKETS,
         On::Server => &["x-id=ListDirectoryBuckets"],
     };
-    let route = ROUTES.iter().find(|route| route.form.fits(method, on, query, headers));
+    let route = ROUTES.iter().find(|route| route.shape.fits(method, on, query, headers));
     route.filter(|_| !unread.iter().any(|it| query.has(it))).ok_or_else(|| {
         let mut names: Vec<_> = query.names().collect();
         names.sort_unstable();
-        if method == Method::POST && on != On::Key && names.is_empty() {
-            let advice = "uploads by form are not implemented; presign a PUT instead";
-            return s3_error!(NotImplemented, "{advice}");
-        }
         s3_error!(
             NotImplemented,
-            "{method} with the parameters {names:?} is not implemented: mini has no versioning, \
-             ACLs, policies, lifecycle rules, encryption or locks"
+            "{method} with the parameters {names:?} is not implemented: mini has no replication, \
+             notifications, logging, websites, restores or Select"
         )
     })
 }

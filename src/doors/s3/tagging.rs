@@ -1,4 +1,4 @@
-//! An object's tags.
+//! An object's tags, and the rules that a bucket's share with them.
 
 use std::collections::BTreeMap;
 
@@ -8,30 +8,59 @@ use s3s::{S3Result, dto, s3_error};
 
 use super::call::{Call, Reply};
 use super::document::Document;
-use super::{copy, xml};
+use super::{copy, rulings, versions, xml};
 
-type Tags = BTreeMap<String, String>;
+pub(super) type Tags = BTreeMap<String, String>;
+
+const MAX_OF_OBJECT: usize = 10;
+const MAX_OF_BUCKET: usize = 50;
 
 pub(super) fn get(call: &Call, _: &Document) -> Reply {
-    let (bucket, key) = call.resource()?;
-    let tags = call.store().get(bucket, key).wait()?.info.attributes.tags.into_iter();
-    let tag_set =
-        tags.map(|(key, value)| dto::Tag { key: Some(key), value: Some(value) }).collect();
-    xml::reply(&dto::GetObjectTaggingOutput { tag_set, version_id: None })
+    let info = versions::info(call)?;
+    let tag_set = on_the_wire(&info.attributes.tags);
+    Ok(versions::with_id(
+        xml::reply(&dto::GetObjectTaggingOutput { tag_set, version_id: None })?,
+        info.version,
+    ))
 }
 
 pub(super) fn put(call: &Call, document: &Document) -> Reply {
-    let ((bucket, key), dto::Tagging { tag_set }) =
-        (call.resource()?, document.parse(&call.headers)?);
-    let pair = |tag: dto::Tag| (tag.key.unwrap_or_default(), tag.value.unwrap_or_default());
-    call.store().set_tags(bucket, key, checked(tag_set.into_iter().map(pair))?)?;
-    Ok(Response::default())
+    let dto::Tagging { tag_set } = document.parse(&call.headers)?;
+    set(call, &of_object(tag_set)?, Response::default())
 }
 
 pub(super) fn delete(call: &Call, _: &Document) -> Reply {
-    let (bucket, key) = call.resource()?;
-    call.store().set_tags(bucket, key, Tags::new())?;
-    Ok(StatusCode::NO_CONTENT.into_response())
+    set(call, &Tags::new(), StatusCode::NO_CONTENT.into_response())
+}
+
+fn set(call: &Call, tags: &Tags, reply: Response) -> Reply {
+    let id = versions::amend(
+        call,
+        |facts| rulings::describe_tags(facts, tags),
+        |_, attributes| {
+            attributes.tags.clone_from(tags);
+            Ok(())
+        },
+    )?;
+    Ok(versions::with_id(reply, id))
+}
+
+pub(super) fn on_the_wire(tags: &Tags) -> Vec<dto::Tag> {
+    tags.iter()
+        .map(|(key, value)| dto::Tag { key: Some(key.clone()), value: Some(value.clone()) })
+        .collect()
+}
+
+pub(super) fn of_object(tags: Vec<dto::Tag>) -> S3Result<Tags> {
+    checked(tags.into_iter().map(pair), MAX_OF_OBJECT)
+}
+
+pub(super) fn of_bucket(tags: Vec<dto::Tag>) -> S3Result<Tags> {
+    checked(tags.into_iter().map(pair), MAX_OF_BUCKET)
+}
+
+fn pair(tag: dto::Tag) -> (String, String) {
+    (tag.key.unwrap_or_default(), tag.value.unwrap_or_default())
 }
 
 /// The tags in `x-amz-tagging`, which a copy takes only if it is told to.
@@ -40,13 +69,13 @@ pub(super) fn given(headers: &HeaderMap) -> S3Result<Tags> {
         Some(text)
             if !headers.contains_key(copy::SOURCE) || copy::replaces(headers, "tagging")? =>
         {
-            checked(form_urlencoded::parse(text.as_bytes()).into_owned())
+            checked(form_urlencoded::parse(text.as_bytes()).into_owned(), MAX_OF_OBJECT)
         }
         _ => Ok(Tags::new()),
     }
 }
 
-fn checked(pairs: impl Iterator<Item = (String, String)>) -> S3Result<Tags> {
+fn checked(pairs: impl Iterator<Item = (String, String)>, most: usize) -> S3Result<Tags> {
     let mut tags = Tags::new();
     for (key, value) in pairs {
         if !(1..=128).contains(&key.chars().count()) || value.chars().count() > 256 {
@@ -55,10 +84,10 @@ fn checked(pairs: impl Iterator<Item = (String, String)>) -> S3Result<Tags> {
                 "a tag's key must have 1 to 128 characters, and its value at most 256"
             ));
         }
-        if tags.insert(key, value).is_some() || tags.len() > 10 {
+        if tags.insert(key, value).is_some() || tags.len() > most {
             return Err(s3_error!(
                 InvalidTag,
-                "an object can have at most 10 tags, each with a key of its own"
+                "there can be at most {most} tags, each with a key of its own"
             ));
         }
     }

@@ -5,23 +5,33 @@ use std::io::{self, BufWriter, Write};
 use axum::response::Response;
 use http::HeaderValue;
 use http::header::CONTENT_TYPE;
-use s3s::S3Error;
 use s3s::xml::{Serialize, Serializer};
+use s3s::{S3Error, S3Result};
 
 use super::call::Reply;
 use crate::front::Spool;
 
+pub(super) const NAMESPACE: &str = "http://s3.amazonaws.com/doc/2006-03-01/";
+
 /// A long one waits for its client within the memory budget, which may block.
 pub(super) fn reply(document: &impl Serialize) -> Reply {
+    text(document).map(reply_with)
+}
+
+pub(super) fn text(document: &impl Serialize) -> S3Result<Vec<u8>> {
     // The serializer writes a few bytes at a time, and a search is quick only in many.
     let mut text = BufWriter::new(Text(Vec::new()));
     let mut serializer = Serializer::new(&mut text);
     let written = serializer.decl().and_then(|()| document.serialize(&mut serializer));
     written.map_err(S3Error::internal_error)?;
     let text = text.into_inner().map_err(|it| S3Error::internal_error(it.into_error()))?;
-    let mut reply: Response = Spool::of(text.0).into_reply();
+    Ok(text.0)
+}
+
+pub(super) fn reply_with(text: Vec<u8>) -> Response {
+    let mut reply: Response = Spool::of(text).into_reply();
     reply.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/xml"));
-    Ok(reply)
+    reply
 }
 
 /// Escapes carriage returns as they are written. s3s leaves them bare, and a parser would turn one

@@ -55,6 +55,7 @@ pub(in crate::doors::admin) async fn namespace(visit: Visit, Input(query): Input
         let actions = html! {
             (html::search("/namespace", &[("id", &query.id)], &query.q, "Search in here"))
             a.button href=(html::files_url(&id.bucket, &id.dir())) { "Files" }
+            @if id.is_bucket() { a.button href=(html::url("/settings", &[("bucket", &id.bucket)])) { "Settings" } }
             a.button.danger href=(url_of("/namespace/drop", &id)) { "Drop" }
         };
         let main = html! {

@@ -1,5 +1,6 @@
 //! The pages, and the forms that they post.
 
+pub(super) mod bucket_settings;
 pub(super) mod confirm;
 pub(super) mod forms;
 pub(super) mod home;
@@ -10,6 +11,7 @@ pub(super) mod objects;
 pub(super) mod requests;
 mod shown;
 pub(super) mod table;
+pub(super) mod versions;
 
 type Page = super::error::Result<axum::response::Html<String>>;
 

@@ -40,6 +40,7 @@ fn render(visit: &Visit, Query { bucket, prefix, q, after }: &Query) -> Page {
     let wanted = format!("{prefix}{q}");
     let query = ListQuery { prefix: &wanted, delimiter: "/", after, limit: PAGE_SIZE };
     let listing = visit.services.store.list(&bucket, query)?;
+    let has_versions = visit.services.store.versioning(&bucket).is_some();
     let rows = html! {
         @for entry in &listing.entries {
             // A directory's marker has no name of its own.
@@ -51,6 +52,9 @@ fn render(visit: &Visit, Query { bucket, prefix, q, after }: &Query) -> Page {
                     td.number { (html::bytes(info.size())) }
                     td.number.muted { (html::moment(modified.as_millis() as i64)) }
                     td.number {
+                        @if has_versions {
+                            a href=(html::url("/versions", &[("bucket", &bucket), ("key", &entry.key)])) { "Versions" } " · "
+                        }
                         a href=(html::url("/download", &[("bucket", &bucket), ("key", &entry.key)])) { "Download" }
                     }
                 } @else {
@@ -70,8 +74,12 @@ fn render(visit: &Visit, Query { bucket, prefix, q, after }: &Query) -> Page {
     let (title, _) = trail.pop().unwrap_or_default();
     let place = [("bucket", &*bucket), ("prefix", prefix)];
     let search = html::search("/objects", &place, q, "Names that begin with");
+    let actions = html! {
+        (search)
+        @if has_versions { a.button href=(html::url("/versions", &place)) { "All versions" } }
+    };
     let main = html! {
-        (html::heading(&trail, &title, html! {}, search))
+        (html::heading(&trail, &title, html! {}, actions))
         div #objects {
             (html::table(&["Name", "#Size", "#Modified", "#"], rows, "No objects here."))
             (html::pager("/objects", &[place[0], place[1], ("q", q)], ("after", after), listing.next_after()))
@@ -84,14 +92,20 @@ fn render(visit: &Visit, Query { bucket, prefix, q, after }: &Query) -> Page {
 pub(in crate::doors::admin) struct Download {
     bucket: String,
     key: String,
+    version: Option<String>,
 }
 
 /// Ignores the object's own headers: whatever it holds must never run in the admin's origin.
 pub(in crate::doors::admin) async fn download(
     visit: Visit,
-    Input(Download { bucket, key }): Input<Download>,
+    Input(Download { bucket, key, version }): Input<Download>,
 ) -> Result<impl IntoResponse> {
-    let object = visit.services.store.get(&bucket.parse().map_err(Error::invalid)?, &key).await?;
+    let version = version.map(|it| it.parse()).transpose().map_err(Error::invalid)?;
+    let object = visit
+        .services
+        .store
+        .get_version(&bucket.parse().map_err(Error::invalid)?, &key, version)
+        .await?;
     let name = key.rsplit('/').find(|segment| !segment.is_empty()).unwrap_or("object");
     let (name, size) = (utf8_percent_encode(name, COMPONENT), object.info.size());
     let headers = [

@@ -1,0 +1,145 @@
+//! A bucket's S3 settings. All are kept in memory, since requests to a bucket consult its own.
+
+mod lifecycle;
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use rusqlite::{Connection, params};
+use serde::{Deserialize, Serialize};
+
+use super::transaction::Space;
+use super::{Catalog, Error, Result, buckets, placement};
+use crate::core::auth::{Action, BucketPolicy, Grant, Need};
+use crate::core::store::{BucketName, DefaultRetention, Versioning};
+use crate::util::db::{from_json, to_json};
+pub(crate) use lifecycle::{Day, Filter, Lifecycle, Rule, Step, When};
+
+/// Stored as JSON, so fields may only be added.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct BucketSettings {
+    /// `None` until it is first set, and then whether it is enabled.
+    pub(crate) versioning: Option<bool>,
+    pub(crate) has_object_lock: bool,
+    pub(crate) default_retention: Option<DefaultRetention>,
+    pub(crate) lifecycle: Option<Lifecycle>,
+    pub(crate) policy: Option<Arc<BucketPolicy>>,
+    pub(crate) public_access_block: Option<PublicAccessBlock>,
+    pub(crate) tags: BTreeMap<String, String>,
+    pub(crate) ownership: Option<String>,
+    pub(crate) encryption: Option<Encryption>,
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct PublicAccessBlock {
+    pub(crate) blocks_acls: bool,
+    pub(crate) ignores_acls: bool,
+    pub(crate) blocks_policy: bool,
+    pub(crate) restricts_buckets: bool,
+}
+
+/// The label that new objects get. Nothing is encrypted.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Encryption {
+    pub(crate) algorithm: String,
+    pub(crate) kms_key: Option<String>,
+    pub(crate) has_bucket_key: bool,
+}
+
+pub(super) type Cache = parking_lot::RwLock<HashMap<BucketName, Arc<BucketSettings>>>;
+
+impl BucketSettings {
+    fn mode(&self) -> Option<Versioning> {
+        self.versioning.map(|is_enabled| match is_enabled {
+            true => Versioning::Enabled(self.default_retention),
+            false => Versioning::Suspended,
+        })
+    }
+
+    pub(crate) fn blocks(&self) -> PublicAccessBlock {
+        self.public_access_block.unwrap_or_default()
+    }
+}
+
+impl Catalog {
+    /// `None` if the bucket has none. Checks no right, and never waits for a lock.
+    pub(crate) fn settings(&self, bucket: &BucketName) -> Option<Arc<BucketSettings>> {
+        self.settings.read().get(bucket).cloned()
+    }
+
+    pub(crate) fn buckets_with_lifecycle(&self) -> Vec<BucketName> {
+        let all = self.settings.read();
+        all.iter().filter(|(_, it)| it.lifecycle.is_some()).map(|(name, _)| name.clone()).collect()
+    }
+
+    /// Has `change` make the new settings, with no other change beside it. They apply to every
+    /// request that begins afterwards.
+    pub(crate) fn change_settings<E: From<Error>>(
+        &self,
+        grant: &Grant,
+        name: &BucketName,
+        change: impl Fn(&mut BucketSettings) -> Result<(), E>,
+    ) -> Result<(), E> {
+        grant.authorize(Need::all_under(Action::Admin), name, "").map_err(Error::from)?;
+        let record = |db: &Connection| {
+            let bucket = self.bucket_in(db, name)?;
+            let mut settings = self.settings(name).as_deref().cloned().unwrap_or_default();
+            if let Err(refusal) = change(&mut settings) {
+                return Ok(Err(refusal));
+            }
+            if let Some(format) = bucket.format
+                && (settings.versioning.is_some() || settings.lifecycle.is_some())
+            {
+                return Err(Error::Invalid(format!(
+                    "bucket {name} holds {format} tables, which keep their own versions, so it \
+                     takes no versioning, object lock or lifecycle rules; use a plain bucket"
+                )));
+            }
+            if settings.versioning.is_some() {
+                self.store.prepare_for_versioning()?;
+            }
+            // With a row of its own, a directory that was copied in stays a plain bucket.
+            buckets::save(db, &bucket)?;
+            save(db, name, &settings).map(|()| Ok(settings))
+        };
+        // Lifting a rule or a policy may be the only way to make room.
+        self.transact(Space::Frees, record, |it| Ok(it.map(|it| self.publish(name, Some(it)))))?
+    }
+
+    /// Call under the catalog's lock, once the database has them.
+    pub(super) fn publish(&self, name: &BucketName, settings: Option<BucketSettings>) {
+        self.store.set_versioning(name, settings.as_ref().and_then(BucketSettings::mode));
+        match settings {
+            Some(settings) => self.settings.write().insert(name.clone(), Arc::new(settings)),
+            None => self.settings.write().remove(name),
+        };
+    }
+
+    pub(super) fn load_settings(&self) -> Result<()> {
+        let db = self.db.writer();
+        let mut select = db.prepare("SELECT bucket, settings FROM bucket_settings")?;
+        for row in select.query_map([], |row| Ok((row.get(0)?, from_json(row, 1)?)))? {
+            let (name, settings): (BucketName, BucketSettings) = row?;
+            if settings.versioning.is_some() {
+                self.store.prepare_for_versioning()?;
+            }
+            self.publish(&name, Some(settings));
+        }
+        Ok(())
+    }
+
+    /// Whether `key` lies in the location of a table that has a name. Never waits for a lock.
+    pub(crate) fn is_in_live_table(&self, bucket: &BucketName, key: &str) -> Result<bool> {
+        let held = self.db.read(|db| placement::reservations_of_key(db, bucket, key))?;
+        Ok(held.iter().any(|it| it.table.is_some()))
+    }
+}
+
+pub(super) fn save(db: &Connection, name: &BucketName, settings: &BucketSettings) -> Result<()> {
+    db.execute(
+        "INSERT OR REPLACE INTO bucket_settings VALUES (?, ?)",
+        params![name, to_json(settings)?],
+    )?;
+    Ok(())
+}

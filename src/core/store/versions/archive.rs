@@ -1,0 +1,192 @@
+//! The files of old versions: `versions/<bucket>/<two digits>/<id>`.
+//!
+//! A file goes there and back by a hard link or a rename. Where neither works, as from a bucket on
+//! a disk of its own, it is copied, and a large one with the commit lock free.
+
+use std::cell::RefCell;
+use std::fs::{self, File};
+use std::io::{self, ErrorKind, Read};
+use std::path::{Path, PathBuf};
+
+use tempfile::TempPath;
+
+use super::VersionId;
+use super::rows::Row;
+use crate::core::store::error::Context;
+use crate::core::store::object::Fingerprint;
+use crate::core::store::place::remove_dir_if_present;
+use crate::core::store::{BucketName, Error, ObjectInfo, Result, Staged, Store};
+use crate::util::fail;
+
+/// Copying this much takes about as long as a commit.
+const QUICK_COPY_BYTES: u64 = 256 << 10;
+/// Each attempt but the last was overtaken by another write to the key.
+const MAX_COPIES_OF_A_KEY: usize = 16;
+
+struct Copied {
+    bucket: BucketName,
+    key: String,
+    of: Fingerprint,
+    staged: Staged,
+}
+
+thread_local! {
+    /// Made for the change that this thread is about to try again.
+    static COPIED: RefCell<Option<Copied>> = const { RefCell::new(None) };
+}
+
+impl Store {
+    /// Runs `work` again each time that it needs a large file copied first.
+    pub(in crate::core::store) fn copying<T>(
+        &self,
+        mut work: impl FnMut() -> Result<T>,
+    ) -> Result<T> {
+        let (mut result, mut last_key, mut copies) = (work(), String::new(), 0);
+        while let Err(Error::Uncopied(bucket, key)) = &result {
+            copies = if *key == last_key { copies + 1 } else { 1 };
+            if copies > MAX_COPIES_OF_A_KEY {
+                break;
+            }
+            last_key.clone_from(key);
+            let found = self.find_file(bucket, key, None).context("inspect", key)?;
+            COPIED.set(found.map_or(Ok(None), |it| self.copy_file(bucket, key, it.in_overflow))?);
+            result = work();
+            COPIED.set(None);
+        }
+        result
+    }
+
+    fn copy_file(
+        &self,
+        bucket: &BucketName,
+        key: &str,
+        in_overflow: bool,
+    ) -> Result<Option<Copied>> {
+        let opened = self.open_file(bucket, key, in_overflow).context("open", key)?;
+        let Some((file, of)) = opened else { return Ok(None) };
+        let staged = self.stage_copy(file, None)?;
+        Ok(Some(Copied { bucket: bucket.clone(), key: key.to_owned(), of, staged }))
+    }
+
+    fn stage_copy(&self, source: File, mount: Option<String>) -> Result<Staged> {
+        let mut staged = self.stage_on(mount)?;
+        staged.copy_to(0, source.take(u64::MAX))?;
+        self.sync_file(&staged.file).context("sync", "a copy").map(|()| staged)
+    }
+
+    /// The copy of the plain file that [`Store::copying`] has made, if it is still good.
+    pub(super) fn ready_copy(
+        &self,
+        bucket: &BucketName,
+        key: &str,
+        of: &ObjectInfo,
+    ) -> Option<Staged> {
+        let fits = |it: &mut Copied| (&it.bucket, &*it.key, it.of) == (bucket, key, of.fingerprint);
+        COPIED.with_borrow_mut(|copied| copied.take_if(fits)).map(|it| it.staged)
+    }
+
+    /// A copy of the plain file, in the data directory.
+    pub(super) fn copy_of(
+        &self,
+        bucket: &BucketName,
+        key: &str,
+        of: &ObjectInfo,
+    ) -> Result<Staged> {
+        let copy = match self.ready_copy(bucket, key, of) {
+            None if of.size() <= QUICK_COPY_BYTES => {
+                self.copy_file(bucket, key, of.in_overflow)?.map(|it| it.staged)
+            }
+            ready => ready,
+        };
+        copy.ok_or_else(|| Error::Uncopied(bucket.clone(), key.to_owned()))
+    }
+
+    /// The plain file under a second name in the data directory, or else a copy.
+    pub(super) fn twin_of(
+        &self,
+        bucket: &BucketName,
+        key: &str,
+        of: &ObjectInfo,
+    ) -> Result<Staged> {
+        self.link_in_staging(|to| self.link_file(bucket, key, of, to))
+            .or_else(|_| self.copy_of(bucket, key, of))
+    }
+
+    /// An old version, ready to become the plain file again. Not for use under the commit lock.
+    pub(super) fn stage_archived(
+        &self,
+        bucket: &BucketName,
+        key: &str,
+        row: &Row,
+    ) -> Result<Staged> {
+        let (path, mount) = (self.archive_path(bucket, key, row), self.mount_for(bucket, key));
+        let linked = mount.is_none().then(|| self.link_in_staging(|to| fs::hard_link(&path, to)));
+        match linked {
+            Some(Ok(staged)) => Ok(staged),
+            _ => self.stage_copy(self.open_archived(bucket, key, row)?, mount),
+        }
+    }
+
+    fn link_in_staging(&self, link: impl FnMut(&Path) -> io::Result<()>) -> io::Result<Staged> {
+        let path: TempPath =
+            tempfile::Builder::new().make_in(&self.0.staging, link)?.into_temp_path();
+        Ok(Staged::at(File::open(&path)?, path))
+    }
+
+    fn archive_dir(&self, bucket: &BucketName) -> PathBuf {
+        self.0.versions.data_dir.join("versions").join(&**bucket)
+    }
+
+    pub(super) fn archive_path(&self, bucket: &BucketName, key: &str, row: &Row) -> PathBuf {
+        let name = VersionId::unique(key, row.sequence).to_string();
+        self.archive_dir(bucket).join(&name[name.len() - 2..]).join(name)
+    }
+
+    /// Has `move_to` put the bytes of `row` at its path.
+    pub(super) fn archive(
+        &self,
+        (bucket, key, row): (&BucketName, &str, &Row),
+        move_to: impl FnOnce(&Path) -> io::Result<()>,
+    ) -> io::Result<()> {
+        let path = self.archive_path(bucket, key, row);
+        fail::point("version.archive")?;
+        if let Some(dir) = path.parent().filter(|dir| !dir.exists()) {
+            fs::create_dir_all(dir)?;
+            dir.ancestors().skip(1).take(3).try_for_each(|above| self.sync_dir(above))?;
+        }
+        move_to(&path)?;
+        path.parent().map_or(Ok(()), |dir| self.sync_dir(dir))
+    }
+
+    pub(super) fn open_archived(&self, bucket: &BucketName, key: &str, row: &Row) -> Result<File> {
+        let path = self.archive_path(bucket, key, row);
+        let open = || {
+            let file = File::open(&path)?;
+            if file.metadata()?.len() != row.fingerprint.size {
+                return Err(io::Error::other("it was changed outside the server"));
+            }
+            Ok(file)
+        };
+        open().context("open the old version", path.display())
+    }
+
+    pub(super) fn free(
+        &self,
+        bucket: &BucketName,
+        key: &str,
+        row: &Row,
+        to_free: &mut Vec<File>,
+    ) -> Result<()> {
+        let path = self.archive_path(bucket, key, row);
+        to_free.extend(row.fingerprint.is_slow_to_free().then(|| File::open(&path).ok()).flatten());
+        match fs::remove_file(&path) {
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
+            removed => removed.context("remove", path.display()),
+        }
+    }
+
+    /// For a bucket that has gone, and had no versions left.
+    pub(in crate::core::store) fn remove_archive(&self, bucket: &BucketName) -> io::Result<()> {
+        remove_dir_if_present(&self.archive_dir(bucket))
+    }
+}

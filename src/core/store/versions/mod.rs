@@ -1,0 +1,127 @@
+//! The versions of a bucket's objects.
+//!
+//! A key's latest version is its plain file, as in any bucket. Older ones are files under
+//! `versions/`. `versions.db` has a row for each version and each delete marker, so nothing here
+//! depends on the index. It is opened only once some bucket has had versioning.
+
+mod archive;
+mod chain;
+mod change;
+mod id;
+mod list;
+mod read;
+mod remove;
+mod rows;
+#[cfg(test)]
+mod tests;
+mod write;
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+use std::sync::atomic::AtomicBool;
+
+pub(crate) use id::VersionId;
+pub(crate) use list::{Version, VersionEntry};
+use parking_lot::RwLock;
+pub(crate) use remove::Removed;
+pub(crate) use rows::SCHEMA;
+use rusqlite::Connection;
+
+use super::{BucketName, DefaultRetention, Error, Result, Store};
+use crate::util::db::{self, Database};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Versioning {
+    Enabled(Option<DefaultRetention>),
+    /// A new version is the null version, and replaces the last of that name.
+    Suspended,
+}
+
+pub(super) struct Versions {
+    data_dir: PathBuf,
+    /// Written only under the commit lock.
+    db: OnceLock<Database>,
+    /// The buckets that have had versioning. Changed only under the commit lock.
+    modes: RwLock<HashMap<BucketName, Versioning>>,
+    /// The journal holds a change that is neither finished nor undone.
+    is_unsettled: AtomicBool,
+}
+
+impl Versions {
+    pub(super) fn new(data_dir: &Path) -> Self {
+        Self {
+            data_dir: data_dir.to_owned(),
+            db: OnceLock::new(),
+            modes: RwLock::default(),
+            is_unsettled: AtomicBool::new(false),
+        }
+    }
+
+    /// Finds nothing if there is no database.
+    fn read<T: Default>(
+        &self,
+        query: impl FnOnce(&Connection) -> rusqlite::Result<T>,
+    ) -> Result<T> {
+        self.db.get().map_or(Ok(T::default()), |db| db.read(query)).map_err(failure)
+    }
+}
+
+/// Keeps damage here from being taken for the index's, which can be rebuilt.
+fn failure(error: rusqlite::Error) -> Error {
+    match db::is_disk_full(&error) {
+        true => Error::DiskFull("write to versions.db".to_owned()),
+        false => Error::Versions(error),
+    }
+}
+
+impl Store {
+    /// Settles the change that a crash interrupted. A bucket that has versions counts as suspended
+    /// until the catalog says otherwise, so they stay within reach if its settings were lost.
+    pub(super) fn open_versions(&self) -> Result<()> {
+        let versions = &self.0.versions;
+        if !versions.data_dir.join(SCHEMA.file_name).exists() {
+            return Ok(());
+        }
+        self.prepare_for_versioning()?;
+        for bucket in versions.read(rows::buckets)? {
+            versions.modes.write().insert(bucket.clone(), Versioning::Suspended);
+            // A backup may drop the directory of a bucket whose keys all end in delete markers.
+            self.create_bucket(&bucket)?;
+        }
+        self.rebuilding(|| self.recover_change())
+    }
+
+    /// The part of [`Store::set_versioning`] that can fail.
+    pub(crate) fn prepare_for_versioning(&self) -> Result<()> {
+        let (versions, _alone) = (&self.0.versions, self.0.index.lock());
+        if versions.db.get().is_none() {
+            let db = Database::open(&versions.data_dir, &SCHEMA, self.0.fsync)?;
+            versions.db.get_or_init(|| db);
+        }
+        Ok(())
+    }
+
+    /// Every write that commits after this follows `mode`.
+    pub(crate) fn set_versioning(&self, bucket: &BucketName, mode: Option<Versioning>) {
+        if self.versioning(bucket) == mode {
+            return;
+        }
+        let _commits = self.0.index.lock();
+        let has_versions = || self.has_versions(bucket).unwrap_or(true);
+        match mode.or_else(|| has_versions().then_some(Versioning::Suspended)) {
+            Some(mode) => self.0.versions.modes.write().insert(bucket.clone(), mode),
+            None => self.0.versions.modes.write().remove(bucket),
+        };
+    }
+
+    /// `None` if the bucket has never had versioning. Never waits for a lock.
+    pub(crate) fn versioning(&self, bucket: &BucketName) -> Option<Versioning> {
+        self.0.versions.modes.read().get(bucket).copied()
+    }
+
+    /// Whether any version or delete marker is on record. Never waits for a lock.
+    pub(crate) fn has_versions(&self, bucket: &BucketName) -> Result<bool> {
+        Ok(self.0.versions.read(|db| rows::first_key(db, bucket, &[], &[0xFF]))?.is_some())
+    }
+}

@@ -1,0 +1,90 @@
+//! The versions and delete markers of one object, or of all under a prefix.
+
+use maud::{Markup, html};
+use serde::Deserialize;
+
+use super::{PAGE_SIZE, Page};
+use crate::core::catalog::NamespaceId;
+use crate::core::store::{BucketName, ListQuery, Lock, MAX_KEY_BYTES, Version};
+use crate::doors::admin::error::Error;
+use crate::doors::admin::html::{self, Tab, files_url};
+use crate::doors::admin::visit::{Input, Visit};
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(in crate::doors::admin) struct Query {
+    bucket: String,
+    key: String,
+    prefix: String,
+    /// A version's id, a colon and its key.
+    after: String,
+}
+
+pub(in crate::doors::admin) async fn page(visit: Visit, Input(query): Input<Query>) -> Page {
+    visit.run(move |visit| render(visit, &query)).await
+}
+
+fn render(visit: &Visit, Query { bucket, key, prefix, after }: &Query) -> Page {
+    let bucket: BucketName = bucket.parse().map_err(Error::invalid)?;
+    visit.services.store.require_bucket(&bucket)?;
+    let wanted = if key.is_empty() { prefix } else { key };
+    if wanted.len() > MAX_KEY_BYTES {
+        return Err(Error::invalid("a prefix, like a key, has at most 1024 bytes"));
+    }
+    let (after_id, after_key) = after.split_once(':').unzip();
+    let after_id = after_id.map(str::parse).transpose().map_err(Error::invalid)?;
+    let query = ListQuery {
+        prefix: wanted,
+        delimiter: "",
+        after: after_key.unwrap_or_default(),
+        limit: PAGE_SIZE + 1,
+    };
+    let listing = visit.services.store.list_versions(&bucket, query, after_id)?;
+    let found = listing.entries.iter().filter(|it| key.is_empty() || it.key == *key);
+    let found: Vec<_> = found.filter_map(|it| Some((&it.key, it.version.as_ref()?))).collect();
+    let next = found
+        .get(PAGE_SIZE)
+        .map(|_| found[PAGE_SIZE - 1])
+        .map(|(key, it)| format!("{}:{key}", it.id));
+    let rows = html! { @for (key, version) in found.iter().take(PAGE_SIZE) { (row(&bucket, key, version)) } };
+
+    let mut trail = html::trail(Some(&NamespaceId::of_bucket(bucket.clone())));
+    trail.push((
+        "Files".to_owned(),
+        files_url(&bucket, &wanted[..wanted.rfind('/').map_or(0, |at| at + 1)]),
+    ));
+    let title = format!("Versions of {bucket}/{wanted}");
+    let main = html! {
+        (html::heading(&trail, &title, html! {}, html! {}))
+        div #versions {
+            (html::table(&["Key", "Version", "Lock", "#Size", "#Modified", "#"], rows, "No versions here."))
+            (html::pager("/versions", &[("bucket", &bucket), ("key", key), ("prefix", prefix)], ("after", after), next.as_deref()))
+        }
+    };
+    Ok(html::page(visit, Tab::Buckets, &title, main))
+}
+
+fn row(bucket: &str, key: &str, version: &Version) -> Markup {
+    let id = version.id.to_string();
+    html! {
+        tr {
+            td.name { (key) }
+            td { code { (id) } @if version.is_latest { " " span.badge { "latest" } } }
+            td { @if let Some(info) = &version.info { (lock(info.attributes.lock)) } }
+            td.number { (version.info.as_ref().map_or_else(|| "delete marker".to_owned(), |it| html::bytes(it.size()))) }
+            td.number.muted { (html::moment(version.modified_nanos / 1_000_000)) }
+            td.number {
+                @if version.info.is_some() {
+                    a href=(html::url("/download", &[("bucket", bucket), ("key", key), ("version", &id)])) { "Download" }
+                }
+            }
+        }
+    }
+}
+
+fn lock(Lock { retention, legal_hold }: Lock) -> Markup {
+    html! {
+        @if let Some(it) = retention { (it.mode.name().to_lowercase()) " until " (html::moment(it.until_millis)) " " }
+        @if legal_hold == Some(true) { span.badge { "legal hold" } }
+    }
+}

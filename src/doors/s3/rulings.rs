@@ -1,0 +1,172 @@
+//! What a request says that a bucket's policy may ask about.
+
+use std::net::SocketAddr;
+
+use http::HeaderMap;
+use http::request::Parts;
+
+use super::router::{Judged, Plan};
+use super::tagging::{self, Tags};
+use super::{copy, lock};
+use crate::core::auth::{Facts, Ruling};
+use crate::core::catalog::Catalog;
+use crate::core::store::{Attributes, BucketName, DAY_MILLIS, Lock, Retention};
+use crate::front::tls::Secured;
+use crate::front::{Operation, Resource, header};
+use crate::util::clock;
+
+const EXISTING_TAG: &str = "s3:existingobjecttag/";
+/// The start of both the keys about new tags.
+const REQUEST_TAG: &str = "s3:requestobjecttag";
+const LOCK: &str = "s3:object-lock-";
+/// What a multipart upload settles when it begins, and was judged by then.
+const OF_AN_UPLOAD: [&str; 6] = [
+    REQUEST_TAG,
+    LOCK,
+    "s3:x-amz-acl",
+    "s3:x-amz-grant-",
+    "s3:x-amz-server-side-encryption",
+    "s3:x-amz-storage-class",
+];
+
+/// Empty, at the cost of one look in memory, unless a bucket that the request touches has a policy.
+pub(super) fn of(
+    catalog: &Catalog,
+    plan: &Plan,
+    operation: &Operation,
+    parts: &Parts,
+    peer: SocketAddr,
+) -> Vec<Ruling> {
+    let Resource::Stored(own, _) = &operation.resource else { return Vec::new() };
+    let source = operation.further.iter().map(|(_, bucket, _)| bucket).find(|it| *it != own);
+    let ruling = |bucket: &BucketName| {
+        let settings = catalog.settings(bucket)?;
+        Some(Ruling {
+            policy: settings.policy.clone()?,
+            restricts_public: settings.blocks().restricts_buckets,
+            bucket: bucket.to_string(),
+            facts: facts(plan, operation, parts, peer),
+        })
+    };
+    [own].into_iter().chain(source).filter_map(ruling).collect()
+}
+
+fn facts(plan: &Plan, operation: &Operation, parts: &Parts, peer: SocketAddr) -> Facts {
+    let (mut facts, headers) =
+        (Facts::default(), plan.link_headers.as_deref().unwrap_or(&parts.headers));
+    let secured = parts.extensions.get::<Secured>();
+    facts.add("aws:sourceip", peer.ip().to_canonical());
+    facts.add("aws:securetransport", secured.is_some());
+    secured.into_iter().for_each(|it| facts.add("s3:tlsversion", it.version));
+    describe_signature(&mut facts, plan, parts);
+    describe_headers(&mut facts, headers);
+    for name in ["prefix", "delimiter", "max-keys"].into_iter().filter(|_| plan.is_listing) {
+        plan.query
+            .text(name)
+            .into_iter()
+            .flatten()
+            .for_each(|it| facts.add(&format!("s3:{name}"), it));
+    }
+    let source = copy::source(headers).ok().filter(|_| plan.has_source);
+    plan.version
+        .or(source.and_then(|it| it.version))
+        .into_iter()
+        .for_each(|it| facts.add("s3:versionid", it));
+    let is_part =
+        matches!(operation.name, "CreateMultipartUpload" | "UploadPart" | "UploadPartCopy");
+    facts.add("s3:objectcreationoperation", !is_part);
+
+    if plan.has_source || matches!(plan.judged, Judged::OnItsVersion | Judged::OnItsVersionAndBody)
+    {
+        facts.defer(EXISTING_TAG);
+    }
+    match plan.judged {
+        Judged::OnItsVersionAndBody => {
+            [REQUEST_TAG, LOCK].into_iter().for_each(|it| facts.defer(it))
+        }
+        Judged::WithItsUpload => OF_AN_UPLOAD.into_iter().for_each(|it| facts.defer(it)),
+        Judged::AtOnce | Judged::OnItsVersion => {}
+    }
+    facts
+}
+
+fn describe_headers(facts: &mut Facts, headers: &HeaderMap) {
+    for (name, value) in headers {
+        let value = String::from_utf8_lossy(value.as_bytes());
+        match name.as_str() {
+            "referer" => facts.add("aws:referer", value),
+            "user-agent" => facts.add("aws:useragent", value),
+            // One source can be written in several ways, and a Deny must know it in all of them.
+            copy::SOURCE => {
+                copy::source(headers).into_iter().for_each(|it| {
+                    facts.add("s3:x-amz-copy-source", format_args!("{}/{}", it.bucket, it.key));
+                });
+            }
+            name if name.starts_with("x-amz-") || name.starts_with("if-") => {
+                facts.add(&format!("s3:{name}"), value)
+            }
+            _ => {}
+        }
+    }
+    describe_tags(facts, &tagging::given(headers).unwrap_or_default());
+    describe_lock(facts, lock::given(headers).unwrap_or_default());
+}
+
+fn describe_signature(facts: &mut Facts, plan: &Plan, parts: &Parts) {
+    let query = form_urlencoded::parse(parts.uri.query().unwrap_or_default().as_bytes());
+    let parameter = |name: &str| query.clone().find(|it| it.0 == name).map(|it| it.1);
+    let form = plan.form.as_ref().and_then(|it| it.signed.as_ref());
+    let (kind, is_sigv4) = match (form, header(&parts.headers, "authorization")) {
+        (Some(form), _) => ("POST", form.is_sigv4),
+        (None, Some(value)) if value.starts_with("AWS4") => ("REST-HEADER", true),
+        _ if parameter("X-Amz-Signature").is_some() => ("REST-QUERY-STRING", true),
+        (None, Some(_)) => ("REST-HEADER", false),
+        _ if parameter("Signature").is_some() => ("REST-QUERY-STRING", false),
+        _ => return,
+    };
+    facts.add("s3:authtype", kind);
+    facts.add("s3:signatureversion", if is_sigv4 { "AWS4-HMAC-SHA256" } else { "AWS" });
+    let signed_at = match &plan.form {
+        Some(form) => form.field("x-amz-date").map(Into::into),
+        None => parameter("X-Amz-Date").filter(|_| kind != "REST-HEADER"),
+    };
+    if let Some(at) =
+        signed_at.as_deref().filter(|_| is_sigv4).and_then(crate::front::sigv4::parse_time)
+    {
+        facts.add("s3:signatureage", clock::now_millis() - at.unix_timestamp() * 1000);
+    }
+}
+
+pub(super) fn describe_tags(facts: &mut Facts, tags: &Tags) {
+    facts.forget(REQUEST_TAG);
+    for (name, value) in tags {
+        facts.add(&format!("{REQUEST_TAG}/{name}"), value);
+        facts.add("s3:requestobjecttagkeys", name);
+    }
+}
+
+pub(super) fn describe_lock(facts: &mut Facts, lock: Lock) {
+    facts.forget(LOCK);
+    if let Some(Retention { mode, until_millis }) = lock.retention {
+        let days = (until_millis - clock::now_millis() + DAY_MILLIS - 1) / DAY_MILLIS;
+        facts.add("s3:object-lock-mode", mode.name());
+        facts.add("s3:object-lock-retain-until-date", clock::rfc3339(until_millis));
+        facts.add("s3:object-lock-remaining-retention-days", days);
+    }
+    lock.legal_hold
+        .into_iter()
+        .for_each(|it| facts.add("s3:object-lock-legal-hold", lock::hold_name(it)));
+}
+
+/// Settles what [`Judged`] left open about the version, which may not exist.
+pub(super) fn describe_existing(facts: &mut Facts, attributes: Option<&Attributes>) {
+    facts.forget(EXISTING_TAG);
+    for (name, value) in attributes.iter().flat_map(|it| &it.tags) {
+        facts.add(&format!("{EXISTING_TAG}{name}"), value);
+    }
+}
+
+/// For a change whose body has no lock in it, or no tags.
+pub(super) fn describe_nothing_asked(facts: &mut Facts) {
+    [REQUEST_TAG, LOCK].into_iter().for_each(|it| facts.forget(it));
+}

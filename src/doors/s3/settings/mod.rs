@@ -1,0 +1,40 @@
+//! A bucket's settings, one family to a file.
+
+pub(super) mod access;
+pub(super) mod cors;
+pub(super) mod labels;
+pub(super) mod lifecycle;
+pub(super) mod unconfigured;
+pub(super) mod versioning;
+
+use std::sync::Arc;
+
+use axum::response::{IntoResponse, Response};
+use http::StatusCode;
+use s3s::S3Result;
+
+use super::call::{Call, Reply};
+use crate::core::catalog::BucketSettings;
+
+/// Those of the call's bucket, which must exist.
+pub(super) fn of(call: &Call) -> S3Result<Arc<BucketSettings>> {
+    call.store().require_bucket(call.bucket()?)?;
+    Ok(call.settings().unwrap_or_default())
+}
+
+fn change(call: &Call, change: impl Fn(&mut BucketSettings) -> S3Result<()>) -> Reply {
+    call.services.catalog.change_settings(&call.grant, call.bucket()?, change)?;
+    Ok(Response::default())
+}
+
+/// A change that cannot be refused.
+fn set(call: &Call, set: impl Fn(&mut BucketSettings)) -> Reply {
+    change(call, |settings| {
+        set(settings);
+        Ok(())
+    })
+}
+
+fn without_content(_: Response) -> Response {
+    StatusCode::NO_CONTENT.into_response()
+}

@@ -1,0 +1,42 @@
+//! Reads of the settings that mini does not have. Each gives S3's answer for a bucket without it.
+
+use http::StatusCode;
+use s3s::dto;
+use s3s::xml::Serialize;
+
+use crate::doors::s3::call::{Call, Reply};
+use crate::doors::s3::document::Document;
+use crate::doors::s3::error::custom;
+use crate::doors::s3::xml;
+
+/// For those that S3 answers with an empty document.
+pub(in crate::doors::s3) fn empty<T: Serialize + Default>(call: &Call, _: &Document) -> Reply {
+    super::of(call).and_then(|_| xml::reply(&T::default()))
+}
+
+fn not_found(call: &Call, code: &'static str, what: &str) -> Reply {
+    super::of(call)?;
+    Err(custom(
+        StatusCode::NOT_FOUND,
+        code,
+        format!("the bucket has no {what}: mini does not implement that"),
+    ))
+}
+
+pub(in crate::doors::s3) fn replication(call: &Call, _: &Document) -> Reply {
+    not_found(call, "ReplicationConfigurationNotFoundError", "replication")
+}
+
+pub(in crate::doors::s3) fn website(call: &Call, _: &Document) -> Reply {
+    not_found(call, "NoSuchWebsiteConfiguration", "website")
+}
+
+/// Analytics, inventory, metrics or tiering, of which a bucket can have several.
+pub(in crate::doors::s3) fn by_id(call: &Call, _: &Document) -> Reply {
+    not_found(call, "NoSuchConfiguration", "such configuration")
+}
+
+pub(in crate::doors::s3) fn request_payment(call: &Call, _: &Document) -> Reply {
+    let payer = Some(dto::Payer::from_static("BucketOwner"));
+    super::of(call).and_then(|_| xml::reply(&dto::GetBucketRequestPaymentOutput { payer }))
+}

@@ -1,0 +1,81 @@
+//! The way from a request to the version that it is about.
+//!
+//! A bucket's policy may depend on that version's tags. So the front's check is provisional there,
+//! and these functions make the one that counts, on the very version that they return or change.
+
+use axum::response::Response;
+use s3s::{S3Error, S3Result, s3_error};
+
+use super::call::Call;
+use super::{routes, rulings, set_header};
+use crate::core::auth::{Facts, Grant};
+use crate::core::store::{self, Attributes, BucketName, Object, ObjectInfo, VersionId};
+
+pub(super) const ID: &str = "x-amz-version-id";
+
+pub(super) fn parse_id(text: &str) -> S3Result<VersionId> {
+    text.parse().map_err(|error| s3_error!(InvalidArgument, "{error}"))
+}
+
+pub(super) fn with_id(mut reply: Response, id: Option<VersionId>) -> Response {
+    if let Some(id) = id {
+        set_header(reply.headers_mut(), ID, id.to_string());
+    }
+    reply
+}
+
+/// The object that the request names, or else its copy's source.
+pub(super) async fn open(
+    call: &Call,
+    bucket: &BucketName,
+    key: &str,
+    id: Option<VersionId>,
+) -> S3Result<Object> {
+    confirmed(call, (bucket, key), call.store().get_version(bucket, key, id).await)
+}
+
+/// Blocks.
+pub(super) fn info(call: &Call) -> S3Result<ObjectInfo> {
+    let (bucket, key) = call.resource()?;
+    let found = call.store().get_version(bucket, key, call.version).wait();
+    confirmed(call, (bucket, key), found).map(|object| object.info)
+}
+
+fn confirmed(
+    call: &Call,
+    (bucket, key): (&BucketName, &str),
+    found: store::Result<Object>,
+) -> S3Result<Object> {
+    let attributes = found.as_ref().ok().map(|object| &object.info.attributes);
+    let Some(grant) = call.grant.knowing(|facts| rulings::describe_existing(facts, attributes))
+    else {
+        return Ok(found?);
+    };
+    call.operation.authorize_in_storage(&grant)?;
+    // As in S3, someone whom a policy lets read but not list does not learn which keys are missing.
+    if let Err(store::Error::NoSuchKey(_) | store::Error::DeleteMarker { .. }) = found
+        && grant.clone().under(Vec::new()).authorize(routes::GET, bucket, key).is_err()
+    {
+        grant.authorize(routes::LIST, bucket, key)?;
+    }
+    Ok(found?)
+}
+
+/// Has `change` alter what is kept beside the version. `describe` adds what the body asks for.
+pub(super) fn amend(
+    call: &Call,
+    describe: impl Fn(&mut Facts),
+    change: impl Fn(&Grant, &mut Attributes) -> S3Result<()>,
+) -> S3Result<Option<VersionId>> {
+    let (bucket, key) = call.resource()?;
+    call.store().amend::<S3Error>(bucket, key, call.version, |info| {
+        let informed = call.grant.knowing(|facts| {
+            rulings::describe_existing(facts, Some(&info.attributes));
+            rulings::describe_nothing_asked(facts);
+            describe(facts);
+        });
+        informed.as_ref().map_or(Ok(()), |grant| call.operation.authorize_in_storage(grant))?;
+        let mut attributes = info.attributes.clone();
+        change(informed.as_ref().unwrap_or(&call.grant), &mut attributes).map(|()| attributes)
+    })
+}
