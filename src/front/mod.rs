@@ -41,6 +41,7 @@ pub(crate) use door::{Admitted, AnyDoor, Door};
 pub(crate) use endpoints::Endpoints;
 pub(crate) use operation::{BodyKind, Operation, Resource, Rights};
 pub(crate) use rejection::{Absence, Reason, Rejection};
+pub(crate) use routing::tagged_arn;
 pub(crate) use signed_form::SignedForm;
 pub(crate) use site::{Origin, Port, Ports, Site, local_host};
 pub(crate) use spool::{BODY_IDLE_TIMEOUT, Spool, keep_bodies_in, read_body};
@@ -130,6 +131,8 @@ impl Front {
     fn bucket_in_host(&self, parts: &Parts, service: Option<&str>) -> Option<String> {
         let Shared { site, store, .. } = &*self.shared;
         match HostName::of(hosts::host_of(parts), site) {
+            // S3 Control puts the account where S3 puts the bucket.
+            _ if tagged_arn(parts).is_some() => None,
             HostName::Bucket(bucket) => Some(bucket),
             HostName::Either(name) if self.may_be_for_a_bucket(parts, service) => {
                 let bucket = virtual_hosts::existing_bucket(&name, site, store)

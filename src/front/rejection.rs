@@ -15,7 +15,7 @@ pub(crate) struct Rejection {
 #[derive(Clone, Debug)]
 pub(crate) struct Reason(pub(crate) String);
 
-/// Marks a reply which only says that an object is not there. Asking is how clients test for one.
+/// Marks a reply which only says that an object or a setting is not there. Asking is how clients test for one.
 #[derive(Clone)]
 pub(crate) struct Absence;
 

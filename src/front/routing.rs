@@ -59,6 +59,12 @@ pub(super) fn service<'a>(
     }
 }
 
+/// The resource, still encoded, of a call to S3 Control about tags. The S3 door serves those.
+pub(crate) fn tagged_arn(parts: &Parts) -> Option<&str> {
+    let arn = parts.uri.path().strip_prefix("/v20180820/tags/")?;
+    parts.headers.contains_key("x-amz-account-id").then_some(arn)
+}
+
 /// The name of the AWS service that a request is for, if mini does not serve that one.
 ///
 /// A catalog or the admin takes a signature for any service, so on their ports the name alone
@@ -75,7 +81,7 @@ pub(super) fn unserved<'a>(
         Some(service) if is_s3(service) => {
             let is_control =
                 path.starts_with("/v20180820/") && parts.headers.contains_key("x-amz-account-id");
-            is_control.then_some("s3control")?
+            (is_control && tagged_arn(parts).is_none()).then_some("s3control")?
         }
         Some(service) if is_served(service) => return None,
         Some(service) => service,

@@ -133,7 +133,12 @@ pub(super) fn response(mut error: S3Error, request_id: i64) -> Response {
     response.headers_mut().extend(error.headers().cloned().unwrap_or_default());
     let (code, message) = (error.code().as_str(), error.message().unwrap_or_default());
     response.extensions_mut().insert(Reason(format!("{code}: {message}")));
-    if *error.code() == S3ErrorCode::NoSuchKey {
+    // Tools learn which settings a bucket has by asking for all of them.
+    let is_unset =
+        ["Configuration", "NotFoundError", "Policy", "TagSet"].iter().any(|it| code.ends_with(it));
+    if *error.code() == S3ErrorCode::NoSuchKey
+        || is_unset && response.status() == StatusCode::NOT_FOUND
+    {
         response.extensions_mut().insert(Absence);
     }
     response

@@ -8,6 +8,7 @@ mod call;
 mod checksums;
 mod chunked;
 mod conditions;
+mod control;
 mod copy;
 mod delete;
 mod document;

@@ -7,9 +7,9 @@ use http::request::Parts;
 use http::{HeaderMap, HeaderName, HeaderValue};
 use s3s::{S3Error, S3Result, s3_error};
 
-use super::{checksums, labels};
+use super::{checksums, control, labels};
 use crate::core::store::{BucketName, MAX_KEY_BYTES};
-use crate::front::Resource;
+use crate::front::{Resource, tagged_arn};
 
 const CUSTOMER_KEY: &str = "x-amz-server-side-encryption-customer-";
 /// Features that are not implemented, by the start of the headers that ask for them.
@@ -45,6 +45,8 @@ pub(super) enum On {
     /// A bucket, as far as the parameter `prefix` goes.
     Prefix,
     Key,
+    /// A bucket, as S3 Control names it.
+    Arn,
 }
 
 pub(super) struct Query(Vec<(String, String)>);
@@ -96,7 +98,11 @@ impl Query {
     }
 
     pub(super) fn text(&self, name: &str) -> S3Result<Option<&str>> {
-        only(name, self.0.iter().filter(|(it, _)| it == name).map(|(_, value)| &**value))
+        only(name, self.all(name))
+    }
+
+    pub(super) fn all(&self, name: &str) -> impl Iterator<Item = &str> {
+        self.0.iter().filter(move |(it, _)| it == name).map(|(_, value)| &**value)
     }
 
     pub(super) fn parsed<T: FromStr>(&self, name: &str) -> S3Result<Option<T>> {
@@ -135,11 +141,15 @@ pub(super) fn missing(name: &str) -> S3Error {
 /// Checks the bucket's name and the key. `resource` gets the bucket
 /// even if the key is refused, so that the bucket's CORS rules apply to the refusal.
 pub(super) fn locate(
-    path: &str,
+    parts: &Parts,
     host_bucket: Option<&str>,
     resource: &mut Resource,
 ) -> S3Result<On> {
-    let path = path.strip_prefix('/').unwrap_or_default();
+    if let Some(arn) = tagged_arn(parts) {
+        *resource = Resource::Stored(control::bucket_of(arn)?, String::new());
+        return Ok(On::Arn);
+    }
+    let path = parts.uri.path().strip_prefix('/').unwrap_or_default();
     let (bucket, key) = match host_bucket {
         Some(bucket) => (bucket, path),
         None if path.is_empty() => return Ok(On::Server),

@@ -109,7 +109,7 @@ impl Shape {
         (self.on == on || (self.on, on) == (On::Prefix, On::Bucket))
             && self.method == method
             && self.parameters.iter().all(|it| query.has(it))
-            && (method.is_safe() || query.names().count() == self.parameters.len())
+            && (method.is_safe() || on == On::Arn || query.names().count() == self.parameters.len())
             && (!self.has_source || headers.contains_key(copy::SOURCE))
     }
 
@@ -158,7 +158,7 @@ fn locate(
     let is_virtual_hosted = host_bucket.is_some();
     let (query, link_headers) = Query::parse(parts, is_virtual_hosted)?;
     let headers = link_headers.as_deref().unwrap_or(&parts.headers);
-    let on = request::locate(parts.uri.path(), host_bucket, &mut operation.resource)?;
+    let on = request::locate(parts, host_bucket, &mut operation.resource)?;
     let route @ Route { shape, name, handler, .. } = find(&parts.method, on, &query, headers)?;
     operation.name = name;
     let version = match query.text("versionId")?.map(versions::parse_id).transpose()? {
@@ -261,6 +261,7 @@ fn find(method: &Method, on: On, query: &Query, headers: &HeaderMap) -> S3Result
         _ if method != Method::GET => &[],
         On::Key => &UNREAD_ON_KEYS,
         On::Bucket | On::Prefix => &UNREAD_ON_BUCKETS,
+        On::Arn => &[],
         On::Server => &["x-id=ListDirectoryBuckets"],
     };
     let route = ROUTES.iter().find(|route| route.shape.fits(method, on, query, headers));

@@ -9,7 +9,9 @@ use super::router::Judged::{OnItsVersion, OnItsVersionAndBody, WithItsUpload};
 use super::router::{Route, on};
 use super::settings::unconfigured::{self, empty};
 use super::settings::{access, cors, labels, lifecycle, versioning};
-use super::{acl, attributes, buckets, copy, delete, form, get, list, list_versions, lock};
+use super::{
+    acl, attributes, buckets, control, copy, delete, form, get, list, list_versions, lock,
+};
 use super::{multipart, put, tagging};
 use crate::core::auth::Action::{self, Admin, List, Read, Tagging, Write};
 use crate::core::auth::Need;
@@ -131,6 +133,10 @@ pub(super) static ROUTES: &[Route] = &[
     on("GET", On::Prefix, &["versions"]).is("ListObjectVersions", &[listing("ListBucketVersions")], Blocking(list_versions::list)),
     on("GET", On::Prefix, &["list-type=2"]).is("ListObjectsV2", &[LIST], Blocking(list::objects_v2)),
     on("GET", On::Prefix, &[]).is("ListObjects", &[LIST], Blocking(list::objects)),
+
+    on("GET", On::Arn, &[]).is("ListTagsForResource", &[reader("ListTagsForResource")], Blocking(control::list_tags)),
+    on("POST", On::Arn, &[]).is("TagResource", &[admin("TagResource")], Blocking(control::tag)),
+    on("DELETE", On::Arn, &["tagKeys"]).is("UntagResource", &[admin("UntagResource")], Blocking(control::untag)),
 
     on("GET", On::Server, &[]).is("ListBuckets", &[Need::LIST_BUCKETS], Blocking(buckets::list)),
 ];

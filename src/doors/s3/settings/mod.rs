@@ -22,13 +22,13 @@ pub(super) fn of(call: &Call) -> S3Result<Arc<BucketSettings>> {
     Ok(call.settings().unwrap_or_default())
 }
 
-fn change(call: &Call, change: impl Fn(&mut BucketSettings) -> S3Result<()>) -> Reply {
+pub(super) fn change(call: &Call, change: impl Fn(&mut BucketSettings) -> S3Result<()>) -> Reply {
     call.services.catalog.change_settings(&call.grant, call.bucket()?, change)?;
     Ok(Response::default())
 }
 
 /// A change that cannot be refused.
-fn set(call: &Call, set: impl Fn(&mut BucketSettings)) -> Reply {
+pub(super) fn set(call: &Call, set: impl Fn(&mut BucketSettings)) -> Reply {
     change(call, |settings| {
         set(settings);
         Ok(())
