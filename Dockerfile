@@ -33,14 +33,15 @@ RUN set -eu; \
 FROM ${SOURCE} AS build
 
 FROM ${RUNTIME_IMAGE}
-# A new named volume takes this directory's mode, so any uid can use it.
-RUN install -d -o 1000 -g 1000 -m 0777 /data
+# A new named volume takes its directory's mode, so any uid can use it. MinIO's users know /export.
+RUN install -d -o 1000 -g 1000 -m 0777 /data /export
 COPY --from=build /mini /usr/local/bin/mini
 # For scripts that call MinIO by name.
 RUN ln -s mini /usr/local/bin/minio
 COPY LICENSE /usr/share/doc/mini/LICENSE
 ENV MINI_DIR=/data MINI_IP_BIND=0.0.0.0
-USER 1000:1000
+ARG RUN_AS=1000:1000
+USER ${RUN_AS}
 VOLUME /data
 # S3, the Lance catalog, the Iceberg catalog and the admin page.
 EXPOSE 8333 9101 8181 23646

@@ -15,7 +15,7 @@ _lock = threading.Lock()
 
 def client(service: str, url: str, identity: Identity, options: dict[str, Any]) -> Any:
     config = require("botocore.config", "boto3").Config(
-        # Its links would otherwise have SigV2, which a server with identities refuses.
+        # Its links would otherwise have SigV2, which signs less of a request.
         signature_version="s3v4" if service == "s3" else None,
         s3={"addressing_style": "path"},
         proxies={},

@@ -50,7 +50,8 @@ impl Verdict {
             let source =
                 header(&parts.headers, "x-amz-copy-source").map(|it| it.trim_start_matches('/'));
             let query = form_urlencoded::parse(parts.uri.query().unwrap_or_default().as_bytes());
-            source.is_none_or(|it| it.split('/').next() == Some(bucket))
+            super::tagged_arn(parts).is_none()
+                && source.is_none_or(|it| it.split('/').next() == Some(bucket))
                 && !query.into_iter().any(|(name, _)| {
                     let is_setting = path.is_empty() && SETTINGS.contains(&&*name);
                     name == "cors"

@@ -103,7 +103,8 @@ impl Front {
         let (parts, body) = request.into_parts();
         let signature = Signature::parse(&parts);
         let service = signature.as_ref().ok().and_then(Option::as_ref).map(Signature::service);
-        let service = service.or_else(|| sigv2::is_claimed(&parts).then_some("s3"));
+        let service =
+            service.or_else(|| (sigv2::is_claimed(&parts) || is_form(&parts)).then_some("s3"));
         let started = Instant::now();
         let is_served = |name: &str| self.signed_for(name).is_some();
         let unserved = routing::unserved(self.port, &parts, service, is_served);
@@ -156,14 +157,20 @@ impl Front {
             }
             (Port::S3, None) if parts.method == Method::POST && path == "/" => {
                 virtual_hosts::has_bucket_parameter(parts)
-                    || header(&parts.headers, "content-type")
-                        .is_some_and(|it| it.starts_with("multipart/form-data"))
             }
             (Port::S3 | Port::Https, None) => {
                 !self.is_health_check(parts) || has_old_signature(parts)
             }
         }
     }
+}
+
+/// An upload by form, whose signature is in its body.
+fn is_form(parts: &Parts) -> bool {
+    parts.method == Method::POST
+        && !parts.uri.path().trim_matches('/').contains('/')
+        && header(&parts.headers, "content-type")
+            .is_some_and(|it| it.starts_with("multipart/form-data"))
 }
 
 /// SigV2, in a header or in a link.

@@ -29,6 +29,8 @@ GUARDED = {
     "GET /table": TABLE,
     "GET /objects": {"bucket": "vectors"},
     "GET /download": {"bucket": "vectors", "key": "ml/t/file"},
+    "GET /versions": {"bucket": "vectors", "key": "ml/t/file"},
+    "GET /settings": {"bucket": "vectors"},
     "GET /requests": {},
     "GET /metrics": {},
     "GET /namespace/drop": {"id": "vectors/ml"},

@@ -109,8 +109,9 @@ def test_a_busy_port_or_directory_is_named(mini, tmp_path):
     assert f"cannot write the data directory {tmp_path / 'file/data'}" in refusal(tmp_path / "file")
 
 
-@pytest.mark.parametrize("name", ["catalog.db", "index.db"])
+@pytest.mark.parametrize("name", ["catalog.db", "index.db", "versions.db"])
 def test_a_newer_format_is_refused_untouched(mini, name):
+    aws(mini).put_bucket_versioning(Bucket="files", VersioningConfiguration={"Status": "Enabled"})
     aws(mini).put_object(Bucket="files", Key="k", Body=b"x")
     mini.stop()
     with closing(sqlite3.connect(mini.data / name)) as database:

@@ -11,9 +11,10 @@ import lance_namespace as ln
 import pytest
 import requests
 from botocore.exceptions import BotoCoreError, ClientError
+from bucket_helpers import archived
 from clients import ROOT, aws, eventually, namespace
 from damage import damage, is_leaf_with
-from fail_model import CHANGES, Bucket, digest
+from fail_model import CHANGES, Bucket, Change, digest
 from lance_helpers import declare, tables_in
 from pyiceberg.exceptions import CommitStateUnknownException, RESTError
 
@@ -89,6 +90,7 @@ def trial(change, bucket, control, point, action, skip):
     after = with_changes(before, change.sets)
     control.arm(point, action, skip)
     is_acknowledged = make_and_fail(change, bucket, control, action)
+    change.settle(bucket)
     # Any later write takes the place of the record of this one.
     bucket.s3.put_object(Bucket="files", Key="k", Body=b"")
 
@@ -116,7 +118,7 @@ def test_no_failed_step_loses_or_tears_anything(start, control, name):
     change, mini = CHANGES[name], start("-bucket=files", env=control.env)
     new_bucket, seeded, models = Bucket.maker(mini), random.Random(name), {}
     steps = steps_of(change, new_bucket("rehearsal"), control)
-    for point in sorted(set(steps)):
+    for point in sorted(set(steps) - AT_START):
         # Over the three actions, a step that comes several times fails at three of its visits.
         visits = seeded.sample(range(steps.count(point)), steps.count(point))
         for n, action in enumerate(ACTIONS):
@@ -130,6 +132,8 @@ def test_no_failed_step_loses_or_tears_anything(start, control, name):
         for bucket, model in models.items():
             assert outside(change.unnames, bucket.facts()) == model, bucket.name
     assert not any((mini.data / "staging").iterdir())
+    everyone = [*models, new_bucket("rehearsal")]
+    assert len(archived(mini)) == sum(bucket.count_old_versions() for bucket in everyone)
     uploads = [it for it in new_bucket("rehearsal").facts() if it[0] == "upload"]
     eventually(lambda: len(list((mini.data / "uploads").iterdir())) == len(uploads))
 
@@ -146,7 +150,7 @@ def start_through_failure(mini, control, point, action, skip=0):
 @pytest.mark.parametrize("action", ACTIONS)
 def test_a_start_that_fails_in_mid_migration_or_rebuild_can_be_repeated(start, control, action):
     for point in ["migration.step", "migration.commit"]:
-        for database in range(2):
+        for database in range(3):
             mini = start(env=control.env)
             mini.stop()
             for file in mini.data.glob("*.db*"):
@@ -163,6 +167,17 @@ def test_a_start_that_fails_in_mid_migration_or_rebuild_can_be_repeated(start, c
     start_through_failure(mini, control, "rebuild.replace", action)
     assert [it["Key"] for it in s3.list_objects_v2(Bucket="files")["Contents"]] == keys
     assert s3.head_object(Bucket="files", Key="key000")["Metadata"] == {"name": "key000"}
+
+
+@pytest.mark.parametrize("action", ACTIONS)
+def test_the_first_use_of_versioning_can_be_repeated(start, control, action):
+    for point in ["migration.step", "migration.commit"]:
+        bucket = Bucket.maker(start("-bucket=files", env=control.env))("files")
+        control.arm(point, action)
+        assert not make_and_fail(
+            Change(None, lambda it: it.files.versioning(), {}), bucket, control, action
+        )
+        assert bucket.files.put("k") is None and bucket.files.versioning().put("k")
 
 
 def test_every_point_is_a_step_of_some_change(start, control):

@@ -4,8 +4,10 @@ import json
 
 import lance
 import pytest
+from bucket_helpers import Files
 from clients import aws, namespace
 from data_dirs import ARCHIVES, part, survey, unpack
+from disks import fill
 from iceberg_clients import iceberg, ids_in
 from iceberg_clients import rows as iceberg_rows
 from lance_helpers import ML, declare, fails, read, register, rows, write
@@ -43,6 +45,27 @@ def test_everything_is_there_at_the_first_start_and_the_next(opened):
     mini.stop()
     mini.start("-bucket=files", "-tableBucket=warehouse,vectors:LANCE")
     assert_holds(mini, expected)
+
+
+@pytest.mark.parametrize("release", RELEASES)
+def test_it_is_migrated_even_on_a_full_disk(small_disk, release):
+    mini = small_disk(mib=96)
+    mini.stop()
+    for path in [*mini.data.glob("*.db*"), *mini.data.glob("reserve")]:
+        path.unlink()
+    unpack(ARCHIVES / f"{release}.tar.xz", mini.data)
+    fill(mini.data)
+    mini.start()
+    assert "files" in [it["Name"] for it in aws(mini).list_buckets()["Buckets"]]
+
+
+def test_its_objects_become_null_versions(opened):
+    files = Files(aws(opened[0]))
+    before = {key: files.read(key) for key in files.current()}
+    files.versioning()
+    for key, body in before.items():
+        files.put(key, b"new")
+        assert files.read(key, "null") == body
 
 
 def test_buckets_keep_their_formats_and_tables_their_locations(opened):

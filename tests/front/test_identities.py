@@ -151,7 +151,7 @@ def test_the_headers_in_a_link_count_in_any_case(secured, spell):
         return requests.put(request.url).status_code
 
     assert put_by_link("x-amz-copy-source", "files/source") == 200
-    assert put_by_link("x-amz-server-side-encryption", "AES256") == 501
+    assert put_by_link("x-amz-storage-class", "GLACIER") == 501
     assert s3.get_object(Bucket="files", Key="k")["Body"].read() == b"copied"
 
 
@@ -174,7 +174,7 @@ def test_a_presigned_link_allows_only_what_was_signed(secured):
     ]:
         assert reply.status_code == 403
     old = aws(secured, keys=keys_for("admin"), signature_version="s3")
-    assert "s3v4" in requests.get(old.generate_presigned_url("get_object", target)).text
+    assert requests.get(old.generate_presigned_url("get_object", target)).content == b"by link"
 
     secured.stop()
     signature = re.search("X-Amz-Signature=(.*)", get)[1]

@@ -4,12 +4,14 @@ A fact is `(kind, name): value`. A change says which facts it sets, with `None` 
 """
 
 import hashlib
+from contextlib import suppress
 from functools import partial
 
 import lance
 import lance_namespace as ln
 from botocore.exceptions import ClientError
-from clients import aws, namespace
+from bucket_helpers import Files
+from clients import aws, eventually, namespace
 from iceberg_clients import iceberg, named, rest, setting
 from iceberg_clients import rows as iceberg_rows
 from lance_helpers import create_namespace, declare, describe, namespaces_in, read, rows, tables_in
@@ -28,7 +30,9 @@ class Bucket:
 
     def __init__(self, mini, s3, name):
         self.mini, self.s3, self.ns, self.name = mini, s3, namespace(mini), name
-        self.uploads, self.locations = {}, set()
+        self.uploads, self.locations, self.files = {}, set(), Files(s3, name)
+        # The bodies of versions that no change may take, by key and id.
+        self.locked = {}
 
     @classmethod
     def maker(cls, mini):
@@ -92,7 +96,28 @@ class Bucket:
             parts = self.s3.list_parts(**target).get("Parts", [])
             facts["upload", upload["Key"]] = [part["ETag"].strip('"') for part in parts]
             self.uploads[upload["Key"]] = target
+        return facts | self.settings_and_versions()
+
+    def settings_and_versions(self):
+        """Of versions, it follows those of the key `k`."""
+        facts = {}
+        with suppress(ClientError):
+            facts["policy", ""] = bool(self.files.get_bucket_policy())
+        if status := self.files.get_bucket_versioning().get("Status"):
+            facts["versioning", ""] = status
+            if history := [body and digest(body) for body in self.files.history("k")]:
+                facts["versions", "k"] = history
+            with suppress(ClientError):
+                facts["hold", "k"] = self.files.get_object_legal_hold(Key="k")["LegalHold"][
+                    "Status"
+                ]
+            assert {it: self.files.read(*it) for it in self.locked} == self.locked
         return facts
+
+    def count_old_versions(self):
+        if not (self.mini.data / "buckets" / self.name).exists():
+            return 0
+        return sum(not it["IsLatest"] for it in self.files.listed(MaxKeys=1000) if "ETag" in it)
 
     def read_whole(self, entry):
         try:
@@ -137,6 +162,28 @@ class Bucket:
         if kind == "iceberg":
             self.set_iceberg(name, "again")
             return {(kind, name): "again"}
+        if kind == "policy":
+            self.files.policy(self.files.statement("Deny", "s3:GetObject", "/nothing"))
+            return {(kind, name): True}
+        if kind == "versioning":
+            self.create()
+            self.files.versioning()
+            return {("bucket", ""): "plain", (kind, name): "Enabled"}
+        if kind == "hold":
+            self.files.put_object_legal_hold(Key=name, LegalHold={"Status": "OFF"})
+            return {(kind, name): "OFF"}
+        if kind == "versions":
+            self.files.versioning()
+            self.put(name, b"again")
+            history = [digest(b"again"), *facts.get((kind, name), [])]
+            return {
+                ("versioning", ""): "Enabled",
+                (kind, name): history,
+                ("object", name): history[0],
+            }
+        if ("versioning", "") in facts and name == "k":
+            # That of its versions has written it.
+            return {}
         if kind == "upload" and (kind, name) in facts:
             self.s3.abort_multipart_upload(**self.uploads[name])
         self.put(name, b"again")
@@ -147,11 +194,13 @@ class Change:
     """`prepare` and `make` take a `Bucket`. With `is_atomic`, `sets` happens whole or not at all.
 
     `deletes` are prefixes whose files may linger until a drop has ended. `unnames` are prefixes
-    whose files belong to no table once the change is made.
+    whose files belong to no table once the change is made. `settle` waits for what the server goes
+    on with by itself.
     """
 
-    def __init__(self, prepare, make, sets, deletes=(), unnames=(), is_atomic=True):
+    def __init__(self, prepare, make, sets, deletes=(), unnames=(), is_atomic=True, settle=None):
         self.prepare, self.make, self.sets = prepare, make, sets
+        self.settle = settle or (lambda bucket: None)
         self.deletes, self.unnames, self.is_atomic = tuple(deletes), tuple(unnames), is_atomic
 
 
@@ -239,7 +288,98 @@ def with_empty_bucket(bucket):
     bucket.begin_upload("k", [b"part"])
 
 
+def with_versions(*bodies, then=lambda bucket: None):
+    """The oldest was written before versioning. `None` is a delete marker."""
+
+    def prepare(bucket):
+        bucket.create()
+        for body in bodies:
+            bucket.put("k", body) if body else bucket.files.delete("k")
+            bucket.files.versioning()
+        then(bucket)
+
+    return prepare
+
+
+def history(*bodies):
+    """The facts about `k` when these are its versions, the latest first."""
+    digests = [body and digest(body) for body in bodies]
+    return {("versions", "k"): digests or None, ("object", "k"): digests[0] if digests else None}
+
+
+def delete_version(at):
+    return lambda it: it.files.delete("k", it.files.listed()[at]["VersionId"])
+
+
+def with_locked_table(bucket):
+    bucket.create()
+    bucket.files.locking(Mode="COMPLIANCE", Days=1)
+    with_iceberg("a")(bucket)
+    versions = [(it["Key"], it["VersionId"]) for it in bucket.files.listed()]
+    bucket.locked = {it: bucket.files.read(*it) for it in versions}
+
+
+def expire(bucket):
+    """Returns once the rule has been carried out. A pass that fails is asked for again."""
+
+    def failures():
+        return bucket.mini.log.read_text().count(f"rules of {bucket.name} are behind")
+
+    rule = {"Filter": {"Tag": {"Key": "old", "Value": "yes"}}, "Expiration": {"Date": "2020-01-01"}}
+    while "k" in bucket.files.current():
+        before = failures()
+        bucket.files.rules(rule)
+        eventually(lambda before=before: "k" not in bucket.files.current() or failures() > before)
+
+
+def finish_expiry(bucket):
+    with suppress(ClientError):
+        bucket.files.get_bucket_lifecycle_configuration()
+        expire(bucket)
+
+
 CHANGES = {
+    "set a policy": Change(
+        with_objects(), lambda it: it.write_again("policy", "", {}), {("policy", ""): True}
+    ),
+    "create a bucket with object lock": Change(
+        lambda it: None,
+        lambda it: it.files.create_bucket(ObjectLockEnabledForBucket=True),
+        {("versioning", ""): "Enabled", ("bucket", ""): "plain"},
+    ),
+    "add a version": Change(with_versions(b"old"), lambda it: it.put("k"), history(b"new", b"old")),
+    "replace the null version": Change(
+        with_versions(b"null", b"old", then=lambda it: it.files.versioning("Suspended")),
+        lambda it: it.put("k"),
+        history(b"new", b"old"),
+    ),
+    "add a marker": Change(
+        with_versions(b"old"), lambda it: it.files.delete("k"), history(None, b"old")
+    ),
+    "delete a marker": Change(with_versions(b"old", None), delete_version(0), history(b"old")),
+    "delete the latest version": Change(
+        with_versions(b"old", b"new"), delete_version(0), history(b"old")
+    ),
+    "delete an old version": Change(
+        with_versions(b"old", b"new"), delete_version(1), history(b"new")
+    ),
+    "set a legal hold": Change(
+        with_versions(b"old", then=lambda it: it.files.locking()),
+        lambda it: it.files.put_object_legal_hold(Key="k", LegalHold={"Status": "ON"}),
+        {("hold", "k"): "ON"},
+    ),
+    "expire an object": Change(
+        with_versions(b"old", then=lambda it: it.files.tag("k", old="yes")),
+        expire,
+        history(None, b"old"),
+        settle=finish_expiry,
+    ),
+    "purge a table under a lock": Change(
+        with_locked_table,
+        lambda it: it.iceberg().purge_table("ns.a"),
+        {("iceberg", "a"): None},
+        deletes=["ns/a/"],
+    ),
     "put": put("dir/k"),
     "overwrite": put("k", "k"),
     "put to the overflow": put("a//b"),

@@ -3,8 +3,10 @@
 import re
 
 import pytest
+import requests
 from botocore import UNSIGNED, xform_name
 from botocore.exceptions import ClientError
+from bucket_helpers import Files, policy_text
 from clients import ROOT, aws, identities_flag, keys_for, keys_of, namespace, refused
 from control import Control
 from lance_namespace import CreateNamespaceRequest, DeclareTableRequest
@@ -17,6 +19,21 @@ LISTING = BUCKET | {"Prefix": "ml/t2/"}
 CORS = {"CORSRules": [{"AllowedOrigins": ["https://page.example"], "AllowedMethods": ["GET"]}]}
 TAGS = {"TagSet": [{"Key": "a", "Value": "b"}]}
 ROLE = {"RoleArn": "arn:aws:iam::000000000000:role/any", "RoleSessionName": "test"}
+ARN = {"AccountId": "000000000000", "ResourceArn": "arn:aws:s3:::vectors"}
+LOCK = {"ObjectLockEnabled": "Enabled"}
+RULES = {"Rules": [{"Status": "Enabled", "Filter": {}, "Expiration": {"Days": 1}}]}
+OWNERSHIP = {"Rules": [{"ObjectOwnership": "ObjectWriter"}]}
+POLICY = policy_text(Files(None, "vectors").statement("Deny", "s3:GetObject", "/nothing"))
+FOR_ADMINS = """get_bucket_policy get_bucket_policy_status get_public_access_block
+    delete_bucket_policy delete_public_access_block delete_bucket_lifecycle delete_bucket_tagging
+    delete_bucket_ownership_controls delete_bucket_encryption"""
+FOR_READERS = """get_object_lock_configuration get_bucket_lifecycle_configuration get_bucket_tagging
+    get_bucket_ownership_controls get_bucket_encryption get_bucket_accelerate_configuration
+    get_bucket_logging get_bucket_notification_configuration get_bucket_replication
+    get_bucket_request_payment get_bucket_website"""
+BY_ID = ["analytics", "intelligent_tiering", "inventory", "metrics"]
+# What a table bucket answers to someone who has the right, since it lacks the setting.
+LACKING = "NoSuch.*(Configuration|Policy|TagSet)|.*NotFoundError|InvalidRequest|InvalidBucketState"
 
 # For each operation: its arguments, aimed at the table t2, and who besides an admin may run it.
 # "sibling" holds the keys of the table t, and "outsider" is the admin of another bucket.
@@ -53,16 +70,46 @@ OPERATIONS = {
         "",
     ),
     "abort_multipart_upload": (UPLOAD, ""),
+    "post_object": (OBJECT, ""),
+    "get_object_acl": (OBJECT, "reader"),
+    "put_object_acl": (OBJECT | {"ACL": "private"}, ""),
+    "get_object_retention": (OBJECT, "reader"),
+    "put_object_retention": (OBJECT | {"Retention": {}}, ""),
+    "get_object_legal_hold": (OBJECT, "reader"),
+    "put_object_legal_hold": (OBJECT | {"LegalHold": {"Status": "ON"}}, ""),
+    "get_bucket_acl": (BUCKET, "reader sibling"),
+    "put_bucket_acl": (BUCKET | {"ACL": "private"}, ""),
+    "put_bucket_versioning": (BUCKET | {"VersioningConfiguration": {"Status": "Enabled"}}, ""),
+    "put_object_lock_configuration": (BUCKET | {"ObjectLockConfiguration": LOCK}, ""),
+    "put_bucket_lifecycle_configuration": (BUCKET | {"LifecycleConfiguration": RULES}, ""),
+    "put_bucket_policy": (BUCKET | {"Policy": POLICY}, ""),
+    "put_public_access_block": (BUCKET | {"PublicAccessBlockConfiguration": {}}, ""),
+    "put_bucket_tagging": (BUCKET | {"Tagging": TAGS}, ""),
+    "put_bucket_ownership_controls": (BUCKET | {"OwnershipControls": OWNERSHIP}, ""),
+    "put_bucket_encryption": (BUCKET | {"ServerSideEncryptionConfiguration": {"Rules": [{}]}}, ""),
+    **dict.fromkeys(FOR_ADMINS.split(), (BUCKET, "")),
+    **dict.fromkeys(FOR_READERS.split(), (BUCKET, "reader")),
+    **{f"list_bucket_{it}_configurations": (BUCKET, "reader") for it in BY_ID},
+    **{f"get_bucket_{it}_configuration": (BUCKET | {"Id": "a"}, "reader") for it in BY_ID},
+    "list_tags_for_resource": (ARN, "reader"),
+    "tag_resource": (ARN | {"Tags": TAGS["TagSet"]}, ""),
+    "untag_resource": (ARN | {"TagKeys": ["a", "b"]}, ""),
     "assume_role": (ROLE, "reader outsider"),
     "get_caller_identity": ({}, "reader outsider sibling"),
 }
-STS = ["assume_role", "get_caller_identity"]
+SERVICES = dict.fromkeys(["assume_role", "get_caller_identity"], "sts") | dict.fromkeys(
+    ["list_tags_for_resource", "tag_resource", "untag_resource"], "s3control"
+)
 
 
 def vend(mini, identity, table):
     catalog = namespace(mini, keys=keys_for(identity))
     catalog.create_namespace(CreateNamespaceRequest(id=["vectors", "ml"], mode="ExistOk"))
     return catalog.declare_table(DeclareTableRequest(id=["vectors", "ml", table])).storage_options
+
+
+def without_account_in_host(request, **_):
+    request.url = request.url.replace(ARN["AccountId"] + ".", "")
 
 
 @pytest.fixture(scope="module")
@@ -87,25 +134,34 @@ def world(tmp_path_factory):
     clients = {
         (name, service, door): aws(mini, service, keys, door)
         for name, keys in callers.items()
-        for service, door in [("s3", "s3"), ("s3", "lance"), ("sts", "s3")]
+        for service, door in [("s3", "s3"), ("s3", "lance"), ("sts", "s3"), ("s3control", "s3")]
     }
-    for service in ["s3", "sts"]:
+    for service in ["s3", "sts", "s3control"]:
         clients["nobody", service, "s3"] = aws(mini, service, signature_version=UNSIGNED)
+    for client in clients.values():
+        client.meta.events.register("before-sign.s3-control", without_account_in_host)
     control.advance(1)
     yield clients
     mini.stop()
 
 
 def outcome(client, operation, arguments):
+    if operation == "post_object":
+        signed = client.meta.config.signature_version != UNSIGNED
+        bare = {"url": f"{client.meta.endpoint_url}/vectors", "fields": {"key": arguments["Key"]}}
+        form = client.generate_presigned_post(**arguments) if signed else bare
+        reply = requests.post(form["url"], form["fields"], files={"file": b"posted"})
+        return "ok" if reply.ok else re.search("<Code>(.*)</Code>", reply.text)[1]
     try:
         errors = getattr(client, operation)(**arguments).get("Errors")
     except ClientError as error:
-        return error.response["Error"]["Code"]
+        code = error.response["Error"]["Code"]
+        return "ok" if re.fullmatch(LACKING, code) else code
     return errors[0]["Code"] if errors else "ok"
 
 
 def test_every_operation_has_a_row():
-    s3 = re.findall(r'\.is\("(\w+)"', (ROOT / "src/doors/s3/router.rs").read_text())
+    s3 = re.findall(r'\.is\("(\w+)"', (ROOT / "src/doors/s3/routes.rs").read_text())
     sts = re.findall(r'Operation::new\("(\w+)"', (ROOT / "src/doors/sts/mod.rs").read_text())
     assert sorted(map(xform_name, s3 + sts)) == sorted(OPERATIONS)
 
@@ -113,7 +169,7 @@ def test_every_operation_has_a_row():
 @pytest.mark.parametrize("operation", OPERATIONS)
 def test_only_those_with_the_right_get_through(world, operation):
     arguments, allowed = OPERATIONS[operation]
-    admin, service = world["admin", "s3", "s3"], "sts" if operation in STS else "s3"
+    admin, service = world["admin", "s3", "s3"], SERVICES.get(operation, "s3")
     for key in ["ml/t/k", "ml/t2/k"]:
         admin.put_object(**BUCKET, Key=key, Body=b"kept")
     admin.put_bucket_cors(**BUCKET, CORSConfiguration=CORS)

@@ -245,30 +245,26 @@ def test_what_is_not_implemented_says_so_and_changes_nothing(mini):
     s3, bucket, target = aws(mini), {"Bucket": "files"}, {"Bucket": "files", "Key": "k"}
     s3.put_object(**target, Body=b"kept", ACL="public-read")
     for call in [
-        lambda: s3.put_bucket_versioning(**bucket, VersioningConfiguration={"Status": "Enabled"}),
-        lambda: s3.put_bucket_policy(**bucket, Policy="{}"),
-        lambda: s3.delete_bucket_encryption(**bucket),
-        lambda: s3.create_bucket(Bucket="locked", ObjectLockEnabledForBucket=True),
-        lambda: s3.get_object_acl(**target),
-        lambda: s3.put_object_acl(**target, ACL="private"),
+        lambda: s3.put_bucket_acl(**bucket, ACL="public-read"),
+        lambda: s3.put_bucket_website(**bucket, WebsiteConfiguration={}),
+        lambda: s3.put_bucket_notification_configuration(**bucket, NotificationConfiguration={}),
+        lambda: s3.delete_bucket_replication(**bucket),
         lambda: s3.put_object(**target, GrantRead="id=someone"),
-        lambda: s3.put_object(**target, ServerSideEncryption="AES256"),
-        lambda: s3.put_object(**target, ObjectLockLegalHoldStatus="ON"),
+        lambda: s3.put_object(**target, SSECustomerAlgorithm="AES256", SSECustomerKey="k" * 32),
         lambda: s3.put_object(**target, StorageClass="GLACIER"),
         lambda: s3.rename_object(**target, RenameSource="other"),
-        lambda: s3.get_object(**target, VersionId="v2"),
-        lambda: s3.delete_object(**target, VersionId="v2"),
+        lambda: s3.restore_object(**target),
+        lambda: s3.get_object_torrent(**target),
     ]:
         with refused("NotImplemented"):
             call()
     for method, path in [
         ("DELETE", "/files/k?acl"),
         ("PUT", "/files/k?uploadId=x"),
-        ("POST", "/files"),
+        ("POST", "/files/k?select&select-type=2"),
     ]:
         assert send(mini, method, path).status == 501
     assert read(s3, "k") == b"kept"
-    assert "Status" not in s3.get_bucket_versioning(**bucket)
 
 
 def test_no_request_gets_a_server_error(start):

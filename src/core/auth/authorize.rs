@@ -16,6 +16,8 @@ pub(crate) struct Need {
     policy_name: Option<&'static str>,
     /// The name that it has instead when a request names a version.
     version_name: Option<&'static str>,
+    /// It needs no Allow of its own, but a bucket's policy can deny it.
+    is_implied: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -33,7 +35,7 @@ impl Need {
         Self::new(Action::List, Extent::Server).named("ListAllMyBuckets");
 
     const fn new(action: Action, extent: Extent) -> Self {
-        Self { action, extent, policy_name: None, version_name: None }
+        Self { action, extent, policy_name: None, version_name: None, is_implied: false }
     }
 
     /// On the key that the path is.
@@ -64,6 +66,10 @@ impl Need {
         Self { version_name: Some(version_name), ..self }
     }
 
+    pub(crate) const fn implied(self) -> Self {
+        Self { is_implied: true, ..self }
+    }
+
     /// What it becomes if the request `names_version`.
     pub(crate) fn given(self, names_version: bool) -> Self {
         self.version_name.filter(|_| names_version).map_or(self, |name| self.named(name))
@@ -86,6 +92,7 @@ impl Grant {
             return Err(Denied(format!("this operation only reads, and cannot use {action:?}")));
         }
         let is_allowed = match extent {
+            _ if need.is_implied => true,
             Extent::Key => self.allows(action, bucket, path),
             Extent::AllUnder => self.allows_all(action, bucket, path),
             Extent::SomeUnder => self.allows_some(action, bucket, path),
@@ -116,7 +123,9 @@ impl Grant {
             )));
         }
         let prefix = (extent == Extent::AllUnder && action == Action::List).then_some(path);
-        if self.policy.as_ref().is_none_or(|policy| policy.allows(name, resource, prefix)) {
+        if need.is_implied
+            || self.policy.as_ref().is_none_or(|policy| policy.allows(name, resource, prefix))
+        {
             return Ok(());
         }
         Err(Denied(format!(

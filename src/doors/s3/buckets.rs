@@ -7,7 +7,7 @@ use s3s::{S3Result, dto, s3_error};
 
 use super::call::{Call, Reply};
 use super::document::Document;
-use super::request::option;
+use super::request::{option, switch};
 use super::settings::labels::ownership_named;
 use super::{tagging, xml};
 use crate::core::auth::{ACCOUNT, Action, Need, REGION};
@@ -92,10 +92,11 @@ pub(super) fn create(call: &Call, document: &Document) -> Reply {
     } else {
         document.parse(&call.headers)?
     };
-    let text = |name| option::<String>(&call.headers, name);
-    let has_object_lock =
-        text("x-amz-bucket-object-lock-enabled")?.is_some_and(|it| it.eq_ignore_ascii_case("true"));
-    let ownership = text("x-amz-object-ownership")?.as_deref().map(ownership_named).transpose()?;
+    let has_object_lock = switch(&call.headers, "x-amz-bucket-object-lock-enabled")? == Some(true);
+    let ownership = option::<String>(&call.headers, "x-amz-object-ownership")?
+        .as_deref()
+        .map(ownership_named)
+        .transpose()?;
     let has_settings = has_object_lock || ownership.is_some() || !tags.is_empty();
     let settings = BucketSettings {
         versioning: has_object_lock.then_some(true),

@@ -6,7 +6,7 @@ use http::HeaderMap;
 use s3s::{S3Result, s3_error};
 
 use super::call::Call;
-use super::request::{invalid, option};
+use super::request::{invalid, option, switch};
 use super::set_header;
 use crate::core::auth::{ACCOUNT, REGION};
 use crate::core::catalog::Encryption;
@@ -83,8 +83,7 @@ pub(super) fn given(call: &Call) -> S3Result<BTreeMap<String, String>> {
     if algorithm != "AES256" {
         let managed = || format!("arn:aws:kms:{REGION}:{ACCOUNT}:alias/aws/s3");
         labels.insert(KMS_KEY.to_owned(), kms_key.unwrap_or_else(managed));
-        let asked =
-            option::<String>(headers, BUCKET_KEY)?.map(|it| it.eq_ignore_ascii_case("true"));
+        let asked = switch(headers, BUCKET_KEY)?;
         if asked.unwrap_or(default.is_some_and(|it| it.has_bucket_key)) {
             labels.insert(BUCKET_KEY.to_owned(), "true".to_owned());
         }

@@ -7,7 +7,7 @@ use s3s::{S3Result, dto, s3_error};
 use super::call::{Call, Reply};
 use super::conditions::millis_of;
 use super::document::Document;
-use super::request::{invalid, option};
+use super::request::{invalid, option, switch};
 use super::{rulings, set_header, versions, xml};
 use crate::core::auth::{Action, Grant, Need};
 use crate::core::store::{Governance, Lock, Retention, RetentionMode};
@@ -73,8 +73,7 @@ pub(super) fn require_in_bucket(call: &Call) -> S3Result<()> {
 
 /// Whether the request asks to get past governance mode on `key`, and `grant` may.
 pub(super) fn governance(call: &Call, grant: &Grant, key: &str) -> S3Result<Governance> {
-    let asked = option::<String>(&call.headers, "x-amz-bypass-governance-retention")?;
-    let bypasses = asked.is_some_and(|it| it.eq_ignore_ascii_case("true"))
+    let bypasses = switch(&call.headers, "x-amz-bypass-governance-retention")? == Some(true)
         && grant.authorize(BYPASS, call.bucket()?, key).is_ok();
     Ok(if bypasses { Governance::Bypassed } else { Governance::Holds })
 }

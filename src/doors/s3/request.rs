@@ -120,6 +120,12 @@ pub(super) fn option<T: FromStr>(headers: &HeaderMap, name: &str) -> S3Result<Op
     value.map(parse).transpose()
 }
 
+/// Clients write `true` in several cases.
+pub(super) fn switch(headers: &HeaderMap, name: &str) -> S3Result<Option<bool>> {
+    let text = option::<String>(headers, name)?;
+    text.map(|text| text.to_ascii_lowercase().parse().map_err(|_| invalid(name, &text))).transpose()
+}
+
 fn only<T>(name: &str, mut values: impl Iterator<Item = T>) -> S3Result<Option<T>> {
     match (values.next(), values.next()) {
         (value, None) => Ok(value),

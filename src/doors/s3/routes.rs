@@ -56,7 +56,7 @@ const fn admin(name: &'static str) -> Need {
 pub(super) static ROUTES: &[Route] = &[
     on("HEAD", On::Key, &[]).judged(OnItsVersion).is("HeadObject", &[GET], Streaming(|call, _| get::head(call).boxed())),
     on("GET", On::Key, &["acl"]).judged(OnItsVersion).is("GetObjectAcl", &[versioned(Read, "GetObjectAcl", "GetObjectVersionAcl")], Blocking(acl::get_of_object)),
-    on("GET", On::Key, &["attributes"]).judged(OnItsVersion).is("GetObjectAttributes", &[GET], Blocking(attributes::get)),
+    on("GET", On::Key, &["attributes"]).judged(OnItsVersion).is("GetObjectAttributes", &[GET, versioned(Read, "GetObjectAttributes", "GetObjectVersionAttributes").implied()], Blocking(attributes::get)),
     on("GET", On::Key, &["legal-hold"]).judged(OnItsVersion).is("GetObjectLegalHold", &[key(Read, "GetObjectLegalHold")], Blocking(lock::get_legal_hold)),
     on("GET", On::Key, &["retention"]).judged(OnItsVersion).is("GetObjectRetention", &[key(Read, "GetObjectRetention")], Blocking(lock::get_retention)),
     on("GET", On::Key, &["tagging"]).judged(OnItsVersion).is("GetObjectTagging", &[versioned(Read, "GetObjectTagging", "GetObjectVersionTagging")], Blocking(tagging::get)),

@@ -12,7 +12,7 @@ const KEYS: &str = "aws:currenttime aws:epochtime aws:principalaccount aws:princ
     aws:principalisawsservice aws:principaltype aws:referer aws:requestedregion aws:resourceaccount \
     aws:securetransport aws:sourceaccount aws:sourcearn aws:sourceip aws:useragent aws:userid \
     aws:username aws:viaawsservice s3:authtype s3:delimiter s3:existingobjecttag/ s3:if-match \
-    s3:if-none-match s3:locationconstraint s3:max-keys s3:object-lock-legal-hold s3:object-lock-mode \
+    s3:if-none-match s3:max-keys s3:object-lock-legal-hold s3:object-lock-mode \
     s3:object-lock-remaining-retention-days s3:object-lock-retain-until-date \
     s3:objectcreationoperation s3:prefix s3:requestobjecttag/ s3:requestobjecttagkeys \
     s3:resourceaccount s3:signatureage s3:signatureversion s3:tlsversion s3:versionid s3:x-amz-acl \

@@ -87,7 +87,9 @@ impl Store {
         for bucket in versions.read(rows::buckets)? {
             versions.modes.write().insert(bucket.clone(), Versioning::Suspended);
             // A backup may drop the directory of a bucket whose keys all end in delete markers.
-            self.create_bucket(&bucket)?;
+            if let Err(error) = std::fs::create_dir_all(self.0.buckets.join(&*bucket)) {
+                tracing::warn!("cannot restore the directory of bucket {bucket}: {error}");
+            }
         }
         self.rebuilding(|| self.recover_change())
     }

@@ -77,6 +77,7 @@ fn render(visit: &Visit, Query { bucket, prefix, q, after }: &Query) -> Page {
     let actions = html! {
         (search)
         @if has_versions { a.button href=(html::url("/versions", &place)) { "All versions" } }
+        a.button href=(html::url("/settings", &place[..1])) { "Settings" }
     };
     let main = html! {
         (html::heading(&trail, &title, html! {}, actions))
