@@ -34,7 +34,8 @@ pub(crate) enum OpenError {
 
 pub(crate) struct Schema {
     pub(crate) file_name: &'static str,
-    /// Step `n` takes format `n` to `n + 1`. Released steps are never edited.
+    /// Step `n` takes format `n` to `n + 1`. Released steps are never edited. An empty one at the
+    /// end waits for [`Schema::mark_latest`].
     pub(crate) migrations: &'static [&'static str],
     /// What to do when the file is damaged.
     pub(crate) remedy: &'static str,
@@ -58,6 +59,12 @@ impl Schema {
             return Err(OpenError::NewerFormat { path, found, supported });
         }
         Ok(())
+    }
+
+    /// Call in the transaction that writes what earlier releases would overlook. Until then they
+    /// can open the file, and this release needs no room on the disk to.
+    pub(crate) fn mark_latest(&self, writer: &Connection) -> rusqlite::Result<()> {
+        writer.pragma_update(None, "user_version", self.migrations.len() as u32)
     }
 
     pub(crate) fn unreadable(&self, path: &Path, source: rusqlite::Error) -> OpenError {
@@ -198,7 +205,8 @@ fn open_writer(path: &Path, migrations: &[&str], fsync: bool) -> rusqlite::Resul
 }
 
 fn migrate(connection: &mut Connection, steps: &[&str], format: u32) -> rusqlite::Result<()> {
-    for (step, next_format) in steps.iter().zip(1_u32..).skip(format as usize) {
+    let due = steps.iter().rposition(|step| !step.is_empty()).map_or(0, |last| last + 1);
+    for (step, next_format) in steps[..due].iter().zip(1_u32..).skip(format as usize) {
         let transaction = connection.transaction()?;
         fail::point("migration.step").map_err(injected)?;
         transaction.execute_batch(step)?;

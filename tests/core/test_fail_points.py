@@ -150,7 +150,7 @@ def start_through_failure(mini, control, point, action, skip=0):
 @pytest.mark.parametrize("action", ACTIONS)
 def test_a_start_that_fails_in_mid_migration_or_rebuild_can_be_repeated(start, control, action):
     for point in ["migration.step", "migration.commit"]:
-        for database in range(3):
+        for database in range(2):
             mini = start(env=control.env)
             mini.stop()
             for file in mini.data.glob("*.db*"):
@@ -174,10 +174,9 @@ def test_the_first_use_of_versioning_can_be_repeated(start, control, action):
     for point in ["migration.step", "migration.commit"]:
         bucket = Bucket.maker(start("-bucket=files", env=control.env))("files")
         control.arm(point, action)
-        assert not make_and_fail(
-            Change(None, lambda it: it.files.versioning(), {}), bucket, control, action
-        )
-        assert bucket.files.put("k") is None and bucket.files.versioning().put("k")
+        change = Change(None, lambda it: it.files.versioning(), {})
+        is_acknowledged = make_and_fail(change, bucket, control, action)
+        assert bool(bucket.files.put("k")) == is_acknowledged and bucket.files.versioning().put("k")
 
 
 def test_every_point_is_a_step_of_some_change(start, control):

@@ -1,6 +1,8 @@
 """What a release stored opens whole in every later one."""
 
 import json
+import sqlite3
+from contextlib import closing
 
 import lance
 import pytest
@@ -48,15 +50,31 @@ def test_everything_is_there_at_the_first_start_and_the_next(opened):
 
 
 @pytest.mark.parametrize("release", RELEASES)
-def test_it_is_migrated_even_on_a_full_disk(small_disk, release):
+def test_it_opens_even_on_a_full_disk(small_disk, release):
     mini = small_disk(mib=96)
     mini.stop()
-    for path in [*mini.data.glob("*.db*"), *mini.data.glob("reserve")]:
-        path.unlink()
+    for path in mini.data.iterdir():
+        path.rmdir() if path.is_dir() else path.unlink()
     unpack(ARCHIVES / f"{release}.tar.xz", mini.data)
     fill(mini.data)
     mini.start()
     assert "files" in [it["Name"] for it in aws(mini).list_buckets()["Buckets"]]
+
+
+def test_the_catalog_takes_format_2_with_its_first_setting(opened):
+    mini, expected = opened
+
+    def stored_format():
+        mini.stop()
+        with closing(sqlite3.connect(mini.data / "catalog.db")) as database:
+            [(number,)] = database.execute("PRAGMA user_version")
+        mini.start()
+        return number
+
+    assert stored_format() == 1
+    Files(aws(mini)).put_public_access_block(PublicAccessBlockConfiguration={})
+    assert stored_format() == 2
+    assert_holds(mini, expected)
 
 
 def test_its_objects_become_null_versions(opened):

@@ -136,7 +136,7 @@ impl Catalog {
                 }
                 _ => {
                     save(db, &new_bucket(name, format, Properties::new()))?;
-                    return forget_settings(db, name).map(|()| true);
+                    return settings::forget(db, name).map(|()| true);
                 }
             }
             Ok(false)
@@ -249,10 +249,5 @@ fn forget(db: &Connection, name: &BucketName) -> Result<()> {
     db.execute("DELETE FROM buckets WHERE name = ?1", [name])?;
     db.execute("DELETE FROM namespaces WHERE bucket = ?1", [name])?;
     db.execute("DELETE FROM entries WHERE bucket = ?1", [name])?;
-    forget_settings(db, name)
-}
-
-fn forget_settings(db: &Connection, name: &BucketName) -> Result<()> {
-    db.execute("DELETE FROM bucket_settings WHERE bucket = ?1", [name])?;
-    Ok(())
+    settings::forget(db, name)
 }

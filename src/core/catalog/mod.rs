@@ -47,7 +47,7 @@ pub(crate) use settings::{
 pub(crate) use tables::{NewTable, Table};
 
 use crate::core::store::Store;
-use crate::util::db::{Database, OpenError};
+use crate::util::db::Database;
 use crate::util::random;
 
 /// Of Iceberg's metadata files, each of which is read whole for every load.
@@ -74,13 +74,7 @@ pub(crate) struct Catalog {
 impl Catalog {
     /// Opens the catalog in `dir`. Run [`Catalog::finish_drops`] in the background afterwards.
     pub(crate) fn open(dir: &Path, store: Store, fsync: bool, lance_suffix: bool) -> Result<Self> {
-        let db = loop {
-            match Database::open(dir, &SCHEMA, fsync) {
-                // A migration must not keep the server off a full disk, which only it can clear.
-                Err(OpenError::DiskFull(_)) if store.reserve().release() => {}
-                opened => break opened.map_err(crate::core::store::Error::from)?,
-            }
-        };
+        let db = Database::open(dir, &SCHEMA, fsync).map_err(crate::core::store::Error::from)?;
         let catalog = Self {
             db: Arc::new(db),
             store,

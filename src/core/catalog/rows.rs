@@ -40,9 +40,8 @@ CREATE TABLE drops (
 ) WITHOUT ROWID;
 ";
 
-const FORMAT_2: &str = "
-CREATE TABLE bucket_settings (bucket TEXT PRIMARY KEY, settings TEXT NOT NULL);
-";
+/// `settings` also has rows named `bucket <name>`, whose locks and policies must not be overlooked.
+const FORMAT_2: &str = "";
 
 /// The columns that [`table_in`] reads.
 pub(super) const TABLE_COLUMNS: &str =

@@ -118,7 +118,8 @@ impl Catalog {
 
     pub(super) fn load_settings(&self) -> Result<()> {
         let db = self.db.writer();
-        let mut select = db.prepare("SELECT bucket, settings FROM bucket_settings")?;
+        let mut select =
+            db.prepare("SELECT substr(name, 8), value FROM settings WHERE name LIKE 'bucket %'")?;
         for row in select.query_map([], |row| Ok((row.get(0)?, from_json(row, 1)?)))? {
             let (name, settings): (BucketName, BucketSettings) = row?;
             if settings.versioning.is_some() {
@@ -137,9 +138,12 @@ impl Catalog {
 }
 
 pub(super) fn save(db: &Connection, name: &BucketName, settings: &BucketSettings) -> Result<()> {
-    db.execute(
-        "INSERT OR REPLACE INTO bucket_settings VALUES (?, ?)",
-        params![name, to_json(settings)?],
-    )?;
+    let insert = "INSERT OR REPLACE INTO settings VALUES ('bucket ' || ?1, ?2)";
+    db.execute(insert, params![name, to_json(settings)?])?;
+    Ok(super::SCHEMA.mark_latest(db)?)
+}
+
+pub(super) fn forget(db: &Connection, name: &BucketName) -> Result<()> {
+    db.execute("DELETE FROM settings WHERE name = 'bucket ' || ?1", [name])?;
     Ok(())
 }
