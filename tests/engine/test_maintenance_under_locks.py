@@ -12,6 +12,7 @@ def test_a_cleanup_gets_past_no_lock_and_no_policy_stops_it(start):
     before = {(it["Key"], it["VersionId"]): files.read(it["Key"]) for it in files.listed()}
     files.policy(files.statement("Deny", ["s3:PutObject", "s3:DeleteObject"]))
 
+    maintain(mini)
     maintain(mini, "-retain=0s")
     assert len(version_numbers(mini, table)) == 1 and ids(latest(mini, table)) == list(range(100))
     assert sum(key not in files.current() for key, _ in before) >= 10
