@@ -12,7 +12,7 @@ use super::remote::{Locate, Remote};
 use super::shell::admin_api::AdminApi;
 use super::{Failure, say};
 use crate::core::catalog::Day;
-use crate::core::jobs::{Outcome, Report};
+use crate::core::jobs::{IcebergFlags, Outcome, Report};
 use crate::doors::admin::NEEDS_ENGINE;
 use crate::maintenance::{Policy, Progress, parse_duration};
 
@@ -31,9 +31,15 @@ pub(super) struct ServerFlags {
     /// How long a table must go unwritten before it is maintained [default: 5m]
     #[arg(long = "maintenance.quiet", env = "MINI_MAINTENANCE_QUIET", value_name = "DURATION", value_parser = parse_duration)]
     quiet: Option<Duration>,
-    /// Remove versions that were replaced longer ago than this, such as 168h [default: keep all]
+    /// Remove Lance versions that were replaced longer ago than this, such as 168h [default: keep all]
     #[arg(long = "maintenance.retain", env = "MINI_MAINTENANCE_RETAIN", value_name = "DURATION", value_parser = parse_duration)]
     retain: Option<Duration>,
+    /// Compact Iceberg tables by themselves too, and merge their manifests [default: false]
+    #[arg(long = "maintenance.iceberg", env = "MINI_MAINTENANCE_ICEBERG", value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true", value_parser = BoolishValueParser::new())]
+    maintains_iceberg: Option<bool>,
+    /// Expire Iceberg snapshots that were replaced longer ago than this, and remove orphan files [default: keep all]
+    #[arg(long = "maintenance.iceberg.retain", env = "MINI_MAINTENANCE_ICEBERG_RETAIN", value_name = "DURATION", value_parser = parse_duration)]
+    iceberg_retain: Option<Duration>,
     /// How long a day is for buckets' lifecycle rules; tests can make it 1s [default: 24h]
     #[arg(long = "s3.lifecycle.day", env = "MINI_S3_LIFECYCLE_DAY", value_name = "DURATION", value_parser = parse_day)]
     day: Option<Duration>,
@@ -48,12 +54,18 @@ impl ServerFlags {
     pub(super) fn policy(&self) -> Result<Policy, Failure> {
         let has_engine = cfg!(feature = "engine");
         let is_asked_for = self.maintenance.unwrap_or(self.quiet.or(self.retain).is_some());
-        if is_asked_for && !has_engine {
+        let iceberg = IcebergFlags {
+            is_automatic: self.maintains_iceberg == Some(true),
+            retain: self.iceberg_retain,
+        };
+        if (is_asked_for || iceberg.is_automatic || iceberg.retain.is_some()) && !has_engine {
             return Err(format!("maintenance {NEEDS_ENGINE}").into());
         }
         let is_on = self.maintenance.unwrap_or(has_engine);
         Ok(Policy {
-            quiet: is_on.then(|| self.quiet.unwrap_or(DEFAULT_QUIET)),
+            is_for_lance: is_on,
+            iceberg,
+            quiet: (is_on || iceberg.is_automatic).then(|| self.quiet.unwrap_or(DEFAULT_QUIET)),
             retain: self.retain.filter(|_| has_engine),
             lifecycle_day: Day(self.day.unwrap_or(DAY)),
         })
@@ -62,10 +74,10 @@ impl ServerFlags {
 
 #[derive(clap::Args)]
 pub(super) struct Flags {
-    /// A table, or a namespace or bucket for all the tables in it [default: every Lance table]
+    /// A table, or a namespace or bucket for all the tables in it [default: every Lance table, and the Iceberg tables whose upkeep is on]
     #[arg(value_name = "BUCKET/NAMESPACE/TABLE")]
     id: Option<String>,
-    /// Also remove versions that were replaced longer ago than this [default: the server's -maintenance.retain]
+    /// Also remove Lance versions that were replaced longer ago than this [default: the server's -maintenance.retain]
     #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
     retain: Option<Duration>,
     /// Say what would be done, and change nothing
@@ -110,7 +122,9 @@ pub(super) fn run(flags: &Flags) -> Result<ExitCode, Failure> {
         std::thread::sleep(POLL_INTERVAL);
     }
     match (printed, unfinished) {
-        (0, _) => Ok(say("There are no Lance tables to maintain.")),
+        (0, _) => {
+            Ok(say("There are no Lance tables to maintain. To compact an Iceberg table, name it."))
+        }
         (_, 0) => Ok(ExitCode::SUCCESS),
         _ => Err(format!("{unfinished} of {printed} tables could not be fully maintained").into()),
     }
@@ -124,7 +138,16 @@ fn describe(report: &Report) -> String {
     if report.jobs.is_empty() {
         lines.push("  nothing to do".to_owned());
     }
-    for name in ["fragments", "unindexed_rows", "versions", "bytes"] {
+    for name in [
+        "fragments",
+        "unindexed_rows",
+        "versions",
+        "data_files",
+        "delete_files",
+        "manifests",
+        "snapshots",
+        "bytes",
+    ] {
         let [before, after] = [&report.before, &report.after].map(|it| it.as_ref()?.get(name));
         let (name, after) = (name.replace('_', " "), after.map(|it| format!(" -> {it}")));
         lines

@@ -4,7 +4,10 @@ pub(crate) mod admin;
 #[cfg(feature = "iceberg")]
 pub(crate) mod iceberg;
 pub(crate) mod lance;
+mod rulings;
 pub(crate) mod s3;
+#[cfg(feature = "iceberg")]
+pub(crate) mod s3tables;
 mod services;
 pub(crate) mod sts;
 

@@ -1,9 +1,10 @@
-//! The `lance` crate, inside the process.
+//! The `lance` crate inside the process, and what reads and maintains Iceberg tables.
 
 mod caches;
 pub(crate) mod data;
 mod discard;
 mod handle;
+mod iceberg;
 mod maintenance;
 mod memory;
 mod objects;
@@ -16,13 +17,16 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
+pub(crate) use self::iceberg::Deletion;
 pub(crate) use handle::TableHandle;
 pub(crate) use maintenance::{Cleanup, LanceUpkeep, Preview};
 pub(crate) use memory::{Budget, Need, Operation, Patience};
 pub(crate) use sample::Sample;
 pub(crate) use threads::compute;
 
-use crate::core::catalog::{Catalog, Location};
+use self::iceberg::IcebergUpkeep;
+use crate::core::catalog::{Catalog, Kind, Table};
+use crate::core::jobs::IcebergFlags;
 use crate::core::store::{self, Store};
 use handle::Tables;
 use threads::{Priority, Threads};
@@ -31,6 +35,7 @@ pub(crate) struct Engine {
     tables: Tables,
     threads: Threads,
     pub(crate) upkeep: Arc<LanceUpkeep>,
+    pub(crate) iceberg_upkeep: Arc<IcebergUpkeep>,
 }
 
 impl Engine {
@@ -38,7 +43,7 @@ impl Engine {
     pub(crate) fn start(
         dir: &Path,
         memory_bytes: u64,
-        retain: Option<Duration>,
+        (retain, iceberg): (Option<Duration>, IcebergFlags),
         store: &Store,
         catalog: &Catalog,
     ) -> Self {
@@ -48,17 +53,24 @@ impl Engine {
         store.observe(move |bucket, key| caches.changed(bucket, key));
         let tables = Tables { store: store.clone(), catalog: catalog.clone(), budget };
         let upkeep = Arc::new(LanceUpkeep::new(retain, tables.clone()));
-        Self { tables, threads: Threads::new(Priority::Normal), upkeep }
+        let iceberg_upkeep = Arc::new(IcebergUpkeep::new(iceberg, tables.clone()));
+        Self { tables, threads: Threads::new(Priority::Normal), upkeep, iceberg_upkeep }
     }
 
     pub(crate) fn stop(&self) {
         self.tables.budget.remove_temporary_files();
     }
 
-    /// The first rows of the table at `location`; `None` if it is only declared. The error is for
+    /// The first rows of a table; `None` if it is only declared. The error is for
     /// people to read.
-    pub(crate) async fn sample(&self, location: &Location) -> Result<Option<Sample>, String> {
-        let table = self.tables.handle(location);
+    pub(crate) async fn sample(&self, table: &Table) -> Result<Option<Sample>, String> {
+        if table.kind == Kind::IcebergTable {
+            let (tables, location) = (self.tables.clone(), table.location.clone());
+            let read = async move { compute(|| iceberg::first_rows(&tables, &location)) };
+            let sampled = async { self.threads.spawn(read)?.await }.await;
+            return sampled.map_err(|error| plain_message(&error))?.map(Some);
+        }
+        let table = self.tables.handle(&table.location);
         let operation = Arc::clone(&table.operation);
         let sampled = async { self.threads.spawn(operation.perform(sample::of(table)))?.await?? };
         match sampled.await {
@@ -89,6 +101,14 @@ impl Engine {
             result.map_err(|error| error.or_disk_full(&operation))
         });
         async { task.map_err(lance::Error::from)?.await? }
+    }
+}
+
+/// `1 row`, `2 rows`.
+fn counted(count: impl TryInto<u64>, noun: &str) -> String {
+    match count.try_into().unwrap_or(u64::MAX) {
+        1 => format!("1 {noun}"),
+        count => format!("{count} {noun}s"),
     }
 }
 

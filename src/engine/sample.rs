@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Write};
 
-use arrow::array::{Array, AsArray};
+use arrow::array::{Array, AsArray, RecordBatch};
 use arrow::datatypes::{DataType, UInt64Type};
 use arrow::util::display::{ArrayFormatter, FormatOptions};
 use futures::TryStreamExt;
@@ -22,6 +22,34 @@ pub(crate) struct Sample {
     pub(crate) columns_left_out: usize,
     /// `None` for a null.
     pub(crate) rows: Vec<Vec<Option<String>>>,
+}
+
+impl Sample {
+    pub(super) fn with_columns<'a>(names: impl ExactSizeIterator<Item = &'a String>) -> Self {
+        let columns_left_out = names.len().saturating_sub(MAX_COLUMNS);
+        Self {
+            columns: names.take(MAX_COLUMNS).cloned().collect(),
+            columns_left_out,
+            rows: Vec::new(),
+        }
+    }
+
+    pub(super) fn is_full(&self) -> bool {
+        self.rows.len() as i64 >= ROWS
+    }
+
+    /// Returns whether it has room for more.
+    pub(super) fn add(&mut self, batch: &RecordBatch) -> bool {
+        for row in (0..batch.num_rows()).take(ROWS as usize - self.rows.len()) {
+            let cells = batch
+                .columns()
+                .iter()
+                .take(MAX_COLUMNS)
+                .map(|it| it.is_valid(row).then(|| text(it, row)));
+            self.rows.push(cells.collect());
+        }
+        !self.is_full()
+    }
 }
 
 pub(super) async fn of(table: TableHandle) -> lance::Result<Sample> {

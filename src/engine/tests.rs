@@ -134,7 +134,11 @@ async fn a_table_made_again_is_not_mistaken_for_the_old_one() {
     old.append(rows(2), Some(stale.write_params())).await.unwrap();
     assert!(Arc::ptr_eq(&generation, &fixture.tables.budget.caches.generation(&fixture.location)));
 
-    fixture.tables.store.delete_under(&fixture.location.bucket, "t.lance/").unwrap();
+    fixture
+        .tables
+        .store
+        .delete_under(&fixture.location.bucket, "t.lance/", &Default::default())
+        .unwrap();
     fixture.create(3).await;
     assert!(old.append(rows(4), Some(stale.write_params())).await.is_err());
     let new = fixture.handle().open().await.unwrap();

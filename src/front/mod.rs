@@ -41,7 +41,7 @@ pub(crate) use door::{Admitted, AnyDoor, Door};
 pub(crate) use endpoints::Endpoints;
 pub(crate) use operation::{BodyKind, Operation, Resource, Rights};
 pub(crate) use rejection::{Absence, Reason, Rejection};
-pub(crate) use routing::tagged_arn;
+pub(crate) use routing::{ICEBERG_BASE, tagged_arn};
 pub(crate) use signed_form::SignedForm;
 pub(crate) use site::{Origin, Port, Ports, Site, local_host};
 pub(crate) use spool::{BODY_IDLE_TIMEOUT, Spool, keep_bodies_in, read_body};
@@ -108,7 +108,10 @@ impl Front {
         let started = Instant::now();
         let is_served = |name: &str| self.signed_for(name).is_some();
         let unserved = routing::unserved(self.port, &parts, service, is_served);
-        let (entry, mut response) = if let Some(service) = unserved {
+        let (entry, mut response) = if let Some(door) = self.iceberg_beside_s3(&parts, service) {
+            door.receive(Arrival { front: self, parts, body, peer, host_bucket: None, signature })
+                .await
+        } else if let Some(service) = unserved {
             let entry = Entry::begin(self.port.name(), None, &parts, clock::now_nanos());
             (entry, Box::pin(unserved::refuse(service, &parts, body)).await)
         } else {
@@ -122,6 +125,16 @@ impl Front {
         };
         self.shared.log.record(entry.finish(&mut response, started.elapsed()));
         response
+    }
+
+    fn iceberg_beside_s3(&self, parts: &Parts, service: Option<&str>) -> Option<&dyn AnyDoor> {
+        let is_a_bucket = || {
+            let name = ICEBERG_BASE[1..].parse();
+            name.is_ok_and(|name| self.shared.store.has_bucket(&name).unwrap_or(true))
+                || self.bucket_in_host(parts, service).is_some()
+        };
+        routing::is_for_iceberg(parts.uri.path(), service, is_a_bucket)
+            .then(|| self.signed_for(ICEBERG_BASE))?
     }
 
     fn signed_for(&self, service: &str) -> Option<&dyn AnyDoor> {

@@ -59,6 +59,24 @@ pub(super) fn service<'a>(
     }
 }
 
+/// Where AWS serves Iceberg REST on the endpoint of S3 Tables. It is also the name of that door.
+pub(crate) const ICEBERG_BASE: &str = "/iceberg";
+
+/// Whether a request to S3's port is for the Iceberg catalog. A bucket named `iceberg` gets whatever
+/// is not signed for S3 Tables.
+pub(super) fn is_for_iceberg(
+    path: &str,
+    signed_for: Option<&str>,
+    is_a_bucket: impl FnOnce() -> bool,
+) -> bool {
+    path.strip_prefix(ICEBERG_BASE).is_some_and(|rest| rest.starts_with("/v1/"))
+        && match signed_for {
+            Some("s3tables") => true,
+            Some(other) if !is_s3(other) => CATALOG_SERVICES.contains(&other) && !is_a_bucket(),
+            _ => !is_a_bucket(),
+        }
+}
+
 /// The resource, still encoded, of a call to S3 Control about tags. The S3 door serves those.
 pub(crate) fn tagged_arn(parts: &Parts) -> Option<&str> {
     let arn = parts.uri.path().strip_prefix("/v20180820/tags/")?;

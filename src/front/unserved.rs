@@ -17,7 +17,7 @@ pub(super) async fn refuse(service: &str, parts: &Parts, mut body: Body) -> Resp
     let is_plain = |c: &char| c.is_ascii_alphanumeric() || "-_.".contains(*c);
     let name: String = service.chars().filter(is_plain).take(MAX_NAME_CHARS).collect();
     let message = format!(
-        "mini does not serve the AWS service {name}, only S3, STS and its own catalogs. Give that \
+        "mini does not serve the AWS service {name}, only S3, S3 Tables, STS and its own catalogs. Give that \
          client another endpoint; AWS_ENDPOINT_URL_S3 points S3 alone here. If this was meant for \
          S3, sign it for the service s3"
     );

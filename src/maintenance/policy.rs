@@ -3,7 +3,8 @@
 use std::fmt;
 use std::time::Duration;
 
-use crate::core::catalog::Day;
+use crate::core::catalog::{Day, Kind};
+use crate::core::jobs::IcebergFlags;
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Policy {
@@ -11,12 +12,22 @@ pub(crate) struct Policy {
     pub(crate) quiet: Option<Duration>,
     /// How long a version outlives its replacement. `None`: for ever.
     pub(crate) retain: Option<Duration>,
+    /// Whether Lance tables are among them. [`Policy::retain`] is for those alone.
+    pub(crate) is_for_lance: bool,
+    pub(crate) iceberg: IcebergFlags,
     pub(crate) lifecycle_day: Day,
+}
+
+impl Policy {
+    /// An Iceberg table may have settings of its own, so its upkeep decides for each.
+    pub(super) fn looks_at(&self, kind: Kind) -> bool {
+        kind != Kind::LanceTable || self.is_for_lance
+    }
 }
 
 impl fmt::Display for Policy {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.quiet.map(humantime::format_duration) {
+        match self.quiet.filter(|_| self.is_for_lance).map(humantime::format_duration) {
             Some(quiet) => write!(f, "Tables are maintained once unwritten for {quiet}. ")?,
             None => f.write_str("Automatic maintenance is off. ")?,
         }

@@ -55,7 +55,7 @@ async fn for_ever(maintenance: Arc<Maintenance>) {
 
 /// Any of them may have changed while the server was off, or just before it stopped.
 fn list_every_table(maintenance: &Maintenance, catalog: &Catalog) -> catalog::Result<()> {
-    for upkeep in &maintenance.upkeeps {
+    for upkeep in maintenance.upkeeps.iter().filter(|it| maintenance.policy.looks_at(it.kind())) {
         let all =
             catalog.all_tables(&Grant::unrestricted(), upkeep.kind(), None, false, Paging::ALL)?;
         all.items.iter().for_each(|it| maintenance.pending.revisit(&it.location, Duration::ZERO));
@@ -64,7 +64,7 @@ fn list_every_table(maintenance: &Maintenance, catalog: &Catalog) -> catalog::Re
 }
 
 fn needed(maintenance: &Maintenance, location: &Location) -> catalog::Result<Option<Task>> {
-    for upkeep in &maintenance.upkeeps {
+    for upkeep in maintenance.upkeeps.iter().filter(|it| maintenance.policy.looks_at(it.kind())) {
         let look = Arc::clone(upkeep).look(location)?;
         look.again_after.into_iter().for_each(|wait| maintenance.pending.revisit(location, wait));
         if look.needed.is_some() {

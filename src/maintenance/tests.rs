@@ -55,6 +55,8 @@ fn start(dir: &std::path::Path) -> (Arc<Maintenance>, Arc<Counter>, UnboundedRec
     let policy = Policy {
         quiet: Some(Duration::ZERO),
         retain: None,
+        is_for_lance: true,
+        iceberg: Default::default(),
         lifecycle_day: crate::core::catalog::Day(Duration::from_secs(1)),
     };
     let upkeeps = vec![Arc::clone(&counter) as _];

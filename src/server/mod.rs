@@ -91,7 +91,8 @@ impl Server {
         let (stop, connections) = (CancellationToken::new(), TaskTracker::new());
         for (port, bound) in listeners {
             let own = door(port, &services, &settings);
-            let front = Arc::new(Front::new(&shared, port, own, by_service.clone()));
+            let others = [by_service.clone(), beside_s3(port, &services, &settings)].concat();
+            let front = Arc::new(Front::new(&shared, port, own, others));
             for listener in bound {
                 let front = Arc::clone(&front);
                 tokio::spawn(front::serve(listener, front, stop.clone(), connections.clone()));
@@ -140,13 +141,15 @@ fn open(settings: &Settings, identities: Identities) -> Result<Services, StartEr
     let engine = crate::engine::Engine::start(
         &settings.dir,
         settings.engine_memory,
-        settings.maintenance.retain,
+        (settings.maintenance.retain, settings.maintenance.iceberg),
         &store,
         &catalog,
     );
     let upkeeps = vec![
         #[cfg(feature = "engine")]
         (Arc::clone(&engine.upkeep) as _),
+        #[cfg(feature = "engine")]
+        (Arc::clone(&engine.iceberg_upkeep) as _),
     ];
     Ok(Services {
         maintenance: Maintenance::start(
@@ -170,11 +173,7 @@ fn door(port: Port, services: &Arc<Services>, settings: &Settings) -> Arc<dyn An
         Port::S3 | Port::Https => s3::door(services, settings.creates_buckets),
         Port::Lance => lance::door(services, settings.vends_lance_defaults),
         #[cfg(feature = "iceberg")]
-        Port::Iceberg => {
-            let first =
-                settings.buckets.iter().find(|(_, it)| *it == Some(catalog::Format::Iceberg));
-            crate::doors::iceberg::door(services, first.map(|(name, _)| name))
-        }
+        Port::Iceberg => iceberg_door(services, settings, ""),
         #[cfg(not(feature = "iceberg"))]
         Port::Iceberg => unreachable!("the port of a door that is not built is not bound"),
         Port::Admin => {
@@ -182,6 +181,39 @@ fn door(port: Port, services: &Arc<Services>, settings: &Settings) -> Arc<dyn An
             admin::door(services, settings.admin.clone(), number, settings.has_admin_pages)
         }
     }
+}
+
+#[cfg(feature = "iceberg")]
+fn iceberg_door(
+    services: &Arc<Services>,
+    settings: &Settings,
+    base: &'static str,
+) -> Arc<dyn AnyDoor> {
+    let first = settings.buckets.iter().find(|(_, it)| *it == Some(catalog::Format::Iceberg));
+    crate::doors::iceberg::door(services, first.map(|(name, _)| name), base)
+}
+
+/// S3's port is also the endpoint of S3 Tables, and has the Iceberg catalog unless that is off.
+#[cfg(feature = "iceberg")]
+fn beside_s3(port: Port, services: &Arc<Services>, settings: &Settings) -> front::Doors {
+    if !matches!(port, Port::S3 | Port::Https) {
+        return Vec::new();
+    }
+    let (base, mut doors) =
+        (front::ICEBERG_BASE, vec![("s3tables", crate::doors::s3tables::door(services))]);
+    doors.extend(
+        settings
+            .site
+            .ports
+            .get(Port::Iceberg)
+            .map(|_| (base, iceberg_door(services, settings, base))),
+    );
+    doors
+}
+
+#[cfg(not(feature = "iceberg"))]
+fn beside_s3(_: Port, _: &Arc<Services>, _: &Settings) -> front::Doors {
+    Vec::new()
 }
 
 /// The part of starting that takes time in proportion to the data, and that requests need not await.

@@ -112,7 +112,7 @@ def test_an_iceberg_table_shows_its_schema_snapshots_and_rows(mini, page):
     assert tiles(page)["Rows"] == "at most 6"
 
     key = table.refresh().metadata_location.removeprefix("s3://warehouse/")
-    for body, cause in [(gzip.compress(b"{}"), "gzip"), (b"{", "not Iceberg metadata")]:
+    for body, cause in [(gzip.compress(b"{}"), "compressed"), (b"{", "not Iceberg metadata")]:
         aws(mini).put_object(Bucket="warehouse", Key=key, Body=body)
         page.reload()
         assert cause in page.text_content(".problem")

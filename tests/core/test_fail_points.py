@@ -28,8 +28,8 @@ FAILURES = (
     RESTError,
 )
 AT_START = {"migration.step", "migration.commit", "rebuild.replace"}
-# `engine/test_engine_fail_points.py` visits these.
-OF_THE_ENGINE = ("maintenance.", "engine.")
+# The tests in `engine/` visit these.
+OF_THE_ENGINE = ("maintenance.", "engine.", "upkeep.")
 
 
 def restart(mini):

@@ -51,7 +51,7 @@ def assert_refused(call, name):
 @pytest.mark.parametrize(("service", "operation", "arguments"), CALLS, ids=[it[1] for it in CALLS])
 def test_each_port_refuses_by_name_and_writes_nothing(server, service, operation, arguments):
     before = sorted((server.data / "buckets").rglob("*"))
-    for door in server.ports:
+    for door in set(server.ports) - ({"s3"} if service == "s3tables" else set()):
         # With the server as its proxy, a client that prefixes the host needs no DNS.
         options = {"proxies": {"http": server.url(door)}}
         endpoint = f"http://localhost:{server.ports[door]}"

@@ -24,7 +24,7 @@ def ids_in(table, **scan):
 
 def iceberg(mini, keys=None, warehouse="warehouse", **properties):
     """PyIceberg. Vended settings replace the dead end that S3 points at here."""
-    uri = mini.url("iceberg")
+    uri = properties.pop("uri", mini.url("iceberg"))
     properties = {"s3.endpoint": "http://127.0.0.1:9", "s3.region": REGION, **properties}
     if keys:
         properties |= {"credential": ":".join(keys), "oauth2-server-uri": f"{uri}/v1/oauth/tokens"}

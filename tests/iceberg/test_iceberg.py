@@ -109,7 +109,7 @@ def test_nested_namespaces_and_their_properties(catalog):
     assert catalog.list_namespaces("ns.a b") == [("ns", "a b", "é")]
     summary = catalog.update_namespace_properties("ns.a b", {"old", "absent"}, {"new": "y"})
     assert (summary.removed, summary.missing, summary.updated) == (["old"], ["absent"], ["new"])
-    assert catalog.load_namespace_properties("ns.a b") == {"owner": "me", "new": "y"}
+    assert catalog.load_namespace_properties("ns.a b") == {"owner": "me", "new": "y", "location": "s3://warehouse/ns.a b"}
     assert ids_in(table_with(catalog, "ns.a b.é.my table", 1)) == [1]
 
     with pytest.raises(errors.NamespaceAlreadyExistsError):
@@ -265,8 +265,10 @@ def test_views(mini, catalog):
         ("timestamp_ns", "3", None),
         ("variant", "3", None),
         ("timestamp_ns", "2", "v3"),
-        ("geometry", "3", '"geometry" in column "c"'),
-        ("unknown", "3", '"unknown" in column "c"'),
+        ("geometry", "3", None),
+        ("unknown", "3", None),
+        ("geometry", "2", "v3"),
+        ("uint8", "3", "uint8"),
         ("long", "4", "supports 1 to 3"),
     ],
 )
@@ -299,7 +301,7 @@ def test_types_and_format_versions(mini, catalog, column_type, version, cause):
         ),
         ("GET", "namespaces?pageSize=0", None, 400, "pageSize"),
         ("GET", "namespaces?parent=absent", None, 404, "absent"),
-        ("GET", "namespaces/%FF", None, 404, "no namespace"),
+        ("GET", "namespaces/%FF", None, 404, "Namespace does not exist"),
         ("DELETE", "namespaces/%1F", None, 404, "not a valid"),
         ("DELETE", "namespaces/ns/tables/t?purgeRequested=yes", None, 400, "true or false"),
         ("POST", "namespaces/ns/tables/t/plan", {}, 404, "/v1/config lists"),

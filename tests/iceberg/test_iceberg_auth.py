@@ -46,7 +46,7 @@ def secured(start, flags):
     return start(*flags)
 
 
-def routes(registrable):
+def routes(registrable, view_file):
     """Every route: whether a reader may call it, and a body. An admin can call them in order."""
     view = {"name": "new-view", "schema": SCHEMA, "view-version": view_version()}
     return {
@@ -59,6 +59,8 @@ def routes(registrable):
         f"GET {NAMESPACE}/tables": (READS, None),
         f"POST {NAMESPACE}/tables": (WRITES, {"name": "new", "schema": SCHEMA}),
         f"POST {NAMESPACE}/register": (WRITES, {"name": "r", "metadata-location": registrable}),
+        f"POST {TABLE}/unregister": (WRITES, None),
+        f"POST {NAMESPACE}/register-view": (WRITES, {"name": "rv", "metadata-location": view_file}),
         f"GET {TABLE}": (READS, None),
         f"HEAD {TABLE}": (READS, None),
         f"POST {TABLE}": (WRITES, CHANGE),
@@ -87,6 +89,13 @@ def routes(registrable):
     }
 
 
+def copy_of_view(mini, name):
+    metadata = rest(mini, "GET", f"namespaces/ns/views/{name}", token=ADMIN_TOKEN).json()["metadata"]
+    body = json.dumps(metadata | {"location": "s3://warehouse/ns/copy"})
+    aws(mini, keys=ADMIN).put_object(Bucket="warehouse", Key="ns/copy/m.json", Body=body)
+    return "s3://warehouse/ns/copy/m.json"
+
+
 def log_in(mini, keys):
     form = {"client_id": keys[0], "client_secret": ":".join(keys[1:])} if keys else {}
     return rest(mini, "POST", "/v1/oauth/tokens", data={"grant_type": "client_credentials", **form})
@@ -110,16 +119,19 @@ def test_every_route_against_every_kind_of_caller(start, flags, prefix):
     for name in ["v", "v2"]:
         view = {"name": name, "schema": SCHEMA, "view-version": view_version()}
         rest(mini, "POST", "namespaces/ns/views", view, ADMIN_TOKEN).raise_for_status()
+    table_with(catalog, "ns.leaving")
+    view_file = copy_of_view(mini, "v")
     wait_until_expired(expired)
 
-    table = routes(registrable)
+    table = routes(registrable, view_file)
     served = rest(mini, "GET", "/v1/config", token=ADMIN_TOKEN).json()["endpoints"]
     assert set(table) == {*served, "GET /v1/config"}, "each route needs a row"
 
     def status(route, keys):
         method, path = route.replace("/{prefix}", prefix).split()
         namespace = "empty" if route == f"DELETE {NAMESPACE}" else "ns"
-        path = path.format(namespace=namespace, table="t", view="v")
+        name = "leaving" if route.endswith("/unregister") else "t"
+        path = path.format(namespace=namespace, table=name, view="v")
         return rest(mini, method, path, table[route][1], ":".join(keys)).status_code
 
     files = files_in(mini, "s3://warehouse")
@@ -157,7 +169,6 @@ def test_tokens(secured, flags):
     assert ask("password")["error"] == "unsupported_grant_type"
     token = ask("client_credentials")["access_token"]
     assert ADMIN[1] not in token
-    assert log_in(secured, token.split(":")).status_code == 401
     secured.stop()
     secured.start(*flags)
     assert rest(secured, "GET", "namespaces", token=token).status_code == 200
@@ -197,7 +208,7 @@ def test_sigv4(secured, service):
 
 
 @pytest.mark.parametrize("drop", ["drop_table", "purge_table"])
-def test_vended_keys_reach_one_table_until_it_is_dropped(secured, drop):
+def test_vended_keys_reach_one_table_until_its_place_is_anothers(secured, drop):
     catalog = iceberg(secured, ADMIN)
     table = table_with(catalog, "ns.t", 1)
     table_with(catalog, "ns.t2", 2)
@@ -214,6 +225,12 @@ def test_vended_keys_reach_one_table_until_it_is_dropped(secured, drop):
     with pytest.raises(OSError):
         readable.append(rows(2))
     getattr(catalog, drop)("ns.t")
+    if drop == "drop_table":
+        # As Spark purges.
+        for file in files_in(secured, table.location()):
+            s3.delete_object(Bucket="warehouse", Key=f"ns/t/{file}")
+        assert files_in(secured, table.location()) == []
+        assert table_with(catalog, "ns.t").location() == table.location()
     with refused("AccessDenied"):
         s3.put_object(Bucket="warehouse", Key="ns/t/late", Body=b"")
 

@@ -36,6 +36,10 @@ def catalog(mini):
     return catalog
 
 
+def own_properties(table):
+    return {name: it for name, it in table.refresh().properties.items() if "codec" not in name}
+
+
 def metadata_files(mini, table):
     return [name for name in files_in(mini, table.location()) if name.endswith(".metadata.json")]
 
@@ -115,7 +119,7 @@ def test_racing_commits_that_do_not_conflict_all_apply(mini, catalog):
     with ThreadPoolExecutor(8) as pool:
         replies = pool.map(lambda n: commit(mini, "t", setting(**{f"p{n}": ""})), range(40))
         assert {reply.status_code for reply in replies} == {200}
-    assert set(table.refresh().properties) == {f"p{n}" for n in range(40)}
+    assert set(own_properties(table)) == {f"p{n}" for n in range(40)}
 
 
 def test_transactions_that_name_tables_in_opposite_orders_all_end(mini, catalog):
@@ -127,7 +131,7 @@ def test_transactions_that_name_tables_in_opposite_orders_all_end(mini, catalog)
 
     with ThreadPoolExecutor(12) as pool:
         assert {reply.status_code for reply in pool.map(write, range(24))} == {204}
-    assert [len(table.refresh().properties) for table in tables] == [24] * 3
+    assert [len(own_properties(table)) for table in tables] == [24] * 3
 
 
 def test_waiting_commits_hold_no_thread_and_outlive_their_clients(start, control):
@@ -143,10 +147,10 @@ def test_waiting_commits_hold_no_thread_and_outlive_their_clients(start, control
         # More than there are blocking threads.
         clients = [first, *map(send, range(1, 80))]
         for _ in range(5):
-            assert table.refresh().properties == {}
+            assert own_properties(table) == {}
         for client in clients:
             client.close()
-    eventually(lambda: len(table.refresh().properties) == 80)
+    eventually(lambda: len(own_properties(table)) == 80)
 
 
 def test_commits_racing_a_rename_and_a_purge_leave_nothing_behind(mini, catalog):
@@ -194,7 +198,7 @@ def test_a_stale_commit_does_not_reach_a_successor(catalog):
     successor = table_with(catalog, "ns.t")
     with pytest.raises(errors.CommitFailedException, match="UUID"):
         stale.transaction().set_properties(a="b").commit_transaction()
-    assert successor.refresh().properties == {}
+    assert own_properties(successor) == {}
 
 
 def test_a_transaction_is_all_or_nothing(mini, catalog):
@@ -214,10 +218,10 @@ def test_a_transaction_is_all_or_nothing(mini, catalog):
     assert "overlaps" in error_of(transaction(mini, a=change, c=misplaced), 400)
     twice = {"table-changes": [{"identifier": named("a"), **change}] * 2}
     assert "two changes" in error_of(rest(mini, "POST", "transactions/commit", twice), 400)
-    assert (a.refresh().properties, files_in(mini, "s3://warehouse")) == ({}, files)
+    assert (own_properties(a), files_in(mini, "s3://warehouse")) == ({}, files)
 
     assert transaction(mini, a=change, b=change, c=create).status_code == 204
-    assert a.refresh().properties == b.refresh().properties == {"n": "1"}
+    assert own_properties(a) == own_properties(b) == {"n": "1"}
     assert catalog.table_exists("ns.c")
 
 
@@ -227,11 +231,11 @@ def test_updates_that_would_harm_a_table_are_refused(mini, catalog):
     assert commit(mini, "t", first).json()["metadata"]["next-row-id"] == 5
     for update, status, cause in [
         ({"action": "assign-uuid", "uuid": "1" * 32}, 400, "cannot change"),
-        ({"action": "set-location", "location": "s3://warehouse/x"}, 400, "cannot change"),
+        ({"action": "set-location", "location": "s3://elsewhere/x"}, 400, "cannot be a table's location"),
         ({"action": "upgrade-format-version", "format-version": 2}, 400, "downgrade"),
         ({"action": "explode"}, 400, "explode"),
         (adding_snapshot(2, 2, **{"timestamp-ms": 2**62}), 400, "clock"),
-        (adding_snapshot(2, 1, **{"first-row-id": 5, "added-rows": 1}), 409, "sequence number"),
+        (adding_snapshot(2, 1, **{"first-row-id": 5, "added-rows": 1, "parent-snapshot-id": 1}), 409, "sequence number"),
         (adding_snapshot(2, 2, **{"first-row-id": 0, "added-rows": 1}), 409, "row ids"),
     ]:
         assert cause in error_of(commit(mini, "t", update), status)

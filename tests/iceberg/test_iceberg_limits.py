@@ -109,4 +109,4 @@ def test_limits_on_counts_and_on_a_namespace_s_properties(mini):
 def test_an_error_does_not_echo_a_long_value(mini):
     assert create(mini, SCHEMA).status_code == 200
     cause = error_of(commit(mini, "t", {"action": "set-location", "location": "x" * 10**6}), 400)
-    assert "cannot change" in cause and len(cause) < 10_000
+    assert "cannot be a table's location" in cause and len(cause) < 10_000

@@ -1,42 +1,26 @@
 """Terraform's AWS provider. With MINI_RECORD=1 this rewrites the calls that CI replays."""
 
 import os
-import shutil
-import subprocess
 
+import pytest
 import requests
 from bucket_helpers import Files, tag_set
-from clients import ROOT, aws
+from catalog_recording import recorded
+from clients import aws
+from iceberg_clients import iceberg, ids_in, rows
 from recording import recording_proxy, save
-
-FIXTURES = ROOT / "tests/fixtures/terraform"
-KEYS = {"AWS_ACCESS_KEY_ID": "tool-key", "AWS_SECRET_ACCESS_KEY": "tool-secret"}
+from terraform_cli import FIXTURES, KEYS, terraform_in
 
 
 def test_apply_plan_change_and_destroy(start, tmp_path):
     mini, calls = start(env=KEYS), []
     assets = Files(aws(mini, keys=KEYS.values()), "assets")
-    shutil.copy(FIXTURES / "main.tf", tmp_path)
-    (tmp_path / "empty.tfrc").touch()
 
     # The provider puts buckets and the account before the host's name. Through the proxy, those
     # names need no resolver.
     with recording_proxy(mini, calls) as proxy:
-        env = os.environ | KEYS | {
-            "HTTP_PROXY": proxy,
-            "CHECKPOINT_DISABLE": "1",
-            "TF_CLI_CONFIG_FILE": str(tmp_path / "empty.tfrc"),
-            "TF_VAR_endpoint": f"http://mini.localhost:{mini.ports['s3']}",
-        }  # fmt: skip
-
-        def terraform(*arguments):
-            command = ["terraform", *arguments, "-no-color", "-input=false"]
-            done = subprocess.run(
-                command, cwd=tmp_path, env=env, capture_output=True, text=True, timeout=240
-            )
-            assert done.returncode == 0, done.stdout + done.stderr
-
-        terraform("init", f"-plugin-dir={os.environ['TERRAFORM_PLUGINS']}")
+        endpoint = f"http://mini.localhost:{mini.ports['s3']}"
+        terraform = terraform_in(tmp_path, "main.tf", HTTP_PROXY=proxy, TF_VAR_endpoint=endpoint)
         for team in ["data", "ml"]:
             options = [f"-var=team={team}", "-parallelism=1"]
             terraform("apply", "-auto-approve", *options)
@@ -51,3 +35,21 @@ def test_apply_plan_change_and_destroy(start, tmp_path):
     assert assets.s3.list_buckets()["Buckets"] == []
     if os.environ.get("MINI_RECORD"):
         save([it for it in calls if it["service"] == "s3"], FIXTURES / "calls.jsonl")
+
+
+@pytest.mark.timeout(600)
+@pytest.mark.parametrize("keys", [{}, KEYS], ids=["open", "secured"])
+def test_a_table_bucket_with_tables(start, tmp_path, keys):
+    mini = start(env=keys)
+    with recorded(mini, None if keys else "terraform", door="s3") as url:
+        terraform = terraform_in(tmp_path, "tables/main.tf", TF_VAR_endpoint=url)
+        for team in ["data", "ml"]:
+            options = [f"-var=team={team}", "-parallelism=1"]
+            terraform("apply", "-auto-approve", *options)
+            table = iceberg(mini, list(keys.values()), "lake").load_table(f"shop.orders_{team}")
+            if keys:
+                table.append(rows(1))
+                assert ids_in(table) == ([1] if team == "data" else [1, 1])
+            terraform("plan", "-detailed-exitcode", *options)
+        terraform("destroy", "-auto-approve", *options)
+    assert aws(mini, keys=KEYS.values()).list_buckets()["Buckets"] == []

@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::line::{Action, Line};
-use super::{Shell, tables};
+use super::{Shell, settings, tables};
 use crate::cli::Failure;
 use crate::core::auth::{ACCOUNT, REGION};
 use crate::core::catalog::Format;
@@ -22,7 +22,7 @@ pub(super) struct Command {
     pub(super) run: fn(&Shell, &Line) -> Output,
 }
 
-static COMMANDS: [Command; 6] = [
+static COMMANDS: [Command; 7] = [
     Command {
         name: "s3.bucket.create",
         summary: "create a plain bucket",
@@ -49,6 +49,9 @@ static COMMANDS: [Command; 6] = [
             "-list [-prefix TEXT] [-limit N] [-continuation TOKEN]",
             "-get -name BUCKET",
             "-delete -name BUCKET",
+            "-put-policy -name BUCKET -file FILE",
+            "-get-policy -name BUCKET",
+            "-delete-policy -name BUCKET",
         ],
         run: table_bucket,
     },
@@ -72,9 +75,22 @@ static COMMANDS: [Command; 6] = [
             "-list -bucket BUCKET [-namespace NAMESPACE] [-prefix TEXT] [-limit N] \
              [-continuation TOKEN]",
             "-get -bucket BUCKET -namespace NAMESPACE -name TABLE",
-            "-delete -bucket BUCKET -namespace NAMESPACE -name TABLE",
+            "-delete -bucket BUCKET -namespace NAMESPACE -name TABLE [-version TOKEN]",
+            "-put-policy -bucket BUCKET -namespace NAMESPACE -name TABLE -file FILE",
+            "-get-policy -bucket BUCKET -namespace NAMESPACE -name TABLE",
+            "-delete-policy -bucket BUCKET -namespace NAMESPACE -name TABLE",
         ],
         run: tables::run,
+    },
+    Command {
+        name: "s3tables.tag",
+        summary: "set, list or remove the tags of a table bucket or a table",
+        usage: &[
+            "-put -bucket BUCKET [-namespace NAMESPACE -name TABLE] -tags KEY=VALUE,...",
+            "-list -bucket BUCKET [-namespace NAMESPACE -name TABLE]",
+            "-delete -bucket BUCKET [-namespace NAMESPACE -name TABLE] -keys KEY,...",
+        ],
+        run: settings::tag,
     },
 ];
 
@@ -144,11 +160,15 @@ fn table_bucket(shell: &Shell, line: &Line) -> Output {
         return page(line, described);
     }
     let name = line.name("name")?;
+    if let Some(lines) = settings::policy(shell, line, name)? {
+        return Ok(lines);
+    }
     if action == Action::Create {
         let format = Some(line.value("format")).filter(|it| !it.is_empty());
         let format = format.unwrap_or(Format::Iceberg.name());
         let new = json!({ "id": name, "format": format, "properties": line.tags()? });
         shell.api.post::<Value>("/namespace/create", &new)?;
+        settings::add_tags(shell, line, name)?;
     }
     let bucket: Namespace = shell.api.get("/namespace", &[("id", name)])?;
     let plain = || format!("{name} is a plain bucket; the s3.bucket commands are for those");

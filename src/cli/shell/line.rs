@@ -13,13 +13,21 @@ pub(super) enum Action {
     List,
     Get,
     Delete,
+    Put,
+    PutPolicy,
+    GetPolicy,
+    DeletePolicy,
 }
 
-const ACTIONS: [(&str, Action); 4] = [
+const ACTIONS: [(&str, Action); 8] = [
     ("create", Action::Create),
     ("list", Action::List),
     ("get", Action::Get),
     ("delete", Action::Delete),
+    ("put", Action::Put),
+    ("put-policy", Action::PutPolicy),
+    ("get-policy", Action::GetPolicy),
+    ("delete-policy", Action::DeletePolicy),
 ];
 
 #[derive(Debug, Default, PartialEq)]
@@ -57,7 +65,10 @@ impl Line {
     pub(super) fn action(&self) -> Result<Action, Failure> {
         match self.actions[..] {
             [action] => Ok(action),
-            _ => Err("give exactly one of -create, -list, -get and -delete".into()),
+            _ => {
+                Err("give exactly one of the command's actions, such as -list; help has them"
+                    .into())
+            }
         }
     }
 

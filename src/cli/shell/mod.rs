@@ -3,6 +3,7 @@
 pub(super) mod admin_api;
 mod commands;
 mod line;
+mod settings;
 mod tables;
 
 use std::io::{self, IsTerminal, Write};

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::commands::{Namespace, Output, list, with_properties};
 use super::line::{Action, Line};
-use super::{Shell, admin_api};
+use super::{Shell, admin_api, settings};
 use crate::cli::{Failure, remote};
 use crate::core::catalog::Format;
 use crate::front::Port;
@@ -22,6 +22,8 @@ struct Table {
     is_view: bool,
     location: String,
     metadata_location: Option<String>,
+    /// Not in a list.
+    version_token: Option<String>,
     properties: BTreeMap<String, String>,
 }
 
@@ -40,6 +42,7 @@ impl Table {
             format!("Location: {}", self.location),
         ];
         lines.extend(self.metadata_location.iter().map(|url| format!("MetadataLocation: {url}")));
+        lines.extend(self.version_token.iter().map(|token| format!("VersionToken: {token}")));
         lines
     }
 }
@@ -57,12 +60,17 @@ pub(super) fn run(shell: &Shell, line: &Line) -> Output {
         return Ok(list(page.tables.iter().map(Table::describe), page.next));
     }
     let id = format!("{namespace}/{}", line.name("name")?);
+    if let Some(lines) = settings::policy(shell, line, &id)? {
+        return Ok(lines);
+    }
     if action == Action::Delete {
-        shell.api.post::<Value>("/table/drop", &json!({ "id": id }))?;
+        let version = Some(line.value("version")).filter(|it| !it.is_empty());
+        shell.api.post::<Value>("/table/drop", &json!({ "id": id, "version": version }))?;
         return Ok(vec![format!("deleted table {id} and its data")]);
     }
     if action == Action::Create {
         create(shell, line, &namespace, &id)?;
+        settings::add_tags(shell, line, &id)?;
     }
     let table: Table = shell.api.get("/table", &[("id", &id)])?;
     Ok(with_properties(table.describe(), &table.properties))

@@ -80,6 +80,10 @@ pub(crate) struct Grant {
     pub(super) is_for_reading: bool,
     /// The policies of the buckets that an S3 request touches. No other door has any.
     pub(super) rulings: Vec<Ruling>,
+    /// The buckets and directories in which an S3 Tables policy allows this one request.
+    pub(super) allowances: Vec<(String, String)>,
+    /// Such a policy denies writing to the table.
+    pub(super) vends_read_only: bool,
 }
 
 impl Grant {
@@ -92,6 +96,8 @@ impl Grant {
             policy: None,
             is_for_reading: false,
             rulings: Vec::new(),
+            allowances: Vec::new(),
+            vends_read_only: false,
         }
     }
 
@@ -172,8 +178,16 @@ impl Grant {
 
     pub(super) fn in_scope(&self, action: Action, bucket: &str, key: &str) -> bool {
         self.scope().is_none_or(|it| {
-            action != Action::Admin && it.bucket == bucket && key.starts_with(&it.dir)
+            let may = matches!(action, Action::Read | Action::List)
+                || action != Action::Admin && !it.is_read_only;
+            may && it.bucket == bucket && it.dirs().any(|dir| key.starts_with(dir))
         })
+    }
+
+    fn allowed_dirs(&self, action: Action, bucket: &str) -> impl Iterator<Item = &str> {
+        let here =
+            self.allowances.iter().filter(move |it| action != Action::Admin && it.0 == bucket);
+        here.map(|(_, dir)| dir.as_str())
     }
 
     /// Whether `action` is allowed on one key.
@@ -186,6 +200,7 @@ impl Grant {
     pub(crate) fn allows_all(&self, action: Action, bucket: &str, prefix: &str) -> bool {
         self.in_scope(action, bucket, prefix)
             && self.key_patterns(action, bucket).any(|it| glob::matches_all_under(it, prefix))
+            || self.allowed_dirs(action, bucket).any(|dir| prefix.starts_with(dir))
     }
 
     /// Whether `action` is allowed on some key that starts with `prefix`.
@@ -194,6 +209,9 @@ impl Grant {
         let prefix = narrower.unwrap_or(prefix);
         self.in_scope(action, bucket, prefix)
             && self.key_patterns(action, bucket).any(|it| glob::matches_some_under(it, prefix))
+            || self
+                .allowed_dirs(action, bucket)
+                .any(|it| it.starts_with(prefix) || prefix.starts_with(it))
     }
 
     /// Whether the caller has any right in the bucket.

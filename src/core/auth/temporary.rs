@@ -36,7 +36,10 @@ pub(super) struct Session {
     policy: Option<String>,
     /// The keys stand in for the parent's own at a catalog, so what it vends may outlast them.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    is_login: bool,
+    pub(super) is_login: bool,
+    /// For such keys, their expiry as a JWT has it. See [`Keys::as_bearer_token`].
+    #[serde(skip_serializing_if = "Option::is_none")]
+    exp: Option<i64>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -45,6 +48,17 @@ pub(super) struct Scope {
     pub(super) dir: String,
     /// When the table was last known to exist.
     seen_at_nanos: i64,
+    /// The directories that the table has moved from.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    former_dirs: Vec<String>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(super) is_read_only: bool,
+}
+
+impl Scope {
+    pub(super) fn dirs(&self) -> impl Iterator<Item = &String> {
+        std::iter::once(&self.dir).chain(&self.former_dirs)
+    }
 }
 
 #[derive(Debug)]
@@ -54,6 +68,16 @@ pub(crate) struct Keys {
     /// Both absent for placeholders.
     pub(crate) session_token: Option<Secret>,
     pub(crate) expires_at_millis: Option<i64>,
+}
+
+#[cfg(feature = "iceberg")]
+impl Keys {
+    /// The dot gives it three parts like a JWT, with the claims in the middle. From those Iceberg's
+    /// Java client learns that a token has run out, as after a laptop's sleep, and logs in again.
+    pub(crate) fn as_bearer_token(&self) -> String {
+        let session_token = self.session_token.as_ref().map_or("", |token| token.expose());
+        format!("{}:{}:.{session_token}", self.access_key, self.secret_key.expose())
+    }
 }
 
 pub(super) fn is_temporary(access_key: &str) -> bool {
@@ -67,7 +91,7 @@ impl Auth {
         &self,
         grant: &Grant,
         bucket: &str,
-        dir: String,
+        (dir, former_dirs): (String, Vec<String>),
         seen_at_nanos: i64,
     ) -> Option<Keys> {
         match self.vending {
@@ -79,7 +103,8 @@ impl Auth {
                 expires_at_millis: None,
             }),
             Vending::Scoped(lifetime) => {
-                let scope = Scope { bucket: bucket.to_owned(), dir, seen_at_nanos };
+                let (bucket, is_read_only) = (bucket.to_owned(), grant.vends_read_only);
+                let scope = Scope { bucket, dir, seen_at_nanos, former_dirs, is_read_only };
                 let session = Session { scope: Some(scope), ..Session::default() };
                 grant.require_more_than_s3().ok().map(|()| self.issue(grant, session, lifetime))
             }
@@ -102,10 +127,14 @@ impl Auth {
         )
     }
 
-    /// The keys behind an OAuth token.
+    /// The keys behind an OAuth token. One such token buys the next.
     #[cfg(feature = "iceberg")]
     pub(crate) fn log_in(&self, grant: &Grant, lifetime: Duration) -> Result<Keys, Denied> {
-        self.issue_to_identity(grant, Session { is_login: true, ..Session::default() }, lifetime)
+        let session = Session { is_login: true, ..Session::default() };
+        match grant.session.as_ref().is_some_and(|it| it.is_login) {
+            true => Ok(self.issue(grant, session, lifetime)),
+            false => self.issue_to_identity(grant, session, lifetime),
+        }
     }
 
     fn issue_to_identity(
@@ -130,6 +159,7 @@ impl Auth {
             .map_or(i64::MAX, |it| it.expires_at_millis);
         let lifetime = lifetime.min(MAX_LIFETIME).as_millis() as i64;
         session.expires_at_millis = parent_expiry.min(clock::now_millis() + lifetime);
+        session.exp = session.is_login.then_some(session.expires_at_millis / 1000);
         session.parent.clone_from(&grant.access_key);
         session.parent_proof = self.parent_proof(session.parent.as_deref());
 
@@ -158,10 +188,12 @@ impl Auth {
         let identity = identity.filter(|_| self.parent_proof(parent) == session.parent_proof);
         let identity =
             identity.ok_or(Error::Revoked("the key they came from was removed or changed"))?;
-        if let Some(Scope { bucket, dir, seen_at_nanos }) = &session.scope
-            && (self.dropped_since)(bucket, dir, *seen_at_nanos)?
-        {
-            return Err(Error::Revoked("their table was dropped"));
+        if let Some(scope) = &session.scope {
+            for dir in scope.dirs() {
+                if (self.dropped_since)(&scope.bucket, dir, scope.seen_at_nanos)? {
+                    return Err(Error::Revoked("their table was dropped"));
+                }
+            }
         }
         let policy = session.policy.as_deref().map(str::parse).transpose();
         let policy = policy.map_err(|_| Error::InvalidToken)?.map(Arc::new);
@@ -173,7 +205,7 @@ impl Auth {
     }
 
     fn open_token(&self, access_key: &str, token: &str) -> Option<Session> {
-        let (claims, mac) = token.split_once('.')?;
+        let (claims, mac) = token.strip_prefix('.').unwrap_or(token).split_once('.')?;
         Secret::from(self.mac("token", &[access_key, claims])).is(mac).then_some(())?;
         serde_json::from_slice(&BASE64_URL_SAFE_NO_PAD.decode(claims).ok()?).ok()
     }

@@ -246,6 +246,7 @@ pub(super) fn save(db: &Connection, bucket: &Bucket) -> Result<()> {
 }
 
 fn forget(db: &Connection, name: &BucketName) -> Result<()> {
+    super::succession::forget_bucket(db, name)?;
     db.execute("DELETE FROM buckets WHERE name = ?1", [name])?;
     db.execute("DELETE FROM namespaces WHERE bucket = ?1", [name])?;
     db.execute("DELETE FROM entries WHERE bucket = ?1", [name])?;

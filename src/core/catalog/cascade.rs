@@ -84,7 +84,7 @@ impl Catalog {
                     // Dropping an entry can uncover a derived table of the same name.
                     while let Some(table) = self.find_table(db, &bucket, id)? {
                         rows::save(db, &table)?;
-                        drops.push(self.decide_drop(db, of_format(table, format)?)?);
+                        drops.extend(self.decide_drop(db, of_format(table, format)?)?);
                     }
                 }
                 Step::DropNamespace(below) => {

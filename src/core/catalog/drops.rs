@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use rusqlite::{Connection, Row, params};
 
 use super::transaction::Space;
-use super::{Catalog, Error, Kind, Location, Result, Table, TableId, rows};
+use super::{Catalog, Error, Kind, Location, Result, Table, TableId, notes, rows, succession};
 use crate::core::auth::MAX_LIFETIME;
 use crate::core::store::{BucketName, Fence};
 use crate::util::task::blocking;
@@ -23,7 +23,7 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 /// A drop that has been decided. Whoever holds this is the only one to work on it.
 pub(super) struct Dropping {
     location: Location,
-    /// `None` if an earlier run decided it.
+    /// `None` if an earlier run decided it, or if the table had moved from here.
     table: Option<Table>,
     decided_nanos: i64,
     _fence: Fence,
@@ -42,19 +42,32 @@ pub(super) type StalledDrops = Mutex<Stalled>;
 impl Catalog {
     /// Takes the name of `table`, which must have an entry. Pass the result to
     /// [`Catalog::finish`] once the transaction has committed.
-    pub(super) fn decide_drop(&self, db: &Connection, table: Table) -> Result<Dropping> {
+    pub(super) fn decide_drop(&self, db: &Connection, table: Table) -> Result<Vec<Dropping>> {
         let location = table.location.clone();
+        let former = succession::former_of(db, &location, &notes::of(db, &location)?)?;
+        let places = former.into_iter().map(|it| (it, None)).chain([(location, Some(table))]);
+        places.map(|(location, table)| self.decide_at(db, location, table)).collect()
+    }
+
+    fn decide_at(
+        &self,
+        db: &Connection,
+        location: Location,
+        table: Option<Table>,
+    ) -> Result<Dropping> {
         // The fence comes before the time, so that the writes that got in are older.
         let fence = self.store.fence(&location.bucket, &location.dir());
         fail::point("drop.decide").map_err(db::injected)?;
         rows::unname(db, &location, "dropping")?;
         let decided_nanos = rows::record_drop(db, &location)?;
-        Ok(Dropping { location, table: Some(table), decided_nanos, _fence: fence })
+        Ok(Dropping { location, table, decided_nanos, _fence: fence })
     }
 
     /// Ends drops that have only just been decided.
     pub(super) fn finish(&self, drops: Vec<Dropping>) -> Result<()> {
-        self.finish_with(drops, |it| Ok(self.store.delete_under(&it.bucket, &it.dir())?))
+        self.finish_with(drops, |it| {
+            Ok(self.store.delete_under(&it.bucket, &it.dir(), &self.files_set_aside(it)?)?)
+        })
     }
 
     /// Ends drops that have lain for a while. The fence cannot stop a write by local path, so these
@@ -62,8 +75,9 @@ impl Catalog {
     fn resume(&self, drop: Dropping) -> Result<()> {
         let decided_nanos = drop.decided_nanos;
         self.finish_with(vec![drop], |location| {
-            let Location { bucket, .. } = location;
-            let spared = self.store.delete_under_as_of(bucket, &location.dir(), decided_nanos)?;
+            let (bucket, others) = (&location.bucket, self.files_set_aside(location)?);
+            let spared =
+                self.store.delete_under_as_of(bucket, &location.dir(), &others, decided_nanos)?;
             if spared > 0 {
                 tracing::warn!(
                     "kept {spared} files at {location}, which were put there or changed after its \
@@ -98,7 +112,7 @@ impl Catalog {
         if !locations.is_empty() {
             let release = |db: &Connection| {
                 fail::point("drop.release").map_err(db::injected)?;
-                Ok(locations.iter().try_for_each(|location| rows::remove(db, location))?)
+                locations.iter().try_for_each(|location| succession::release_purged(db, location))
             };
             // The fences fall under the lock, so that no new table meets one.
             let lift_fences = |()| {
@@ -195,7 +209,7 @@ impl Catalog {
     /// Whether a table at `dir` has been dropped since then, which ends the keys vended for it.
     /// Never waits for a lock.
     pub(crate) fn dropped_since(&self, bucket: &BucketName, dir: &str, nanos: i64) -> Result<bool> {
-        let select = "SELECT 1 FROM drops WHERE bucket = ?1 AND location = ?2 AND dropped >= ?3";
+        let select = rows::DROPPED_SINCE;
         Ok(self.db.read(|db| db.prepare_cached(select)?.exists(params![bucket, dir, nanos]))?)
     }
 }

@@ -15,6 +15,10 @@ pub(crate) enum Error {
     NamespaceNotEmpty(NamespaceId, String),
     #[error("there is no table {0}")]
     NoSuchTable(TableId),
+    #[error(
+        "table {0} has no metadata file yet; give it one with UpdateTableMetadataLocation, or drop it"
+    )]
+    NoMetadata(TableId),
     #[error("table {0} exists already")]
     TableExists(TableId),
     #[error("table {0} has changed since it was shown, so nothing was done; look again")]

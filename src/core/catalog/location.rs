@@ -81,3 +81,9 @@ pub(crate) fn key_in_bucket<'a>(bucket: &BucketName, url: &'a str) -> Option<&'a
     let rest = url.strip_prefix("s3://").or_else(|| url.strip_prefix("s3a://"))?;
     rest.strip_prefix(&**bucket)?.strip_prefix('/')
 }
+
+/// The key that `url` names, if that is inside `location`.
+pub(crate) fn key_inside<'a>(location: &Location, url: &'a str) -> Option<&'a str> {
+    key_in_bucket(&location.bucket, url)
+        .filter(|key| key.starts_with(&location.dir()) && key.split('/').all(|part| part != ".."))
+}

@@ -9,17 +9,14 @@ use bytes::Bytes;
 use rusqlite::Connection;
 use uuid::Uuid;
 
+use super::creation::STAGED_MARKER;
+use super::metadata_file::{MetadataFile, check_size};
 use super::tables::require;
-use super::transaction::Space;
-use super::{Catalog, Error, Format, Kind, Location, NamespaceId, NewTable, Properties, Result};
-use super::{MAX_METADATA_BYTES, Table, TableId, key_in_bucket, rows};
+use super::{Catalog, Error, Format, Kind, Location, NamespaceId, Properties, Result};
+use super::{Table, TableId, key_in_bucket, key_inside, rows};
 use crate::core::auth::{Action, Grant, Need};
-use crate::core::store::{self, BucketName, Precondition, Prepared};
+use crate::core::store::{BucketName, Precondition, Prepared};
 use crate::util::{db, fail};
-
-/// Marks a location that was empty when a staged create took it. Being a file, it also makes other
-/// creates choose another place.
-const STAGED_MARKER: &str = ".iceberg-staged";
 
 /// New metadata for one table or view.
 pub(crate) struct Change {
@@ -28,6 +25,11 @@ pub(crate) struct Change {
     pub(crate) contents: Bytes,
     /// The URLs of earlier metadata files to delete afterwards.
     pub(crate) expired: Vec<String>,
+    pub(crate) moves_to: Option<Location>,
+    /// It adds a snapshot whose files lie in the location that it ends up with.
+    pub(crate) brings_files: bool,
+    /// If it creates the entry, what a staged create has written in the location is its own.
+    pub(crate) ends_staging: bool,
 }
 
 impl Catalog {
@@ -41,7 +43,8 @@ impl Catalog {
     ) -> Result<(Table, Bytes)> {
         let mut table = self.table(grant, action, kind, id).wait()?;
         loop {
-            let url = table.metadata_location.as_deref().unwrap_or_default();
+            let url =
+                table.metadata_location.as_deref().ok_or_else(|| Error::NoMetadata(id.clone()))?;
             let key = key_inside(&table.location, url).unwrap_or_default();
             if let Some(contents) = self.read_metadata(id.bucket(), key)? {
                 return Ok((table, contents));
@@ -78,59 +81,7 @@ impl Catalog {
     }
 
     fn read_metadata(&self, bucket: &BucketName, key: &str) -> Result<Option<Bytes>> {
-        match self.store.get(bucket, key).wait() {
-            Ok(object) => {
-                check_size(object.info.size())?;
-                Ok(Some(object.read(0..object.info.size()).wait()?))
-            }
-            Err(store::Error::NoSuchKey(_) | store::Error::BadKeyLength(_)) => Ok(None),
-            Err(error) => Err(error.into()),
-        }
-    }
-
-    /// Makes an entry whose first metadata `build` gives, once the location is known.
-    ///
-    /// A `staged` create makes no entry and takes no name. It marks the location, so that the
-    /// client can write there and then create the table by a commit.
-    pub(crate) fn create_with_metadata(
-        &self,
-        grant: &Grant,
-        new: NewTable,
-        staged: bool,
-        build: impl FnOnce(&Location) -> Result<Bytes>,
-    ) -> Result<(Table, Bytes)> {
-        if staged {
-            return self.stage_creation(grant, &new, build);
-        }
-        let plan = |db: &Connection| self.plan_creation(db, grant, new.clone());
-        let (_claim, base) = self.transact(Space::Takes, plan, |it| Ok((self.claim(&it), it)))?;
-        let contents = build(&base.location)?;
-        let change = Change { base, contents: contents.clone(), expired: Vec::new() };
-        let created = self.commit_metadata(grant, &[change])?.and_then(|mut it| it.pop());
-        Ok((created.ok_or(Error::TableExists(new.id))?, contents))
-    }
-
-    fn stage_creation(
-        &self,
-        grant: &Grant,
-        new: &NewTable,
-        build: impl FnOnce(&Location) -> Result<Bytes>,
-    ) -> Result<(Table, Bytes)> {
-        let bucket = new.id.bucket();
-        let (table, new_marker) = self.write(|db| {
-            let table = self.plan_creation(db, grant, new.clone())?;
-            let marker =
-                (!self.is_staged(&table.location)).then(|| table.location.key(STAGED_MARKER));
-            if let Some(marker) = &marker {
-                self.store.put(bucket, marker, &Bytes::new(), &Precondition::default())?;
-            }
-            Ok((table, marker))
-        })?;
-        let contents = build(&table.location);
-        if let (Err(_), Some(marker)) = (&contents, new_marker) {
-            self.discard(bucket, &marker);
-        }
-        Ok((table, contents?))
+        MetadataFile::open(&self.store, bucket, key)?.map(|file| file.read()).transpose()
     }
 
     /// Makes all of `changes` or none, and returns the entries as they then are. `None` means that
@@ -151,9 +102,9 @@ impl Catalog {
         let files: Vec<_> = changes.iter().map(Change::next_file).collect();
         let prepare = |(change, file): (&Change, &String)| {
             // Nothing is put on disk for a caller without the right.
-            require(grant, Action::Write, &change.base.location)?;
+            let location = change.location();
+            require(grant, Action::Write, location)?;
             check_size(change.contents.len() as u64)?;
-            let location = &change.base.location;
             Ok(self.store.prepare(&location.bucket, &location.key(file), &change.contents)?)
         };
         let mut prepared: Vec<Prepared> =
@@ -197,9 +148,9 @@ impl Catalog {
     ) -> Result<Table> {
         let mut table = change.base.clone();
         if change.creates() {
-            let Table { id, kind, location, properties, .. } = table;
-            let new = NewTable { id, kind, location: Some(location), properties };
-            table = self.plan_creation(db, grant, new)?;
+            table = self.admit(db, grant, change)?;
+        } else if let Some(to) = &change.moves_to {
+            self.relocate(db, grant, &mut table, to, change.brings_files)?;
         }
         table.metadata_location = Some(format!("{}/{file}", table.location));
         fail::point("iceberg.move_pointer").map_err(db::injected)?;
@@ -207,59 +158,24 @@ impl Catalog {
         Ok(table)
     }
 
-    /// Keeps other tables from choosing a location while its table's first metadata is made.
-    fn claim(&self, table: &Table) -> Claim<'_> {
-        let claim = (table.location.clone(), table.id.clone());
-        self.claims.lock().push(claim.clone());
-        Claim(self, claim)
-    }
-
     /// Deletes what a change has made needless, or its own file if it failed.
     fn clear_up(&self, change: &Change, file: &str, is_committed: bool) {
-        let location = &change.base.location;
+        let location = change.location();
         if !is_committed {
             return self.discard(&location.bucket, &location.key(file));
         }
-        if change.creates() && self.is_staged(location) {
+        if change.creates() && self.has_staged_marker(location) {
             self.discard(&location.bucket, &location.key(STAGED_MARKER));
         }
         let expired = change.expired.iter().filter_map(|url| key_inside(location, url));
         expired.for_each(|key| self.discard(&location.bucket, key));
     }
 
-    /// Like [`Catalog::plan_table`], but a staged location need not be empty.
-    fn plan_creation(&self, db: &Connection, grant: &Grant, new: NewTable) -> Result<Table> {
-        let location = match &new.location {
-            Some(location) if self.is_staged(location) => location.clone(),
-            _ => return self.plan_table(db, grant, new),
-        };
-        let NewTable { id, kind, properties, .. } = new;
-        let bucket = self.prepare_name(db, grant, kind, &id)?;
-        self.require_free_name(db, &bucket, kind, &id)?;
-        require(grant, Action::Write, &location)?;
-        self.check_location(db, &bucket, &location)?;
-        Ok(Table { id, kind, location, properties, metadata_location: None })
-    }
-
-    fn is_staged(&self, location: &Location) -> bool {
-        self.store.has(&location.bucket, &location.key(STAGED_MARKER)).unwrap_or(false)
-    }
-
     /// Deletes a file that nothing needs. Failing to must not change a commit's outcome.
-    fn discard(&self, bucket: &BucketName, key: &str) {
+    pub(crate) fn discard(&self, bucket: &BucketName, key: &str) {
         if let Err(error) = self.store.delete(bucket, key, &Precondition::default()) {
             tracing::warn!("cannot delete the unused file {key:?} in bucket {bucket}: {error}");
         }
-    }
-
-    /// A drop without purge: the files stay and their location stays reserved, as after
-    /// [`Catalog::deregister`], but the keys that were vended for the table end.
-    pub(crate) fn drop_keeping_files(&self, grant: &Grant, kind: Kind, id: &TableId) -> Result<()> {
-        // Engines delete the files themselves afterwards, so this too is a way to free space.
-        let unname = |db: &Connection| {
-            Ok(rows::record_drop(db, &self.deregister_in(db, grant, kind, id)?.location)?)
-        };
-        self.transact(Space::Frees, unname, |_| Ok(()))
     }
 
     /// Edits a namespace's properties, with no other change beside it.
@@ -278,18 +194,22 @@ impl Catalog {
     }
 }
 
-struct Claim<'a>(&'a Catalog, (Location, TableId));
-
-impl Drop for Claim<'_> {
-    fn drop(&mut self) {
-        let mut claims = self.0.claims.lock();
-        if let Some(at) = claims.iter().position(|it| *it == self.1) {
-            claims.swap_remove(at);
+impl Change {
+    pub(crate) fn new(base: Table, contents: Bytes) -> Self {
+        Self {
+            base,
+            contents,
+            expired: Vec::new(),
+            moves_to: None,
+            brings_files: false,
+            ends_staging: true,
         }
     }
-}
 
-impl Change {
+    fn location(&self) -> &Location {
+        self.moves_to.as_ref().unwrap_or(&self.base.location)
+    }
+
     fn creates(&self) -> bool {
         self.base.metadata_location.is_none()
     }
@@ -301,27 +221,11 @@ impl Change {
     }
 }
 
-/// The key that `url` names, if that is inside `location`.
-pub(crate) fn key_inside<'a>(location: &Location, url: &'a str) -> Option<&'a str> {
-    key_in_bucket(&location.bucket, url)
-        .filter(|key| key.starts_with(&location.dir()) && key.split('/').all(|part| part != ".."))
-}
-
 /// Files are named `00007-<uuid>.metadata.json`, or by some other catalogs `v7.metadata.json`.
 fn next_number(previous_url: &str) -> u32 {
     let name = previous_url.rsplit('/').next().unwrap_or_default().trim_start_matches('v');
     let number = name.split(['-', '.']).next().and_then(|digits| digits.parse::<u32>().ok());
     number.map_or(0, |number| number.saturating_add(1))
-}
-
-fn check_size(bytes: u64) -> Result<()> {
-    if bytes <= MAX_METADATA_BYTES {
-        return Ok(());
-    }
-    Err(Error::Invalid(format!(
-        "a metadata file must fit in {} MiB, and this one has {bytes} bytes; expire old snapshots",
-        MAX_METADATA_BYTES >> 20
-    )))
 }
 
 #[cfg(test)]

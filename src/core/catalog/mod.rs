@@ -6,22 +6,31 @@
 //!
 //! Operations check the caller's [`Grant`](crate::core::auth::Grant) themselves, so every door has the
 //! same rules. They are synchronous, like the store's.
+#![cfg_attr(
+    not(feature = "iceberg"),
+    allow(dead_code, unused_imports, reason = "much is there for Iceberg")
+)]
 
 mod buckets;
 mod cascade;
+mod creation;
 mod derived;
 mod drops;
 mod error;
 mod listing;
 mod location;
-#[cfg(feature = "iceberg")]
 pub(crate) mod metadata;
+mod metadata_file;
 mod names;
 mod namespaces;
+mod notes;
 mod placement;
+mod policies;
 mod removal;
+mod resources;
 mod rows;
 mod settings;
+mod succession;
 mod tables;
 #[cfg(test)]
 mod tests;
@@ -36,11 +45,15 @@ use rusqlite::OptionalExtension;
 pub(crate) use buckets::{Bucket, CorsRule};
 pub(crate) use error::{Error, Result};
 pub(crate) use listing::{Page, Paging};
-pub(crate) use location::{Location, key_in_bucket};
+pub(crate) use location::{Location, key_in_bucket, key_inside};
+pub(crate) use metadata_file::MetadataFile;
 pub(crate) use names::{Format, Kind, NamespaceId, TableId};
 pub(crate) use namespaces::IfExists;
+pub(crate) use notes::derived_id;
+pub(crate) use policies::Subject;
 pub(crate) use removal::Seen;
 pub(crate) use rows::SCHEMA;
+pub(crate) use settings::tables::{Compaction, Expiry, Orphans, Switched, TableSettings};
 pub(crate) use settings::{
     BucketSettings, Day, Encryption, Filter, Lifecycle, PublicAccessBlock, Rule, Step, When,
 };
@@ -50,11 +63,10 @@ use crate::core::store::Store;
 use crate::util::db::Database;
 use crate::util::random;
 
-/// Of Iceberg's metadata files, each of which is read whole for every load.
-pub(crate) const MAX_METADATA_BYTES: u64 = 64 << 20;
-
 pub(crate) type Properties = BTreeMap<String, String>;
 
+/// With the name of the table, unless not even another create of that name may share it.
+type Claimed = (Location, Option<TableId>);
 type Observer = Box<dyn Fn(&Location) + Send + Sync>;
 
 /// A cheap handle to the catalog.
@@ -66,7 +78,7 @@ pub(crate) struct Catalog {
     lance_suffix: bool,
     stalled: Arc<drops::StalledDrops>,
     /// The locations chosen for tables that have no entry yet.
-    claims: Arc<parking_lot::Mutex<Vec<(Location, TableId)>>>,
+    claims: Arc<parking_lot::Mutex<Vec<Claimed>>>,
     on_register: Arc<OnceLock<Observer>>,
     settings: Arc<settings::Cache>,
 }
@@ -94,13 +106,20 @@ impl Catalog {
         Ok(catalog)
     }
 
-    /// Has `observer` called with each location that is registered, which changes none of its files.
+    /// Has `observer` called with each location that is registered or gets new settings, which
+    /// changes none of its files.
     pub(crate) fn observe_registrations(
         &self,
         observer: impl Fn(&Location) + Send + Sync + 'static,
     ) {
         let first = self.on_register.set(Box::new(observer)).is_ok();
         debug_assert!(first, "the catalog takes one observer");
+    }
+
+    fn announce(&self, location: &Location) {
+        if let Some(observer) = self.on_register.get() {
+            observer(location);
+        }
     }
 
     /// The key behind temporary credentials. It is stored so that they outlive a restart.

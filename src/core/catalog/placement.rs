@@ -4,8 +4,13 @@ use rusqlite::{Connection, Row, params};
 use sha2::{Digest, Sha256};
 
 use super::derived::{self, SUFFIX};
-use super::{Bucket, Catalog, Error, Format, Kind, Location, NamespaceId, Result, TableId};
-use super::{buckets, rows};
+use super::notes::{self, Notes};
+use super::tables::require;
+use super::{
+    Bucket, Catalog, Error, Format, Kind, Location, NamespaceId, Result, TableId, key_in_bucket,
+};
+use super::{buckets, namespaces, succession};
+use crate::core::auth::{Action, Grant};
 use crate::core::store::{self, BucketName};
 use crate::util::random;
 
@@ -23,17 +28,56 @@ pub(super) struct Reservation {
 impl Catalog {
     /// `s3://bucket/namespace/table`, or `s3://bucket/table.lance` for a Lance table in a bucket.
     pub(crate) fn usual_location(&self, id: &TableId, kind: Kind) -> Location {
-        self.location_with(id, kind, "")
+        self.location_with(&id.namespace.dir(), id, kind, "")
     }
 
-    fn location_with(&self, id: &TableId, kind: Kind, unique: &str) -> Location {
+    /// The usual location, unless the namespace names another directory that the caller can use.
+    pub(crate) fn location_for(&self, grant: &Grant, id: &TableId, kind: Kind) -> Result<Location> {
+        self.db.read(|db| self.preferred_location(db, grant, id, kind))
+    }
+
+    pub(super) fn preferred_location(
+        &self,
+        db: &Connection,
+        grant: &Grant,
+        id: &TableId,
+        kind: Kind,
+    ) -> Result<Location> {
+        let dir = self.named_dir(db, grant, id, kind)?.unwrap_or_else(|| id.namespace.dir());
+        Ok(self.location_with(&dir, id, kind, ""))
+    }
+
+    /// The directory in an Iceberg namespace's `location`, if the table could go there.
+    fn named_dir(
+        &self,
+        db: &Connection,
+        grant: &Grant,
+        id: &TableId,
+        kind: Kind,
+    ) -> Result<Option<String>> {
+        if kind == Kind::LanceTable {
+            return Ok(None);
+        }
+        let Some(url) =
+            namespaces::row(db, &id.namespace)?.and_then(|mut it| it.remove("location"))
+        else {
+            return Ok(None);
+        };
+        let url = format!("{}/", url.trim().trim_end_matches('/'));
+        let Some(dir) = key_in_bucket(id.bucket(), &url) else { return Ok(None) };
+        let location = self.location_with(dir, id, kind, "-00000000");
+        let is_usable = Location::parse(&location.path, id.bucket()).is_ok()
+            && require(grant, Action::Write, &location).is_ok()
+            && reservations(db, &location)?.is_empty()
+            && self.require_room(&location).is_ok();
+        Ok(is_usable.then(|| dir.to_owned()))
+    }
+
+    fn location_with(&self, dir: &str, id: &TableId, kind: Kind, unique: &str) -> Location {
         let suffixed = kind == Kind::LanceTable && (self.lance_suffix || id.namespace.is_bucket());
         let stem = stem_of(&id.name, kind);
         let suffix = if suffixed { SUFFIX } else { "" };
-        Location {
-            bucket: id.bucket().clone(),
-            path: format!("{}{stem}{unique}{suffix}", id.namespace.dir()),
-        }
+        Location { bucket: id.bucket().clone(), path: format!("{dir}{stem}{unique}{suffix}") }
     }
 
     /// The usual location if it is unowned and empty, or else one with a random part. A renamed
@@ -41,20 +85,25 @@ impl Catalog {
     pub(super) fn choose_location(
         &self,
         db: &Connection,
+        grant: &Grant,
         bucket: &Bucket,
         id: &TableId,
         kind: Kind,
     ) -> Result<Location> {
-        let usual = self.usual_location(id, kind);
+        let dir = self.named_dir(db, grant, id, kind)?.unwrap_or_else(|| id.namespace.dir());
+        let usual = self.location_with(&dir, id, kind, "");
         // An implied namespace may have a name that no location can hold.
         Location::parse(&usual.path, &bucket.name)?;
         let is_claimed = self.claims.lock().iter().any(|(location, claimant)| {
-            claimant != id && location.bucket == usual.bucket && location.place() == usual.place()
+            claimant.as_ref() != Some(id)
+                && location.bucket == usual.bucket
+                && location.place() == usual.place()
         });
+        let is_claimed = is_claimed || notes::find::<notes::Staged>(db, &usual)?.is_some();
         if !is_claimed && self.conflict(db, bucket, &usual)?.is_none() && self.is_vacant(&usual)? {
             return self.require_room(&usual).map(|()| usual);
         }
-        let unique = self.location_with(id, kind, &format!("-{}", random::hex(4)));
+        let unique = self.location_with(&dir, id, kind, &format!("-{}", random::hex(4)));
         self.check_new_location(db, bucket, &unique).map(|()| unique)
     }
 
@@ -107,7 +156,7 @@ impl Catalog {
     }
 
     /// Describes what is at, above or below `location`, if anything is.
-    fn conflict(
+    pub(super) fn conflict(
         &self,
         db: &Connection,
         bucket: &Bucket,
@@ -119,8 +168,11 @@ impl Catalog {
                 None if !deregistered => {
                     return Ok(Some(format!("a table being dropped at {held}")));
                 }
+                None if notes::of::<Notes>(db, &held)?.is_held() => {
+                    return Ok(Some(format!("{held}, from which a table has moved")));
+                }
                 // Its files were deleted through S3, so there is nothing left to protect.
-                None if self.is_vacant(&held)? => rows::remove(db, &held)?,
+                None if self.is_vacant(&held)? => succession::release(db, &held)?,
                 None => return Ok(Some(format!("a deregistered table at {held}"))),
             }
         }
@@ -138,7 +190,7 @@ impl Catalog {
         Ok(derived.map(|table| format!("table {} at {}", table.id, table.location)))
     }
 
-    fn require_room(&self, location: &Location) -> Result<()> {
+    pub(super) fn require_room(&self, location: &Location) -> Result<()> {
         match self.store.require_room_for_dir(&location.bucket, &location.dir()) {
             Err(blocked @ store::Error::FileInTheWay(_)) => {
                 Err(Error::Invalid(blocked.to_string()))
@@ -147,7 +199,7 @@ impl Catalog {
         }
     }
 
-    fn is_vacant(&self, location: &Location) -> Result<bool> {
+    pub(super) fn is_vacant(&self, location: &Location) -> Result<bool> {
         Ok(self.store.is_vacant(&location.bucket, &location.path)?)
     }
 }

@@ -6,7 +6,7 @@ use rusqlite::Connection;
 use super::derived::DEREGISTERED_MARKER;
 use super::transaction::Space;
 use super::{Catalog, Error, Format, Kind, NamespaceId, Result, Table, TableId};
-use super::{namespaces, rows, tables};
+use super::{namespaces, resources, rows, succession, tables};
 use crate::core::auth::{Action, Grant, Need};
 use crate::core::store::Precondition;
 use crate::util::{db, fail};
@@ -45,7 +45,33 @@ impl Catalog {
         }
         fail::point("deregister.unname").map_err(db::injected)?;
         rows::unname(db, &table.location, "deregistered")?;
+        succession::leave(db, &table)?;
         Ok(table)
+    }
+
+    /// Like [`Catalog::deregister`]. Engines delete the files themselves afterwards, so this too is a
+    /// way to free space.
+    pub(crate) fn drop_keeping_files(
+        &self,
+        grant: &Grant,
+        kind: Kind,
+        id: &TableId,
+    ) -> Result<Table> {
+        self.transact(Space::Frees, |db| self.deregister_in(db, grant, kind, id), Ok)
+    }
+
+    /// Like [`Catalog::drop_table`], if `token` is the table's version token.
+    pub(crate) fn drop_at_version(
+        &self,
+        grant: &Grant,
+        kind: Kind,
+        id: &TableId,
+        token: &str,
+    ) -> Result<Table> {
+        self.drop_found(|db| {
+            let table = self.adopt_table(db, grant, kind, id)?;
+            resources::use_up_token(db, &table, Some(token)).map(|()| table)
+        })
     }
 
     /// Removes the name and the files. One that has failed midway can be repeated.
@@ -73,7 +99,7 @@ impl Catalog {
             Ok((self.decide_drop(db, table.clone())?, table))
         };
         let (dropping, table) = self.transact(Space::Frees, decide, Ok)?;
-        self.finish(vec![dropping]).map(|()| table)
+        self.finish(dropping).map(|()| table)
     }
 
     fn require_as_seen(&self, db: &Connection, grant: &Grant, seen: &Seen) -> Result<()> {

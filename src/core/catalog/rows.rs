@@ -4,6 +4,7 @@ use rusqlite::types::{Assign, FromSql, FromSqlError, FromSqlResult, ToSql, Value
 use rusqlite::{Connection, OptionalExtension, Result, Row, params};
 
 use super::{Format, Kind, Location, NamespaceId, Table, TableId};
+use crate::core::store::BucketName;
 use crate::util::db::{Schema, from_json, to_json};
 
 pub(crate) const SCHEMA: Schema = Schema {
@@ -40,7 +41,8 @@ CREATE TABLE drops (
 ) WITHOUT ROWID;
 ";
 
-/// `settings` also has rows named `bucket <name>`, whose locks and policies must not be overlooked.
+/// `settings` also has rows named `bucket <name>`, and [notes](super::notes). Their locks, policies
+/// and lists of other tables' files must not be overlooked.
 const FORMAT_2: &str = "";
 
 /// The columns that [`table_in`] reads.
@@ -116,12 +118,64 @@ pub(super) fn unname(db: &Connection, location: &Location, state: &str) -> Resul
 /// Ends the keys that have been vended for `location`. Returns the time.
 pub(super) fn record_drop(db: &Connection, location: &Location) -> Result<i64> {
     let now = crate::util::clock::now_nanos();
+    record_drop_at(db, location, now).map(|()| now)
+}
+
+/// Ends those that were vended up to then.
+pub(super) fn record_drop_at(db: &Connection, location: &Location, nanos: i64) -> Result<()> {
     db.prepare_cached("INSERT OR REPLACE INTO drops VALUES (?, ?, ?)")?.execute(params![
         location.bucket,
         location.dir(),
-        now
+        nanos
     ])?;
-    Ok(now)
+    Ok(())
+}
+
+pub(super) fn dropped_since(db: &Connection, location: &Location, nanos: i64) -> Result<bool> {
+    db.prepare_cached(DROPPED_SINCE)?.exists(params![location.bucket, location.dir(), nanos])
+}
+
+pub(super) const DROPPED_SINCE: &str =
+    "SELECT 1 FROM drops WHERE bucket = ?1 AND location = ?2 AND dropped >= ?3";
+
+/// Makes an entry that was being dropped stand for the deregistered table whose metadata is `file`.
+pub(super) fn leave_to(db: &Connection, location: &Location, file: &str) -> Result<()> {
+    db.prepare_cached(
+        "UPDATE entries SET state = 'deregistered', kind = ?4, metadata_location = ?5
+         WHERE bucket = ?1 AND place = ?2 AND location = ?3",
+    )?
+    .execute(params![
+        location.bucket,
+        location.place(),
+        location.path,
+        Kind::IcebergTable,
+        file
+    ])?;
+    Ok(())
+}
+
+/// Of the live Iceberg tables.
+pub(super) fn iceberg_locations(db: &Connection, bucket: &BucketName) -> Result<Vec<Location>> {
+    db.prepare_cached(
+        "SELECT location FROM entries WHERE bucket = ?1 AND kind = ?2 AND state = 'live'",
+    )?
+    .query_map(params![bucket, Kind::IcebergTable], |row| {
+        Ok(Location { bucket: bucket.clone(), path: row.get(0)? })
+    })?
+    .collect()
+}
+
+/// Of the Iceberg tables in any state.
+#[cfg(feature = "engine")]
+pub(super) fn metadata_locations(db: &Connection) -> Result<Vec<(Location, String)>> {
+    db.prepare_cached(
+        "SELECT bucket, location, metadata_location FROM entries
+         WHERE kind = ?1 AND metadata_location IS NOT NULL",
+    )?
+    .query_map([Kind::IcebergTable], |row| {
+        Ok((Location { bucket: row.get(0)?, path: row.get(1)? }, row.get(2)?))
+    })?
+    .collect()
 }
 
 impl ToSql for Format {

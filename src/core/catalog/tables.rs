@@ -5,7 +5,7 @@ use rusqlite::Connection;
 use super::derived::DEREGISTERED_MARKER;
 use super::transaction::Space;
 use super::{Bucket, Catalog, Error, Kind, Location, Properties, Result, TableId};
-use super::{names, placement, rows};
+use super::{names, placement, resources, rows};
 use crate::core::auth::{Action, Grant, Need};
 use crate::core::store::{self, Precondition};
 use crate::util::task::Work;
@@ -28,6 +28,18 @@ pub(crate) struct NewTable {
     /// `None` lets the catalog choose.
     pub(crate) location: Option<Location>,
     pub(crate) properties: Properties,
+}
+
+impl Table {
+    pub(crate) fn new(id: TableId, kind: Kind, location: Location) -> Self {
+        Self { id, kind, location, properties: Properties::new(), metadata_location: None }
+    }
+}
+
+impl From<Table> for NewTable {
+    fn from(Table { id, kind, location, properties, .. }: Table) -> Self {
+        Self { id, kind, location: Some(location), properties }
+    }
 }
 
 impl Catalog {
@@ -82,6 +94,13 @@ impl Catalog {
         }
     }
 
+    /// The kind of whatever has that name. Checks no right.
+    pub(crate) fn kind_of(&self, id: &TableId) -> Result<Option<Kind>> {
+        self.db.read(|db| {
+            Ok(self.find_table(db, &self.bucket_in(db, id.bucket())?, id)?.map(|it| it.kind))
+        })
+    }
+
     /// An entry wins a clash of names with a derived table.
     pub(super) fn find_table(
         &self,
@@ -131,9 +150,10 @@ impl Catalog {
         let location = match location {
             Some(location) => {
                 require(grant, Action::Write, &location)?;
+                self.release_if_unwritten(db, &location)?;
                 self.check_new_location(db, &bucket, &location).map(|()| location)?
             }
-            None => self.choose_location(db, &bucket, &id, kind)?,
+            None => self.choose_location(db, grant, &bucket, &id, kind)?,
         };
         require(grant, Action::Write, &location)?;
         Ok(Table { id, kind, location, properties, metadata_location: None })
@@ -162,6 +182,7 @@ impl Catalog {
                     self.deregister_in(db, grant, *kind, id)?;
                 }
             }
+            self.settle_registered(db, &table, !stays)?;
             Ok(rows::save(db, &table)?)
         };
         // After the entry, or the dataset could show under its directory's name. Under the lock,
@@ -170,9 +191,7 @@ impl Catalog {
             let marker = location.key(DEREGISTERED_MARKER);
             Ok(self.store.delete(&location.bucket, &marker, &Precondition::default())?)
         })?;
-        if let Some(observer) = self.on_register.get() {
-            observer(location);
-        }
+        self.announce(location);
         Ok(table)
     }
 
@@ -225,9 +244,9 @@ impl Catalog {
         Ok(self.db.read(|db| rows::deregistered(db, location))?.and_then(|(_, file)| file))
     }
 
-    /// The Lance table at `location`, under whatever name it has now. Checks no right.
+    /// The table at `location`, under whatever name it has now. Checks no right.
     #[cfg(any(test, feature = "engine"))]
-    pub(crate) fn lance_table_at(&self, location: &Location) -> Result<Option<Table>> {
+    pub(crate) fn table_at(&self, kind: Kind, location: &Location) -> Result<Option<Table>> {
         self.db.read(|db| {
             let bucket = match self.bucket_in(db, &location.bucket) {
                 Err(Error::NoSuchNamespace(_)) => return Ok(None),
@@ -240,7 +259,7 @@ impl Catalog {
                     None => self.derived_at(db, &bucket, &location.path)?.map(|it| it.id),
                 };
             let found = id.map_or(Ok(None), |id| self.find_table(db, &bucket, &id))?;
-            Ok(found.filter(|it| it.location == *location && it.kind == Kind::LanceTable))
+            Ok(found.filter(|it| it.location == *location && it.kind == kind))
         })
     }
 
@@ -253,8 +272,20 @@ impl Catalog {
         from: &TableId,
         to: &TableId,
     ) -> Result<()> {
+        self.rename_at_version(grant, kind, (from, None), to)
+    }
+
+    /// With a version token, only if that is the table's.
+    pub(crate) fn rename_at_version(
+        &self,
+        grant: &Grant,
+        kind: Kind,
+        (from, token): (&TableId, Option<&str>),
+        to: &TableId,
+    ) -> Result<()> {
         self.write(|db| {
             let table = self.adopt_table(db, grant, kind, from)?;
+            resources::use_up_token(db, &table, token)?;
             if from.bucket() != to.bucket() {
                 return Err(Error::Invalid(format!(
                     "a table's files stay where they are, so it cannot leave bucket {}; copy its \

@@ -1,13 +1,15 @@
 //! Between those who know how to maintain a table and `maintenance`, which decides when. Neither
 //! imports the other.
-#![cfg_attr(not(feature = "engine"), expect(unused, reason = "only the engine has an upkeep"))]
+#![cfg_attr(not(feature = "engine"), allow(unused, reason = "only the engine has an upkeep"))]
 
+pub(crate) mod iceberg;
 mod report;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::BoxFuture;
+pub(crate) use iceberg::{IcebergFlags, IcebergJobs};
 pub(crate) use report::{Figures, JobReport, Outcome, Report};
 
 use super::catalog::{Kind, Location, Result, Table};
@@ -22,6 +24,11 @@ pub(crate) trait Upkeep: Send + Sync {
 
     /// Looks at what is at `location`, as cheaply as it can. Blocks.
     fn look(self: Arc<Self>, location: &Location) -> Result<Look>;
+
+    /// Whether a run on its namespace, or on everything, is for this table too. Blocks.
+    fn takes_part(&self, _: &Table) -> Result<bool> {
+        Ok(true)
+    }
 
     fn requested(self: Arc<Self>, table: Table, request: Request) -> Task;
 }

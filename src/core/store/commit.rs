@@ -33,7 +33,6 @@ pub(crate) struct Precondition {
 }
 
 impl Precondition {
-    #[cfg(any(feature = "iceberg", feature = "engine"))]
     pub(crate) fn absent() -> Self {
         Self { if_none_match: Some("*".to_owned()), ..Self::default() }
     }

@@ -1,5 +1,6 @@
 //! Deleting objects. It needs no free space, unless it must record a delete marker.
 
+use std::collections::BTreeSet;
 use std::fs::File;
 
 use super::commit::check_key;
@@ -94,9 +95,15 @@ impl Store {
         Ok(outcomes)
     }
 
-    /// Deletes everything under `dir`, which ends in a slash, whoever put it there.
-    pub(crate) fn delete_under(&self, bucket: &BucketName, dir: &str) -> Result<()> {
-        self.delete_under_if(bucket, dir, |_, _| Ok(true))
+    /// Deletes everything under `dir`, which ends in a slash, whoever put it there, but for the
+    /// keys in `kept`.
+    pub(crate) fn delete_under(
+        &self,
+        bucket: &BucketName,
+        dir: &str,
+        kept: &BTreeSet<String>,
+    ) -> Result<()> {
+        self.delete_under_if(bucket, dir, |key, _| Ok(!kept.contains(key)))
     }
 
     /// Like [`Store::delete_under`], but spares the files that got there after `nanos`, and returns
@@ -105,10 +112,14 @@ impl Store {
         &self,
         bucket: &BucketName,
         dir: &str,
+        kept: &BTreeSet<String>,
         nanos: i64,
     ) -> Result<u64> {
         let mut spared = 0;
         self.delete_under_if(bucket, dir, |key, info| {
+            if kept.contains(key) {
+                return Ok(false);
+            }
             let ctime = self.ctime_nanos(bucket, key, info).context("inspect", key)?;
             spared += u64::from(ctime > Some(nanos));
             Ok(ctime <= Some(nanos))

@@ -45,7 +45,6 @@ pub(crate) use bucket_name::BucketName;
 pub(crate) use buckets::RemovedBucket;
 pub(crate) use checksum::{Algorithm, Checksum, Hasher};
 pub(crate) use commit::Precondition;
-#[cfg(feature = "iceberg")]
 pub(crate) use commit::Prepared;
 pub(crate) use delete::Deletion;
 pub(crate) use error::{Class, Error, Result, is_disk_full};

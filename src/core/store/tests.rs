@@ -146,7 +146,7 @@ proptest! {
         }
         prop_assert_eq!(fs::read_dir(it.home.path()).unwrap().count(), 1, "a key left the data directory");
 
-        it.store.delete_under(&it.bucket, "").unwrap();
+        it.store.delete_under(&it.bucket, "", &Default::default()).unwrap();
         prop_assert_eq!(fs::read_dir(it.path("")).unwrap().count(), 0);
     }
 }
@@ -279,7 +279,7 @@ fn symlinks_are_never_followed() {
         it.put(key, b"ours");
         assert_eq!(it.read(key).unwrap(), b"ours");
     }
-    it.store.delete_under(&it.bucket, "").unwrap();
+    it.store.delete_under(&it.bucket, "", &Default::default()).unwrap();
     assert_eq!(fs::read(outside.join("secret")).unwrap(), b"secret");
 }
 

@@ -106,7 +106,13 @@ pub(super) async fn tables(visit: Visit, Input(query): Input<TableQuery>) -> Rep
 }
 
 pub(super) async fn table(visit: Visit, Input(ById { id }): Input<ById>) -> Reply {
-    answer(visit, move |catalog| Ok(describe(&lookup::table(catalog, &table_id(&id)?)?))).await
+    answer(visit, move |catalog| {
+        let table = lookup::table(catalog, &table_id(&id)?)?;
+        let mut described = describe(&table);
+        described["version_token"] = catalog.describe(&table)?.version_token.into();
+        Ok(described)
+    })
+    .await
 }
 
 /// Declares a Lance table. An Iceberg table needs metadata, which only its own catalog writes.
@@ -119,9 +125,33 @@ pub(super) async fn declare(visit: Visit, Input(new): Input<Creation>) -> Reply 
     .await
 }
 
-pub(super) async fn drop_table(visit: Visit, Input(ById { id }): Input<ById>) -> Reply {
-    answer(visit, move |catalog| changes::drop_table(catalog, &table_id(&id)?).map(|()| json!({})))
-        .await
+#[derive(Deserialize)]
+pub(super) struct Dropping {
+    id: String,
+    /// S3 Tables' version token.
+    version: Option<String>,
+}
+
+pub(super) async fn drop_table(
+    visit: Visit,
+    Input(Dropping { id, version }): Input<Dropping>,
+) -> Reply {
+    answer(visit, move |catalog| {
+        let id = table_id(&id)?;
+        match version {
+            Some(token) => {
+                _ = catalog.drop_at_version(
+                    &Grant::unrestricted(),
+                    lookup::table(catalog, &id)?.kind,
+                    &id,
+                    &token,
+                )?
+            }
+            None => changes::drop_table(catalog, &id)?,
+        }
+        Ok(json!({}))
+    })
+    .await
 }
 
 fn describe(table: &Table) -> Value {

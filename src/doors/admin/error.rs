@@ -50,7 +50,7 @@ impl From<catalog::Error> for Error {
         use catalog::Error::*;
         let status = match error {
             Store(error) => return error.into(),
-            NoSuchNamespace(_) | NoSuchTable(_) => StatusCode::NOT_FOUND,
+            NoSuchNamespace(_) | NoSuchTable(_) | NoMetadata(_) => StatusCode::NOT_FOUND,
             Invalid(_) | WrongFormat { .. } => StatusCode::BAD_REQUEST,
             Denied(_) => StatusCode::FORBIDDEN,
             Database(_) => StatusCode::INTERNAL_SERVER_ERROR,

@@ -2,16 +2,15 @@
 
 use super::error::{Error, Result};
 use super::html;
-use crate::core::catalog::{MAX_METADATA_BYTES, Table, key_in_bucket};
+use crate::core::catalog::{self, MetadataFile, Table, key_in_bucket};
 use crate::core::store::{BucketName, Store};
 use crate::formats::iceberg::{Snapshot, Summary};
 use crate::front::Rejection;
 use crate::util::budget::Lease;
 
-const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
-
 pub(super) fn of(store: &Store, table: &Table) -> Result<(Summary, Lease)> {
-    read(store, table.id.bucket(), table.metadata_location.as_deref().unwrap_or_default())
+    let url = table.metadata_location.as_deref();
+    read(store, table.id.bucket(), url.ok_or_else(|| catalog::Error::NoMetadata(table.id.clone()))?)
 }
 
 /// With the summary's share of the memory budget. Blocks.
@@ -19,16 +18,12 @@ pub(super) fn read(store: &Store, bucket: &BucketName, url: &str) -> Result<(Sum
     let unreadable = |cause: &str| Error::invalid(format!("can't read {url}: {cause}"));
     let key = key_in_bucket(bucket, url);
     let key = key.ok_or_else(|| unreadable(&format!("it must be under s3://{bucket}/")))?;
-    let object = store.get(bucket, key).wait().map_err(|error| unreadable(&error.to_string()))?;
-    if object.info.size() > MAX_METADATA_BYTES {
-        return Err(unreadable("the admin reads metadata files of up to 64 MiB"));
-    }
+    let file =
+        MetadataFile::open(store, bucket, key).map_err(|error| unreadable(&error.to_string()))?;
+    let file = file.ok_or_else(|| unreadable("there is no such file"))?;
     // The text, and what is kept of it.
-    let mut lease = Lease::block_for(4 * object.info.size() as usize).map_err(Rejection::from)?;
-    let json = object.read(0..object.info.size()).wait()?;
-    if json.starts_with(&GZIP_MAGIC) {
-        return Err(unreadable("it is compressed with gzip, which the admin does not read"));
-    }
+    let mut lease = Lease::block_for(4 * file.most_bytes()).map_err(Rejection::from)?;
+    let json = file.read().map_err(|error| unreadable(&error.to_string()))?;
     match Summary::of(&json, &mut lease) {
         Ok(summary) => Ok((summary, lease)),
         Err(error) => Err(unreadable(&format!(

@@ -14,6 +14,7 @@ mod metrics;
 mod pages;
 mod sessions;
 mod snippets;
+mod table_settings;
 mod throttle;
 mod visit;
 
@@ -80,6 +81,8 @@ fn routes() -> Routes<Caller> {
         .route("/api/v1/namespace/drop", post(admin("DropNamespace"), api::drop_namespace))
         .route("/api/v1/tables", get(admin("ListTables"), api::tables))
         .route("/api/v1/table", get(admin("DescribeTable"), api::table))
+        .route("/api/v1/settings", get(admin("GetTableSettings"), table_settings::get))
+        .route("/api/v1/settings", post(admin("ChangeTableSettings"), table_settings::change))
         .route("/api/v1/table/declare", post(admin("DeclareTable"), api::declare))
         .route("/api/v1/table/drop", post(admin("DropTable"), api::drop_table));
     maintenance::add_to(assets::add_to(routes))

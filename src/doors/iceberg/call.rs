@@ -10,13 +10,15 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 use super::config;
-use super::error::{Error, NO_SUCH_NAMESPACE, NO_SUCH_TABLE, Result};
-use crate::core::auth::Grant;
+use super::error::{Error, Result};
+use super::vending::Wishes;
+use crate::core::auth::{Facts, Grant};
 use crate::core::catalog::{
-    Catalog, Kind, Location, NamespaceId, NewTable, Paging, Properties, TableId,
+    Catalog, Kind, Location, NamespaceId, NewTable, Paging, Properties, Subject, TableId,
 };
 use crate::core::store::BucketName;
 use crate::doors::Services;
+use crate::doors::rulings::CREATING;
 use crate::formats::iceberg::commit;
 use crate::front::routes::Found;
 use crate::front::{Endpoints, Operation, Spool};
@@ -36,7 +38,8 @@ pub(super) struct Target {
     pub(super) operation: Operation,
     pub(super) grant: Grant,
     pub(super) endpoints: Endpoints,
-    pub(super) asks_for_keys: bool,
+    pub(super) wishes: Wishes,
+    pub(super) facts: Facts,
     pub(super) address: Address,
     /// For what the body of a [`Call`] became.
     pub(super) lease: OnceLock<Lease>,
@@ -44,11 +47,12 @@ pub(super) struct Target {
 
 pub(super) type Targeted = State<Arc<Target>>;
 
+#[derive(Clone)]
 pub(super) struct Address {
     /// A view on the routes for views, and otherwise a table.
     pub(super) kind: Kind,
     /// Whether the entry ends in the name of one.
-    is_named: bool,
+    pub(super) is_named: bool,
     query: HashMap<String, String>,
 }
 
@@ -71,7 +75,7 @@ impl Address {
         let is_named = name.is_some();
         entry.extend(name);
         let kind =
-            if found.pattern.contains("/views") { Kind::IcebergView } else { Kind::IcebergTable };
+            if found.pattern.contains("view") { Kind::IcebergView } else { Kind::IcebergTable };
         (Self { kind, is_named, query }, entry)
     }
 }
@@ -84,6 +88,25 @@ pub(super) fn decode(text: &str) -> String {
 impl Target {
     pub(super) fn catalog(&self) -> &Catalog {
         &self.services.catalog
+    }
+
+    /// The same request, once the policies that speak of `actions` on each of `subjects` are applied.
+    pub(super) fn ruled(
+        &self,
+        actions: &[&str],
+        subjects: impl IntoIterator<Item = Subject>,
+    ) -> Result<Self> {
+        let rule = |grant, it| self.catalog().ruled(grant, self.facts.clone(), actions, &it);
+        Ok(Self {
+            grant: subjects.into_iter().try_fold(self.grant.clone(), rule)?,
+            services: Arc::clone(&self.services),
+            operation: self.operation.clone(),
+            endpoints: self.endpoints.clone(),
+            wishes: self.wishes,
+            facts: self.facts.clone(),
+            address: self.address.clone(),
+            lease: OnceLock::new(),
+        })
     }
 
     /// Runs a call into the core on a blocking thread.
@@ -104,7 +127,7 @@ impl Target {
     }
 
     fn as_told(&self, error: Error) -> Error {
-        shortened(error).for_request(self.address.kind, &self.endpoints)
+        shortened(error.for_request(self))
     }
 
     /// A query parameter that is not empty.
@@ -122,8 +145,9 @@ impl Target {
         if levels.is_empty() {
             return Err(Error::invalid("a namespace needs at least one level; name one"));
         }
+        let dotted = || levels.iter().map(AsRef::as_ref).collect::<Vec<_>>().join(".");
         NamespaceId::new(self.bucket()?, levels)
-            .map_err(|it| Error::not_found(NO_SUCH_NAMESPACE, it))
+            .map_err(|it| Error::no_such_namespace(&dotted(), it))
     }
 
     /// The namespace in the route.
@@ -136,15 +160,20 @@ impl Target {
     /// The table or view in the route.
     pub(super) fn id(&self) -> Result<TableId> {
         let name = self.operation.entry().last().map_or("", String::as_str);
-        self.namespace()?.table(name).map_err(|error| Error::not_found(NO_SUCH_TABLE, error))
+        let dotted = || self.operation.entry()[1..].join(".");
+        self.namespace()?.table(name).map_err(|cause| Error::no_such_table(&dotted(), cause))
     }
 
-    /// A table or view that is to be made in the route's namespace.
-    pub(super) fn new_entry(&self, name: &str, location: Option<&str>) -> Result<NewTable> {
+    /// A table or view that is to be made in the route's namespace, and the target for making it.
+    pub(super) fn new_entry(&self, name: &str, location: Option<&str>) -> Result<(Self, NewTable)> {
         let id = self.namespace()?.table(name)?;
         let location = location.filter(|text| !text.is_empty());
         let location = location.map(|text| Location::parse(text, id.bucket())).transpose()?;
-        Ok(NewTable { id, kind: self.address.kind, location, properties: Properties::new() })
+        let target = self.ruled(CREATING, [Subject::Table(id.clone())])?;
+        Ok((
+            target,
+            NewTable { id, kind: self.address.kind, location, properties: Properties::new() },
+        ))
     }
 
     /// Without `pageSize` everything is listed.
@@ -185,10 +214,6 @@ fn shortened(mut error: Error) -> Error {
 pub(super) struct Unparsed(Spool);
 
 impl Unparsed {
-    pub(super) fn len(&self) -> usize {
-        self.0.len()
-    }
-
     pub(super) fn parse<T: DeserializeOwned>(&self, lease: &mut Lease) -> Result<T> {
         Ok(commit::parse(&self.0.load(lease)?, "the request", lease)?)
     }

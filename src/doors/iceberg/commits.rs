@@ -10,10 +10,7 @@ use super::error::{Error, Result};
 use super::reply::Served;
 use crate::core::catalog::metadata::Change;
 use crate::core::catalog::{Table, TableId};
-use crate::formats::iceberg::commit::{Base, Next};
-use crate::formats::iceberg::{self as format};
 use crate::util::budget::Lease;
-use crate::util::clock;
 use crate::util::task::{Lines, detached};
 
 /// Commits take turns, so only a rename, a drop or a register can make one start over.
@@ -24,20 +21,6 @@ const MAX_TABLES: usize = 1000;
 /// So that no commit is prepared on metadata that another then replaces. The catalog's own check is
 /// what makes a commit safe, and this only saves the losers' work.
 static TURNS: Lines<TableId> = Lines::new();
-
-pub(super) fn base_of(entry: &Table) -> Base<'_> {
-    let (location, url) = (&entry.location, entry.metadata_location.as_deref());
-    Base { location, url, now_millis: clock::now_millis() }
-}
-
-/// Hands what `commit` makes of an entry to the catalog.
-pub(super) fn change(
-    entry: Table,
-    commit: impl FnOnce(&Base<'_>) -> format::Result<Next>,
-) -> Result<Change> {
-    let Next { contents, expired } = commit(&base_of(&entry))?;
-    Ok(Change { base: entry, contents, expired })
-}
 
 /// Runs `work` once the earlier commits to `ids` have ended, whether or not the client stays.
 pub(super) async fn in_turn<T: Send + 'static>(
@@ -84,7 +67,7 @@ pub(super) async fn commit_one(
         let (tables, served) = commit(target, lease, |lease| {
             let change = lease.briefly(|lease| prepare(target, lease))?;
             lease.need(change.contents.len())?;
-            let served = Served::of(change.contents.clone(), "the new metadata", lease)?;
+            let served = Served::of(change.contents.clone(), false, "the new metadata", lease)?;
             Ok((vec![change], served))
         })?;
         Ok(served.reply(target, &tables[0], fields.clone()))

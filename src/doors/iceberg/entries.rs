@@ -2,17 +2,18 @@
 
 use axum::Json;
 use axum::extract::State;
-use axum::response::Response;
+use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
-use http::StatusCode;
+use http::header::{ETAG, IF_NONE_MATCH};
+use http::{HeaderMap, HeaderValue, StatusCode};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::call::{Call, Identifier, Target, Targeted};
 use super::error::{Error, Result};
-use super::reply::{Served, stored_file};
-use super::{commits, vending};
-use crate::core::catalog::{self, Kind, Location, MAX_METADATA_BYTES, NewTable, Table, TableId};
+use super::reply::{self, Served, stored_file};
+use super::vending;
+use crate::core::catalog::{self, Kind, Location, NewTable, Subject, Table, TableId};
 use crate::formats::iceberg::commit::{Base, Next};
 use crate::formats::iceberg::{self as format};
 use crate::util::budget::Lease;
@@ -43,8 +44,7 @@ pub(super) async fn exists(State(target): Targeted) -> Result<StatusCode> {
 
 /// Accounts for the metadata file at `url` before the catalog reads it. Blocks.
 pub(super) fn make_room(target: &Target, id: &TableId, url: &str, lease: &mut Lease) -> Result<()> {
-    let size = stored_file(target, id, url).map(|file| file.info.size());
-    Ok(lease.need(size.filter(|size| *size <= MAX_METADATA_BYTES).unwrap_or(0) as usize)?)
+    Ok(lease.need(stored_file(target, id, url).map_or(0, |file| file.most_bytes()))?)
 }
 
 /// An entry and its metadata file, or the catalog's refusal. Blocks.
@@ -62,23 +62,53 @@ pub(super) fn current(
     Ok(catalog.current_metadata(grant, action, target.address.kind, id))
 }
 
-pub(super) async fn load(State(target): Targeted) -> Result<Response> {
-    let load = |target: &Target, lease: &mut Lease| {
+pub(super) async fn load(State(target): Targeted, headers: HeaderMap) -> Result<Response> {
+    if let Some(other) =
+        target.query("snapshots").filter(|it| !matches!(&*it.to_lowercase(), "all" | "refs"))
+    {
+        return Err(Error::invalid(format!("snapshots is {other:?}; use all or refs")));
+    }
+    let load = move |target: &Target, lease: &mut Lease| {
         let (id, seen_at) = (target.id()?, clock::now_nanos());
+        if headers.contains_key(IF_NONE_MATCH)
+            && let Some(etag) =
+                reply::etag(target, &readable(target)?).filter(|it| has_tag(&headers, it))
+        {
+            return Ok((StatusCode::NOT_MODIFIED, [(ETAG, etag)]).into_response());
+        }
         let (table, contents) = current(target, &id, lease)??;
-        let served = Served::of(contents, &commits::base_of(&table).describe_file(), lease)?;
-        Ok(loaded(target, &table, served, seen_at))
+        let what = Base::of(&table).describe_file();
+        loaded(
+            target,
+            &table,
+            Served::of(contents, reply::wants_only_refs(target), &what, lease)?,
+            seen_at,
+        )
     };
     target.run_in_budget(load).await
 }
 
+/// Some clients and proxies drop a tag's quotes, or mark it as weak.
+fn has_tag(headers: &HeaderMap, etag: &HeaderValue) -> bool {
+    let lists = headers.get_all(IF_NONE_MATCH).iter().filter_map(|it| it.to_str().ok());
+    let mut given = lists
+        .flat_map(|it| it.split(','))
+        .map(|it| it.trim().trim_start_matches("W/").trim_matches('"'));
+    given.any(|it| it == "*" || *etag == format!("\"{it}\""))
+}
+
 /// The reply to load, create and register. A view has no files for a client to reach.
-pub(super) fn loaded(target: &Target, table: &Table, served: Served, seen_at: i64) -> Response {
+pub(super) fn loaded(
+    target: &Target,
+    table: &Table,
+    served: Served,
+    seen_at: i64,
+) -> Result<Response> {
     let access = match table.kind {
         Kind::IcebergView => json!({ "config": {} }),
-        _ => vending::access(target, table, seen_at),
+        _ => vending::access(target, table, seen_at)?,
     };
-    served.reply(target, table, access)
+    Ok(served.reply(target, table, access))
 }
 
 /// Creates an entry with the metadata that `build` gives for its location. Blocks.
@@ -95,7 +125,7 @@ pub(super) fn create(
     };
     let (table, contents) =
         target.catalog().create_with_metadata(&target.grant, new, staged, build)?;
-    Ok(loaded(target, &table, Served::AsStored(contents), seen_at))
+    loaded(target, &table, Served::AsStored(contents), seen_at)
 }
 
 #[derive(Deserialize)]
@@ -107,7 +137,9 @@ pub(super) struct RenameRequest {
 pub(super) async fn rename(Call(target, request): Call<RenameRequest>) -> Result<StatusCode> {
     let rename = move |target: &Target| {
         let (from, to) = (request.source.resolve(target)?, request.destination.resolve(target)?);
-        Ok(target.catalog().rename(&target.grant, target.address.kind, &from, &to)?)
+        let grant = target.ruled(&["RenameTable"], [Subject::Table(from.clone())])?.grant;
+        let renamed = target.catalog().rename(&grant, target.address.kind, &from, &to);
+        renamed.map_err(|error| Error::from(error).in_rename_of(from))
     };
     target.run(rename).await.map(|()| StatusCode::NO_CONTENT)
 }

@@ -1,20 +1,24 @@
 //! The protocol's errors, and the one place where the core's errors become them.
+//!
+//! A message opens as that of Iceberg's own catalog does, since engines and their tests look for
+//! those words, and our advice follows.
 
 use axum::response::{IntoResponse, Response};
 use axum::{Extension, Json};
 use http::StatusCode;
 use serde_json::json;
 
-use crate::core::catalog::{self, Format, Kind};
+use super::call::Target;
+use crate::core::catalog::{self, Format, Kind, TableId};
 use crate::core::store::Class;
 use crate::formats::iceberg as format;
-use crate::front::{Endpoints, HOW_TO_AUTHENTICATE, Reason, Rejection};
+use crate::front::{HOW_TO_AUTHENTICATE, Reason, Rejection};
 use crate::util::budget::Refusal;
 
 pub(super) type Result<T, E = Error> = std::result::Result<T, E>;
 
-pub(super) const NO_SUCH_NAMESPACE: &str = "NoSuchNamespaceException";
-pub(super) const NO_SUCH_TABLE: &str = "NoSuchTableException";
+const NO_SUCH_NAMESPACE: &str = "NoSuchNamespaceException";
+const NO_SUCH_TABLE: &str = "NoSuchTableException";
 pub(super) const NO_SUCH_WAREHOUSE: &str = "NoSuchWarehouseException";
 
 #[derive(Debug)]
@@ -25,6 +29,23 @@ pub(super) struct Error {
     pub(super) message: String,
     /// The catalog that the caller should have asked.
     belongs_to: Option<Format>,
+    taken: Option<Box<Taken>>,
+}
+
+/// A name that a table or a view has already. The message depends on which.
+#[derive(Debug)]
+struct Taken {
+    id: TableId,
+    renamed: Option<TableId>,
+}
+
+/// As Java writes an identifier.
+fn dotted(parts: Vec<&str>) -> String {
+    parts[1..].join(".")
+}
+
+fn noun(kind: Kind) -> &'static str {
+    if kind == Kind::IcebergView { "View" } else { "Table" }
 }
 
 impl Error {
@@ -33,7 +54,7 @@ impl Error {
         exception: &'static str,
         message: impl Into<String>,
     ) -> Self {
-        Self { status, exception, message: message.into(), belongs_to: None }
+        Self { status, exception, message: message.into(), belongs_to: None, taken: None }
     }
 
     pub(super) fn invalid(message: impl Into<String>) -> Self {
@@ -44,20 +65,49 @@ impl Error {
         Self::new(StatusCode::NOT_FOUND, exception, message.to_string())
     }
 
+    pub(super) fn no_such_namespace(name: &str, advice: impl std::fmt::Display) -> Self {
+        Self::not_found(NO_SUCH_NAMESPACE, format!("Namespace does not exist: {name}; {advice}"))
+    }
+
+    pub(super) fn no_such_table(name: &str, advice: impl std::fmt::Display) -> Self {
+        Self::not_found(NO_SUCH_TABLE, format!("Table does not exist: {name}; {advice}"))
+    }
+
+    pub(super) fn in_rename_of(mut self, id: TableId) -> Self {
+        if let Some(taken) = &mut self.taken {
+            taken.renamed = Some(id);
+        }
+        self
+    }
+
     /// A commit that lost. Clients take this to mean that they may reload and try again.
     pub(super) fn conflict(cause: impl std::fmt::Display) -> Self {
         let message = format!("{cause}. Nothing was committed; reload and try again");
         Self::new(StatusCode::CONFLICT, "CommitFailedException", message)
     }
 
-    /// Adds what only the request knows: whether it is about a view, and where the other catalog is.
-    pub(super) fn for_request(mut self, kind: Kind, endpoints: &Endpoints) -> Self {
+    /// Adds what only the request knows: whether it is about a view, and where the other catalog is. Blocks.
+    pub(super) fn for_request(mut self, target: &Target) -> Self {
+        let (kind, endpoints) = (target.address.kind, &target.endpoints);
+        if let Some(Taken { id, renamed }) = self.taken.take().map(|it| *it) {
+            let other = target.catalog().kind_of(&id).ok().flatten().unwrap_or(kind);
+            let (name, other_noun) = (dotted(id.parts()), noun(other));
+            let opening = match renamed {
+                Some(from) => format!(
+                    "Cannot rename {} to {name}. {other_noun} already exists",
+                    dotted(from.parts())
+                ),
+                None if other == kind => format!("{other_noun} already exists: {name}"),
+                None => format!("{other_noun} with same name already exists: {name}"),
+            };
+            self.message = format!("{opening}; choose another name, or drop it first");
+        }
         if let Some(format) = self.belongs_to.take() {
             self.message = format!("{}; {}", self.message, endpoints.advice_for(format));
         }
         if kind == Kind::IcebergView && self.exception == NO_SUCH_TABLE {
             self.exception = "NoSuchViewException";
-            self.message = self.message.replacen("table", "view", 1);
+            self.message = self.message.replacen("Table", "View", 1);
         }
         self
     }
@@ -77,14 +127,30 @@ impl From<catalog::Error> for Error {
         let taken = |message| Self::new(StatusCode::CONFLICT, "AlreadyExistsException", message);
         let message = error.to_string();
         match error {
-            E::NoSuchNamespace(_) => Self::not_found(NO_SUCH_NAMESPACE, message),
-            E::NoSuchTable(_) => Self::not_found(NO_SUCH_TABLE, message),
-            E::NamespaceExists(_) => taken(message),
-            E::TableExists(id) => taken(format!("a table or view named {id} exists already")),
+            E::NoSuchNamespace(id) if id.is_bucket() => Self::not_found(NO_SUCH_NAMESPACE, message),
+            E::NoSuchNamespace(id) => Self::no_such_namespace(
+                &dotted(id.parts()),
+                format_args!("create it in warehouse {} first", id.bucket),
+            ),
+            E::NoSuchTable(id) => Self::no_such_table(
+                &dotted(id.parts()),
+                format_args!("check its name, and that its warehouse is {}", id.bucket()),
+            ),
+            E::NoMetadata(id) => Self::no_such_table(&dotted(id.parts()), message),
+            E::NamespaceExists(id) => taken(format!(
+                "Namespace already exists: {}; use it, or drop it first",
+                dotted(id.parts())
+            )),
+            E::TableExists(id) => {
+                Self { taken: Some(Box::new(Taken { id, renamed: None })), ..taken(message) }
+            }
             E::NamespaceNotEmpty(id, _) => Self::new(
                 StatusCode::CONFLICT,
                 "NamespaceNotEmptyException",
-                format!("namespace {id} is not empty; drop its tables, views and namespaces first"),
+                format!(
+                    "Namespace {} is not empty; drop its tables, views and namespaces first",
+                    dotted(id.parts())
+                ),
             ),
             E::WrongFormat { found, .. } => {
                 Self { belongs_to: Some(found), ..Self::invalid(message) }

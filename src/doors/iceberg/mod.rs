@@ -7,6 +7,8 @@ mod entries;
 mod error;
 mod namespaces;
 mod oauth;
+mod policies;
+mod register;
 mod reply;
 mod tables;
 #[cfg(test)]
@@ -24,12 +26,14 @@ use http::request::Parts;
 use http::{Method, StatusCode, Uri};
 
 use crate::core::auth::Action::{self, List, Read, Write};
+use crate::core::catalog::Subject;
 use crate::core::store::BucketName;
-use crate::doors::Services;
+use crate::doors::{Services, rulings};
 use crate::front::routes::{Route, Routes, get, on, post};
 use crate::front::{Admitted, AnyDoor, BodyKind, Door, Operation, Rejection, Resource, Rights};
 use call::{Address, Target};
 use error::Error;
+use vending::Wishes;
 
 fn operation(name: &'static str, action: Action) -> Operation {
     Operation::new(name, Rights::Catalog(action), BodyKind::Whole(16 << 20))
@@ -49,7 +53,8 @@ fn routes() -> Routes<Arc<Target>> {
         .add(Method::POST, "namespaces/{namespace}/properties", "UpdateProperties", Write, namespaces::update_properties)
         .add(Method::GET, "namespaces/{namespace}/tables", "ListTables", List, entries::list)
         .add(Method::POST, "namespaces/{namespace}/tables", "CreateTable", Write, tables::create)
-        .add(Method::POST, "namespaces/{namespace}/register", "RegisterTable", Write, tables::register)
+        .add(Method::POST, "namespaces/{namespace}/register", "RegisterTable", Write, register::register)
+        .add(Method::POST, &format!("{TABLE}/unregister"), "UnregisterTable", Write, register::unregister)
         .add(Method::GET, TABLE, "LoadTable", Read, entries::load)
         .add(Method::HEAD, TABLE, "TableExists", Read, entries::exists)
         .add(Method::POST, TABLE, "UpdateTable", Write, tables::commit)
@@ -60,6 +65,7 @@ fn routes() -> Routes<Arc<Target>> {
         .add(Method::POST, "transactions/commit", "CommitTransaction", Write, tables::commit_many)
         .add(Method::GET, "namespaces/{namespace}/views", "ListViews", List, entries::list)
         .add(Method::POST, "namespaces/{namespace}/views", "CreateView", Write, views::create)
+        .add(Method::POST, "namespaces/{namespace}/register-view", "RegisterView", Write, register::register)
         .add(Method::GET, VIEW, "LoadView", Read, entries::load)
         .add(Method::HEAD, VIEW, "ViewExists", Read, entries::exists)
         .add(Method::POST, VIEW, "ReplaceView", Write, views::commit)
@@ -109,7 +115,7 @@ impl Advertised {
 
 async fn unserved(status: StatusCode, method: Method, uri: Uri) -> Error {
     let message = format!(
-        "this Iceberg REST catalog does not serve {method} {}. Its URI has no path, and GET \
+        "this Iceberg REST catalog does not serve {method} {}. Its URI has no path on its own port and /iceberg on S3's, and GET \
          /v1/config lists its endpoints",
         uri.path()
     );
@@ -120,12 +126,18 @@ struct Iceberg {
     services: Arc<Services>,
     routes: Routes<Arc<Target>>,
     usual_warehouse: String,
+    base: &'static str,
 }
 
-/// A request that names no warehouse is for the `first` Iceberg bucket in `-tableBucket`.
-pub(crate) fn door(services: &Arc<Services>, first: Option<&BucketName>) -> Arc<dyn AnyDoor> {
+/// A request that names no warehouse is for the `first` Iceberg bucket in `-tableBucket`. `base`
+/// is the path before `/v1`.
+pub(crate) fn door(
+    services: &Arc<Services>,
+    first: Option<&BucketName>,
+    base: &'static str,
+) -> Arc<dyn AnyDoor> {
     let usual_warehouse = first.map_or("warehouse", |name| name).to_owned();
-    Arc::new(Iceberg { services: Arc::clone(services), routes: routes(), usual_warehouse })
+    Arc::new(Iceberg { services: Arc::clone(services), routes: routes(), usual_warehouse, base })
 }
 
 impl Door for Iceberg {
@@ -138,20 +150,24 @@ impl Door for Iceberg {
         _: &mut Body,
         _: Option<&str>,
     ) -> (Operation, Self::Plan) {
-        let found = self.routes.find(&parts.method, parts.uri.path());
+        let path = parts.uri.path();
+        let found = self.routes.find(&parts.method, path.strip_prefix(self.base).unwrap_or(path));
         let (address, entry) = Address::of(parts, &found, &self.usual_warehouse);
         (found.operation.on(Resource::Entry(entry)), (found.route, address))
     }
 
     async fn serve(&self, (route, address): Self::Plan, request: Admitted<'_>) -> Response {
         let (services, endpoints) = (Arc::clone(&self.services), request.endpoints());
-        let Admitted { operation, grant, parts, body, .. } = request;
-        let mut delegation = parts.headers.get_all("x-iceberg-access-delegation").iter();
-        let asks_for_keys = delegation.any(|it| it.to_str().is_ok_and(|it| it.contains("vended")));
-        let lease = OnceLock::new();
+        let Admitted { operation, grant, parts, body, peer, .. } = request;
+        let (wishes, facts) = (Wishes::of(&parts.headers), rulings::facts(&parts, peer));
+        let subject = Subject::of(operation.entry(), address.is_named);
+        let (actions, lease) = (policies::actions(operation.name), OnceLock::new());
         let target =
-            Target { services, operation, grant, endpoints, asks_for_keys, address, lease };
-        route.serve(parts, body, Arc::new(target)).await
+            Target { services, operation, grant, endpoints, wishes, facts, address, lease };
+        match target.ruled(actions, subject) {
+            Ok(target) => route.serve(parts, body, Arc::new(target)).await,
+            Err(error) => error.into_response(),
+        }
     }
 
     fn reject(rejection: Rejection, _: i64) -> Response {

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use super::call::{Call, LEVEL_SEPARATOR, Target, Targeted, decode};
 use super::error::{Error, Result};
-use crate::core::catalog::{Format, IfExists, NamespaceId, Properties};
+use crate::core::catalog::{Format, IfExists, NamespaceId, Properties, Subject};
 
 const FORMAT: Format = Format::Iceberg;
 /// A namespace's properties are read whole, by many requests.
@@ -68,11 +68,12 @@ pub(super) async fn create(Call(target, request): Call<CreateRequest>) -> Result
         if id.is_bucket() {
             return Err(Error::invalid("a namespace needs at least one level; name one"));
         }
+        let target = target.ruled(&["CreateNamespace"], [Subject::Namespace(id.clone())])?;
         let (catalog, given) = (target.catalog(), request.properties.unwrap_or_default());
         check_size(size_of_all(&given))?;
         let properties =
             catalog.create_namespace(&target.grant, FORMAT, &id, IfExists::Fail, given)?;
-        Ok(describe(&id, &properties))
+        Ok(describe(&id, properties))
     };
     target.run(create).await
 }
@@ -80,12 +81,15 @@ pub(super) async fn create(Call(target, request): Call<CreateRequest>) -> Result
 pub(super) async fn load(State(target): Targeted) -> Result<Json<Value>> {
     let load = |target: &Target| {
         let id = target.namespace()?;
-        Ok(describe(&id, &target.catalog().namespace(&target.grant, FORMAT, &id)?))
+        Ok(describe(&id, target.catalog().namespace(&target.grant, FORMAT, &id)?))
     };
     target.run(load).await
 }
 
-fn describe(id: &NamespaceId, properties: &Properties) -> Json<Value> {
+/// Trino and Sail work out a new table's location from its namespace's.
+fn describe(id: &NamespaceId, mut properties: Properties) -> Json<Value> {
+    let usual = || format!("s3://{}/{}", id.bucket, id.dir().trim_end_matches('/'));
+    properties.entry("location".to_owned()).or_insert_with(usual);
     Json(json!({ "namespace": id.levels().collect::<Vec<_>>(), "properties": properties }))
 }
 

@@ -1,4 +1,4 @@
-//! OAuth2 client credentials: an access key and its secret buy a bearer token.
+//! OAuth2 client credentials: an access key and its secret buy a bearer token, and that the next.
 //!
 //! The token is a set of temporary keys joined by colons, which the front takes like any others.
 
@@ -19,7 +19,6 @@ use crate::front::{Reason, header, read_body};
 
 const LIFETIME: Duration = Duration::from_secs(3600);
 
-/// The Java client renews a token with this grant. It is honoured only with the client's keys.
 const TOKEN_EXCHANGE: &str = "urn:ietf:params:oauth:grant-type:token-exchange";
 
 /// An error as RFC 6749 has it: a code and a description.
@@ -54,8 +53,15 @@ pub(super) async fn issue_token(
         Some(id) => format!("{id}:{secret}"),
         None => secret.to_owned(),
     });
-    let token =
-        token_for(&target.services.auth, in_form.or_else(|| basic_credentials(&parts.headers)));
+    // Iceberg's Java client shows its keys to log in, and only its token to renew that. For a user's
+    // session it sends the user as the subject, and its own token as the actor.
+    let exchanged = ["actor_token", "subject_token"].into_iter().find_map(field);
+    let exchanged =
+        exchanged.filter(|_| field("grant_type") == Some(TOKEN_EXCHANGE)).map(str::to_owned);
+    let token = token_for(
+        &target.services.auth,
+        in_form.or_else(|| basic_credentials(&parts.headers)).or(exchanged),
+    );
     let reply = json!({
         "access_token": token.map_err(|cause| Refusal("invalid_client", cause))?,
         "token_type": "bearer",
@@ -78,7 +84,5 @@ fn token_for(auth: &Auth, api_key: Option<String>) -> Result<String, String> {
     let api_key =
         api_key.ok_or("send an access key as client_id and its secret as client_secret")?;
     let grant = auth.check_api_key(&api_key).map_err(|error| error.to_string())?;
-    let keys = auth.log_in(&grant, LIFETIME).map_err(|denied| denied.0)?;
-    let session_token = keys.session_token.as_ref().map_or("", |token| token.expose());
-    Ok(format!("{}:{}:{session_token}", keys.access_key, keys.secret_key.expose()))
+    Ok(auth.log_in(&grant, LIFETIME).map_err(|denied| denied.0)?.as_bearer_token())
 }

@@ -1,24 +1,24 @@
 //! The operations that only tables have.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
 use axum::Json;
 use axum::extract::State;
 use axum::response::Response;
 use http::StatusCode;
-use iceberg::spec::{Schema, SortOrder, UnboundPartitionSpec};
-use iceberg::{TableRequirement, TableUpdate};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::call::{Call, Identifier, Posted, Target, Targeted};
 use super::error::{Error, Result};
-use super::reply::Served;
 use super::{commits, entries, vending};
-use crate::core::catalog::metadata::{Change, key_inside};
-use crate::core::catalog::{self, Kind, Location, Properties, Table, TableId};
+use crate::core::catalog::metadata::Change;
+use crate::core::catalog::{self, Kind, Location, Subject, Table, TableId, key_inside};
+use crate::doors::rulings::{CREATING, WRITING};
 use crate::formats::iceberg::commit::table::{self, Definition};
+use crate::formats::iceberg::commit::{self, Requirement, Update};
+use crate::formats::iceberg::model::{Schema, SortOrder, Spec};
 use crate::util::budget::Lease;
 use crate::util::clock;
 
@@ -31,65 +31,51 @@ pub(super) struct CreateRequest {
     location: Option<String>,
     stage_create: Option<bool>,
     schema: Schema,
-    partition_spec: Option<UnboundPartitionSpec>,
+    partition_spec: Option<Spec>,
     write_order: Option<SortOrder>,
-    properties: Option<HashMap<String, String>>,
+    properties: Option<BTreeMap<String, String>>,
 }
 
 pub(super) async fn create(Posted(target, body): Posted) -> Result<Response> {
     let create = move |target: &Target, lease: &mut Lease| {
         let request: CreateRequest = body.parse(lease)?;
-        let new = target.new_entry(&request.name, request.location.as_deref())?;
-        let CreateRequest { schema, partition_spec, write_order, properties, .. } = request;
-        let definition = Definition { schema, partition_spec, write_order, properties };
+        let (target, mut new) = target.new_entry(&request.name, request.location.as_deref())?;
+        let definition = Definition {
+            schema: request.schema,
+            spec: request.partition_spec.unwrap_or_default(),
+            order: request.write_order.unwrap_or_default(),
+            properties: request.properties.unwrap_or_default(),
+        };
+        // A script that sends files into the usual place counts on getting it, at its second run too.
+        if let (None, Some(path)) = (&new.location, definition.paths().first()) {
+            let usual = target.catalog().location_for(&target.grant, &new.id, KIND)?;
+            new.location = key_inside(&usual, &format!("{path}/")).is_some().then_some(usual);
+        }
         let is_staged = request.stage_create == Some(true);
-        entries::create(target, new, is_staged, |base| table::create(definition, base, lease))
+        entries::create(&target, new, is_staged, |base| table::create(definition, base, lease))
     };
     target.run_in_budget(create).await
 }
 
-#[derive(Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub(super) struct RegisterRequest {
-    name: String,
-    metadata_location: String,
-    overwrite: Option<bool>,
-}
-
-pub(super) async fn register(Posted(target, body): Posted) -> Result<Response> {
-    let register = move |target: &Target, lease: &mut Lease| {
-        let request: RegisterRequest = body.parse(lease)?;
-        let (id, url) = (target.namespace()?.table(&request.name)?, request.metadata_location);
-        let (catalog, seen_at) = (target.catalog(), clock::now_nanos());
-        entries::make_room(target, &id, &url, lease)?;
-        let contents = catalog.metadata_at(&target.grant, id.bucket(), &url)?;
-        let what = format!("the metadata file {url}");
-        let location = lease.briefly(|it| table::checked_location(&contents, &what, it))?;
-        let location = Location::parse(&location, id.bucket())?;
-        // Otherwise a load would show the file to people who may only read the location.
-        if key_inside(&location, &url).is_none() {
-            return Err(Error::invalid(format!(
-                "{url} describes a table at {location}, and must be inside that; Iceberg's paths \
-                 are absolute, so put the table's files back there"
-            )));
-        }
-        let served = Served::of(contents, &what, lease)?;
-        let table = Table { metadata_location: Some(url), ..entry(id, location) };
-        let table = catalog.register(&target.grant, table, request.overwrite == Some(true))?;
-        Ok(entries::loaded(target, &table, served, seen_at))
-    };
-    target.run_in_budget(register).await
-}
-
-fn entry(id: TableId, location: Location) -> Table {
-    Table { id, kind: KIND, location, properties: Properties::new(), metadata_location: None }
-}
-
 pub(super) async fn credentials(State(target): Targeted) -> Result<Json<Value>> {
     let vend = |target: &Target| {
-        let seen_at = clock::now_nanos();
-        let access = vending::access(target, &entries::readable(target)?, seen_at);
-        Ok(Json(json!({ "storage-credentials": access["storage-credentials"] })))
+        let (id, seen_at) = (target.id()?, clock::now_nanos());
+        let (live, asked) = (entries::readable(target), target.query(vending::STAGED_AT));
+        let is_asked = |it: &Location| asked.is_none_or(|asked| it.to_string() == asked);
+        let table = match live {
+            Ok(table) if is_asked(&table.location) => table,
+            live => {
+                let staged = target.catalog().staged_locations(&target.grant, &id)?;
+                staged
+                    .into_iter()
+                    .rfind(is_asked)
+                    .map_or(live, |it| Ok(Table::new(id, KIND, it)))?
+            }
+        };
+        // Java wants exactly one here. Its keys reach the table's other locations too.
+        let first =
+            vending::access(target, &table, seen_at)?["storage-credentials"].get(0).cloned();
+        Ok(Json(json!({ "storage-credentials": Vec::from_iter(first) })))
     };
     target.run(vend).await
 }
@@ -113,8 +99,8 @@ pub(super) async fn report_metrics(
 pub(super) struct CommitRequest {
     identifier: Option<Identifier>,
     #[serde(default)]
-    requirements: Vec<TableRequirement>,
-    updates: Vec<TableUpdate>,
+    requirements: Vec<Requirement>,
+    updates: Vec<Update>,
 }
 
 pub(super) async fn commit(Posted(target, body): Posted) -> Result<Response> {
@@ -133,7 +119,7 @@ struct TransactionRequest<T> {
 
 /// As much of a [`CommitRequest`] as it takes to wait for the table's turn.
 #[derive(Deserialize)]
-struct Subject {
+struct Named {
     identifier: Option<Identifier>,
 }
 
@@ -141,9 +127,9 @@ pub(super) async fn commit_many(Posted(target, body): Posted) -> Result<StatusCo
     let body = Arc::new(body);
     let for_names = Arc::clone(&body);
     let name_all = move |target: &Target, lease: &mut Lease| {
-        let request: TransactionRequest<Subject> = for_names.parse(lease)?;
+        let request: TransactionRequest<Named> = for_names.parse(lease)?;
         let mut seen = HashSet::new();
-        let name = |Subject { identifier }| {
+        let name = |Named { identifier }| {
             let id = identifier.ok_or_else(|| Error::invalid("each change needs an identifier"))?;
             let id = id.resolve(target)?;
             if !seen.insert(id.clone()) {
@@ -158,6 +144,7 @@ pub(super) async fn commit_many(Posted(target, body): Posted) -> Result<StatusCo
     };
     let ids = Arc::clone(&target).run_in_budget(name_all).await?;
     let turns = ids.clone();
+    let target = Arc::new(target.ruled(WRITING, ids.iter().cloned().map(Subject::Table))?);
     let commit = move |target: &Target, lease: &mut Lease| {
         commits::commit(target, lease, |lease| {
             let request: TransactionRequest<CommitRequest> = body.parse(lease)?;
@@ -180,24 +167,24 @@ fn prepare(
     lease: &mut Lease,
 ) -> Result<Change> {
     let CommitRequest { requirements, updates, .. } = request;
+    let creates = requirements.contains(&Requirement::Create);
+    if creates {
+        target.ruled(CREATING, [Subject::Table(id.clone())])?;
+    }
     match entries::current(target, id, lease)? {
-        Ok((entry, contents)) => commits::change(entry, |base| {
+        Ok((entry, contents)) => Ok(commit::change(entry, |base| {
             table::update(base, &contents, &requirements, updates, lease)
-        }),
-        Err(catalog::Error::NoSuchTable(_))
-            if requirements.contains(&TableRequirement::NotExist) =>
-        {
-            let given = updates.iter().find_map(|update| match update {
-                TableUpdate::SetLocation { location } => {
-                    Some(Location::parse(location, id.bucket()))
-                }
+        })?),
+        Err(catalog::Error::NoSuchTable(_)) if creates => {
+            let given = updates.iter().rev().find_map(|update| match update {
+                Update::SetLocation(location) => Some(Location::parse(location, id.bucket())),
                 _ => None,
             });
-            let usual = || target.catalog().usual_location(id, KIND);
-            let location = given.transpose()?.unwrap_or_else(usual);
-            commits::change(entry(id.clone(), location), |base| {
+            let location =
+                given.unwrap_or_else(|| target.catalog().location_for(&target.grant, id, KIND))?;
+            Ok(commit::change(Table::new(id.clone(), KIND, location), |base| {
                 table::create_by_updates(base, &requirements, updates, lease)
-            })
+            })?)
         }
         Err(error) => Err(error.into()),
     }

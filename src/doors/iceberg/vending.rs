@@ -2,18 +2,52 @@
 
 use std::collections::BTreeMap;
 
+use http::HeaderMap;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 
 use super::call::{LEVEL_SEPARATOR, Target};
+use super::error::Result;
 use crate::core::auth::{REGION, Vending};
-use crate::core::catalog::{Table, TableId};
+use crate::core::catalog::{Location, Table};
+use crate::front::header;
+
+/// Each makes the session token longer.
+const MOST_FORMER_LOCATIONS: usize = 16;
+/// The parameter by which a staged table's keys are renewed.
+pub(super) const STAGED_AT: &str = "staged";
 
 pub(super) type Config = BTreeMap<&'static str, String>;
 
+/// What a request says of how its client reaches files.
+#[derive(Clone, Copy)]
+pub(super) struct Wishes {
+    asks_for_keys: bool,
+    declines_keys: bool,
+    /// ClickHouse joins the endpoint and the path with nothing between them.
+    needs_slash: bool,
+}
+
+impl Wishes {
+    pub(super) fn of(headers: &HeaderMap) -> Self {
+        let values =
+            headers.get_all("x-iceberg-access-delegation").iter().filter_map(|it| it.to_str().ok());
+        let ways: Vec<_> =
+            values.flat_map(|it| it.split(',')).map(|it| it.trim().to_ascii_lowercase()).collect();
+        let asks_for_keys = ways.iter().any(|it| it.contains("vended"));
+        Self {
+            asks_for_keys,
+            declines_keys: !asks_for_keys && ways.iter().any(|it| it == "none"),
+            needs_slash: header(headers, "user-agent")
+                .is_some_and(|it| it.starts_with("ClickHouse")),
+        }
+    }
+}
+
 fn endpoint_config(target: &Target) -> Option<Config> {
+    let slash = if target.wishes.needs_slash { "/" } else { "" };
     Some(Config::from([
-        ("s3.endpoint", target.endpoints.s3()?),
+        ("s3.endpoint", target.endpoints.s3()? + slash),
         ("s3.path-style-access", "true".to_owned()),
         ("s3.region", REGION.to_owned()),
         ("client.region", REGION.to_owned()),
@@ -27,34 +61,40 @@ pub(super) fn catalog_defaults(target: &Target) -> Config {
 }
 
 /// The `config` and `storage-credentials` of a reply. Older clients read only the first.
-pub(super) fn access(target: &Target, table: &Table, seen_at_nanos: i64) -> Value {
-    let (auth, location) = (&target.services.auth, &table.location);
-    let keys = auth.vend(&target.grant, &location.bucket, location.dir(), seen_at_nanos);
-    let (mut config, keys) = match (endpoint_config(target), keys) {
-        (Some(config), Some(keys)) => (config, keys),
-        // Given an endpoint without keys, DuckDB sets its own secret aside and reads unsigned.
-        (config, _) => {
-            let config = config.filter(|_| !target.asks_for_keys).unwrap_or_default();
-            return json!({ "config": config, "storage-credentials": [] });
-        }
-    };
+pub(super) fn access(target: &Target, table: &Table, seen_at_nanos: i64) -> Result<Value> {
+    let location = &table.location;
+    let mut former = target.catalog().former_locations(table)?;
+    former.drain(..former.len().saturating_sub(MOST_FORMER_LOCATIONS));
+    let dirs = (location.dir(), former.iter().map(Location::dir).collect());
+    let keys = target.services.auth.vend(&target.grant, &location.bucket, dirs, seen_at_nanos);
+    let (mut config, keys) =
+        match (endpoint_config(target), keys.filter(|_| !target.wishes.declines_keys)) {
+            (Some(config), Some(keys)) => (config, keys),
+            // Given an endpoint without keys, DuckDB sets its own secret aside and reads unsigned.
+            (config, _) => {
+                let config = config.filter(|_| !target.wishes.asks_for_keys).unwrap_or_default();
+                return Ok(json!({ "config": config, "storage-credentials": [] }));
+            }
+        };
     config.insert("s3.access-key-id", keys.access_key);
     config.insert("s3.secret-access-key", keys.secret_key.expose().to_owned());
     config.extend(keys.session_token.map(|token| ("s3.session-token", token.expose().to_owned())));
     if let Some(expires_at) = keys.expires_at_millis {
         config.insert("s3.session-token-expires-at-ms", expires_at.to_string());
-        // A staged table has no such route yet.
-        if table.metadata_location.is_some() {
-            config.insert("client.refresh-credentials-endpoint", credentials_route(&table.id));
-        }
+        config.insert("client.refresh-credentials-endpoint", credentials_route(table));
     }
-    let credential = json!({ "prefix": table.location.to_string(), "config": config });
-    json!({ "config": config, "storage-credentials": [credential] })
+    let credential = |it: &Location| json!({ "prefix": it.to_string(), "config": config });
+    let credentials: Vec<_> = std::iter::once(location).chain(&former).map(credential).collect();
+    Ok(json!({ "config": config, "storage-credentials": credentials }))
 }
 
-fn credentials_route(id: &TableId) -> String {
-    let namespace = id.namespace.levels().collect::<Vec<_>>().join(LEVEL_SEPARATOR);
-    let [namespace, name] =
-        [&namespace, id.name()].map(|it| utf8_percent_encode(it, NON_ALPHANUMERIC));
-    format!("v1/{}/namespaces/{namespace}/tables/{name}/credentials", id.bucket())
+fn credentials_route(Table { id, location, metadata_location, .. }: &Table) -> String {
+    let (namespace, place) =
+        (id.namespace.levels().collect::<Vec<_>>().join(LEVEL_SEPARATOR), location.to_string());
+    let [namespace, name, place] =
+        [&namespace, id.name(), &place].map(|it| utf8_percent_encode(it, NON_ALPHANUMERIC));
+    // Several creates of one name may be staged at once.
+    let query =
+        if metadata_location.is_none() { format!("?{STAGED_AT}={place}") } else { String::new() };
+    format!("v1/{}/namespaces/{namespace}/tables/{name}/credentials{query}", id.bucket())
 }

@@ -1,17 +1,16 @@
 //! Creating and replacing views.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 
 use axum::response::Response;
-use iceberg::ViewUpdate;
-use iceberg::spec::{Schema, ViewVersion};
 use serde::Deserialize;
 use serde_json::json;
 
 use super::call::{Identifier, Posted, Target};
 use super::error::Result;
 use super::{commits, entries};
-use crate::formats::iceberg::commit::view::{self, PROPERTY_COPIES, Requirement};
+use crate::formats::iceberg::commit::{self, Requirement, Update, view};
+use crate::formats::iceberg::model::{Schema, ViewVersion};
 use crate::util::budget::Lease;
 
 #[derive(Deserialize)]
@@ -21,17 +20,16 @@ pub(super) struct CreateRequest {
     location: Option<String>,
     schema: Schema,
     view_version: ViewVersion,
-    properties: Option<HashMap<String, String>>,
+    properties: Option<BTreeMap<String, String>>,
 }
 
 pub(super) async fn create(Posted(target, body): Posted) -> Result<Response> {
     let create = move |target: &Target, lease: &mut Lease| {
         let request: CreateRequest = body.parse(lease)?;
-        lease.need_up_to(PROPERTY_COPIES * body.len())?;
-        let new = target.new_entry(&request.name, request.location.as_deref())?;
+        let (target, new) = target.new_entry(&request.name, request.location.as_deref())?;
         let CreateRequest { schema, view_version, properties, .. } = request;
-        entries::create(target, new, false, |base| {
-            view::create(schema, view_version, properties.unwrap_or_default(), base)
+        entries::create(&target, new, false, |base| {
+            view::create(schema, view_version, properties.unwrap_or_default(), base, lease)
         })
     };
     target.run_in_budget(create).await
@@ -41,7 +39,7 @@ pub(super) async fn create(Posted(target, body): Posted) -> Result<Response> {
 pub(super) struct CommitRequest {
     identifier: Option<Identifier>,
     requirements: Option<Vec<Requirement>>,
-    updates: Vec<ViewUpdate>,
+    updates: Vec<Update>,
 }
 
 pub(super) async fn commit(Posted(target, body): Posted) -> Result<Response> {
@@ -50,9 +48,9 @@ pub(super) async fn commit(Posted(target, body): Posted) -> Result<Response> {
         let id = commits::subject(target, request.identifier.as_ref())?;
         let (entry, contents) = entries::current(target, &id, lease)??;
         let (requirements, updates) = (request.requirements.unwrap_or_default(), request.updates);
-        commits::change(entry, |base| {
-            view::update(base, &contents, &requirements, updates, body.len(), lease)
-        })
+        Ok(commit::change(entry, |base| {
+            view::update(base, &contents, &requirements, updates, lease)
+        })?)
     };
     commits::commit_one(target, json!({ "config": {} }), prepare).await
 }

@@ -115,7 +115,7 @@ impl From<catalog::Error> for Error {
             E::NamespaceNotEmpty(..) | E::Store(crate::core::store::Error::BucketNotEmpty(_)) => {
                 Code::NamespaceNotEmpty
             }
-            E::NoSuchTable(_) => Code::TableNotFound,
+            E::NoSuchTable(_) | E::NoMetadata(_) => Code::TableNotFound,
             E::TableExists(_) => Code::TableAlreadyExists,
             E::WrongFormat { found, .. } => {
                 return Self { belongs_to: Some(found), ..Self::invalid(error.to_string()) };

@@ -6,6 +6,7 @@ mod data;
 mod details;
 mod error;
 mod namespaces;
+mod policies;
 mod scope;
 mod tables;
 mod unsupported;
@@ -18,7 +19,7 @@ use axum::response::{IntoResponse, Response};
 use http::request::Parts;
 
 use crate::core::auth::Action;
-use crate::doors::Services;
+use crate::doors::{Services, rulings};
 use crate::front::routes::{Route, Routes, get, post};
 use crate::front::{Admitted, AnyDoor, BodyKind, Door, Operation, Rejection, Resource, Rights};
 use call::{Address, Target};
@@ -124,11 +125,13 @@ impl Door for Lance {
 
     async fn serve(&self, (route, address): Self::Plan, request: Admitted<'_>) -> Response {
         let (services, endpoints) = (Arc::clone(&self.services), request.endpoints());
-        let Admitted { operation, grant, parts, body, .. } = request;
+        let Admitted { operation, grant, parts, body, peer, .. } = request;
         #[cfg(feature = "engine")]
         let dialect = data::Dialect::of(&parts);
-        let response = match address {
-            Ok(address) => {
+        let grant =
+            policies::ruled(&services.catalog, &operation, grant, || rulings::facts(&parts, peer));
+        let response = match address.and_then(|address| Ok((address, grant?))) {
+            Ok((address, grant)) => {
                 let (lease, vends_defaults) = (OnceLock::new(), self.vends_defaults);
                 let target = Target {
                     services,

@@ -41,9 +41,12 @@ pub(super) fn storage_options(
     if target.vends_defaults {
         options.extend(DEFAULTS.map(|(name, value)| (name, value.to_owned())));
     }
-    let Some(keys) =
-        target.services.auth.vend(&target.grant, &location.bucket, location.dir(), seen_at_nanos)
-    else {
+    let Some(keys) = target.services.auth.vend(
+        &target.grant,
+        &location.bucket,
+        (location.dir(), Vec::new()),
+        seen_at_nanos,
+    ) else {
         return Some(options);
     };
     options.insert("aws_access_key_id", keys.access_key);

@@ -19,6 +19,7 @@ use parking_lot::Mutex;
 pub(crate) use preview::Preview;
 
 use super::caches::is_manifest;
+use super::counted;
 use super::handle::Tables;
 use super::threads::{self, Priority, Threads};
 use crate::core::catalog::{self, Kind, Location, Table};
@@ -117,14 +118,6 @@ impl Upkeep for LanceUpkeep {
 fn committed_table(bucket: &BucketName, key: &str) -> Option<Location> {
     let (path, _) = key.rsplit_once("/_versions/").filter(|_| is_manifest(key))?;
     Location::parse(path, bucket).ok()
-}
-
-/// `1 row`, `2 rows`.
-fn counted(count: impl TryInto<u64>, noun: &str) -> String {
-    match count.try_into().unwrap_or(u64::MAX) {
-        1 => format!("1 {noun}"),
-        count => format!("{count} {noun}s"),
-    }
 }
 
 #[cfg(test)]

@@ -49,7 +49,7 @@ impl Survey {
 
 /// The written table that the catalog lists at `location`, under whatever name it has now.
 pub(super) fn table_at(tables: &Tables, location: &Location) -> catalog::Result<Option<Table>> {
-    match tables.catalog.lance_table_at(location)? {
+    match tables.catalog.table_at(crate::core::catalog::Kind::LanceTable, location)? {
         Some(table) if tables.catalog.has_dataset(location)? => Ok(Some(table)),
         _ => Ok(None),
     }

@@ -25,7 +25,9 @@ pub(super) fn parse_flat<'a, T: Deserialize<'a>>(text: &'a [u8], what: &str) -> 
 pub(super) fn not_valid(text: &[u8], what: &str, error: &serde_json::Error) -> Error {
     Error::invalid(match text {
         [0x1f, 0x8b, ..] => {
-            format!("{what} is compressed, and this catalog reads plain JSON; gunzip it")
+            format!(
+                "{what} is compressed; gunzip it, or give a file a name that ends in .gz.metadata.json"
+            )
         }
         _ => format!("{what} is not valid: {error}"),
     })

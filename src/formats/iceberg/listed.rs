@@ -1,11 +1,12 @@
-//! A list in a table's metadata file, whose items stay text unless a commit concerns them.
+//! A list in a metadata file, whose items stay text. Nearly all of a big file is history that no one
+//! commit touches.
 
-use std::collections::{BTreeSet, HashMap};
+use std::borrow::Cow;
+use std::collections::HashMap;
 
 use serde::Deserialize;
-use serde::de::IgnoredAny;
 use serde::ser::{Error as _, Serialize, Serializer};
-use serde_json::value::RawValue;
+use serde_json::value::{RawValue, to_raw_value};
 
 use super::{Result, json};
 use crate::util::budget::Lease;
@@ -16,8 +17,9 @@ pub(super) const STATISTICS: &str = "statistics";
 pub(super) const PARTITION_STATISTICS: &str = "partition-statistics";
 pub(super) const SPECS: &str = "partition-specs";
 pub(super) const SORT_ORDERS: &str = "sort-orders";
-pub(super) const LISTS: [&str; 6] =
-    [SNAPSHOTS, SCHEMAS, STATISTICS, PARTITION_STATISTICS, SPECS, SORT_ORDERS];
+pub(super) const VERSIONS: &str = "versions";
+pub(super) const LISTS: [&str; 7] =
+    [SNAPSHOTS, SCHEMAS, STATISTICS, PARTITION_STATISTICS, SPECS, SORT_ORDERS, VERSIONS];
 
 /// The fields by which the items of any list are told apart.
 #[derive(Deserialize)]
@@ -27,99 +29,108 @@ struct Head {
     schema_id: Option<i64>,
     spec_id: Option<i64>,
     order_id: Option<i64>,
+    version_id: Option<i64>,
     sequence_number: Option<i64>,
-    timestamp_ms: Option<i64>,
-    summary: Option<IgnoredAny>,
-    manifest_list: Option<IgnoredAny>,
 }
 
 pub(super) struct Item<'a> {
     pub(super) id: i64,
-    pub(super) sequence_number: i64,
-    pub(super) text: &'a RawValue,
-    /// Whether the crate gets it, and so decides what becomes of it.
-    pub(super) is_out: bool,
+    pub(super) text: Cow<'a, RawValue>,
     /// A snapshot from format version 1.
     lacks_sequence_number: bool,
     is_given_sequence_number: bool,
 }
 
+/// Adding, finding and removing an item take constant time.
 #[derive(Default)]
 pub(super) struct Listed<'a> {
-    pub(super) items: Vec<Item<'a>>,
+    /// With those that have been removed or replaced.
+    items: Vec<Item<'a>>,
+    /// The first of each id that still counts. A snapshot may have several files of statistics.
+    places: HashMap<i64, usize>,
 }
 
 impl<'a> Listed<'a> {
-    /// An item that lacks a field is brought out, for the crate to complete or refuse.
     pub(super) fn parse(
         name: &str,
         list: &'a RawValue,
         what: &str,
         lease: &mut Lease,
     ) -> Result<Self> {
-        let mut items = Vec::new();
+        let mut listed = Self::default();
         json::for_each(list.get().as_bytes(), what, |_, text| {
-            lease.need(size_of::<Item<'_>>() + size_of::<i64>())?;
+            lease.need(2 * (size_of::<Item<'_>>() + size_of::<(i64, usize)>()))?;
             let head: Head = json::parse_flat(text.get().as_bytes(), what)?;
-            let is_whole = head.timestamp_ms.and(head.summary).and(head.manifest_list).is_some();
-            let (id, is_out) = match name {
-                SCHEMAS => (head.schema_id, false),
-                SPECS => (head.spec_id, true),
-                SORT_ORDERS => (head.order_id, true),
-                _ => (head.snapshot_id, name == SNAPSHOTS && !is_whole),
+            let id = match name {
+                SCHEMAS => head.schema_id,
+                SPECS => head.spec_id,
+                SORT_ORDERS => head.order_id,
+                VERSIONS => head.version_id,
+                _ => head.snapshot_id,
             };
-            items.push(Item {
-                id: id.unwrap_or(i64::MIN),
-                sequence_number: head.sequence_number.unwrap_or(0),
-                text,
-                is_out: is_out || id.is_none(),
+            let id = id.unwrap_or(0);
+            listed.places.entry(id).or_insert(listed.items.len());
+            listed.items.push(Item {
+                id,
+                text: Cow::Borrowed(text),
                 lacks_sequence_number: name == SNAPSHOTS && head.sequence_number.is_none(),
                 is_given_sequence_number: false,
             });
             Ok(())
         })?;
-        Ok(Self { items })
+        Ok(listed)
     }
 
-    /// Brings out the items that are `named`, and removes the other ones that are `removed`.
-    /// Returns whether it removed any.
-    pub(super) fn sort_out(&mut self, named: &BTreeSet<i64>, removed: &BTreeSet<i64>) -> bool {
-        let count = self.items.len();
-        self.items.retain_mut(|item| {
-            item.is_out |= named.contains(&item.id);
-            item.is_out || !removed.contains(&item.id)
+    pub(super) fn iter(&self) -> impl Iterator<Item = &Item<'a>> {
+        let counts = |at, item: &Item<'_>| self.places.get(&item.id).is_some_and(|it| at >= *it);
+        self.items.iter().enumerate().filter_map(move |(at, item)| counts(at, item).then_some(item))
+    }
+
+    pub(super) fn get(&self, id: impl Into<i64>) -> Option<&RawValue> {
+        Some(&self.items[*self.places.get(&id.into())?].text)
+    }
+
+    pub(super) fn highest_id(&self) -> Option<i64> {
+        self.places.keys().copied().max()
+    }
+
+    /// It goes to the end, and takes the place of any with its id.
+    pub(super) fn put(
+        &mut self,
+        id: impl Into<i64>,
+        item: &impl Serialize,
+    ) -> Result<&mut Item<'a>> {
+        let (id, text, at) = (id.into(), Cow::Owned(to_raw_value(item)?), self.items.len());
+        self.places.insert(id, at);
+        self.items.push(Item {
+            id,
+            text,
+            lacks_sequence_number: false,
+            is_given_sequence_number: false,
         });
-        self.items.len() < count
+        Ok(&mut self.items[at])
     }
 
-    /// Brings out the item that is greatest by `key`.
-    pub(super) fn bring_out_last(&mut self, key: impl Fn(&Item<'_>) -> Option<i64>) {
-        if let Some(last) = self.items.iter_mut().max_by_key(|item| key(item)) {
-            last.is_out = true;
-        }
-    }
-
-    pub(super) fn brought_out(&self) -> Vec<&'a RawValue> {
-        self.items.iter().filter(|item| item.is_out).map(|item| item.text).collect()
-    }
-
-    /// Takes back what the crate made of those items. Each keeps its place, and new ones go to the
-    /// end in the order given. Returns whether any is gone.
-    pub(super) fn take_back(&mut self, returned: Self) -> bool {
-        let order: Vec<_> = returned.items.iter().map(|item| item.id).collect();
-        let mut by_id: HashMap<_, _> = order.iter().copied().zip(returned.items).collect();
-        let count = self.items.len();
-        self.items.retain_mut(|item| {
-            !item.is_out || by_id.remove(&item.id).map(|returned| *item = returned).is_some()
-        });
-        let any_is_gone = self.items.len() < count;
-        self.items.extend(order.iter().filter_map(|id| by_id.remove(id)));
-        any_is_gone
+    /// Whether it was there.
+    pub(super) fn remove(&mut self, id: impl Into<i64>) -> bool {
+        self.places.remove(&id.into()).is_some()
     }
 
     /// From format version 2 on, some readers require the field.
     pub(super) fn give_sequence_numbers(&mut self) {
         self.items.iter_mut().for_each(|it| it.is_given_sequence_number = it.lacks_sequence_number);
+    }
+}
+
+impl Item<'_> {
+    pub(super) fn note_lack_of_sequence_number(&mut self) {
+        self.lacks_sequence_number = true;
+    }
+}
+
+impl Serialize for Listed<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_seq(self.iter())
     }
 }
 

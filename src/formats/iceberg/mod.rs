@@ -1,14 +1,17 @@
 //! Iceberg's metadata files. Nothing here does I/O: a file comes in as bytes, and goes out as bytes.
 //!
-//! [`metadata`] reads one, without the `iceberg` crate. A [`Summary`] for people is made from that
-//! in every build, and so is the next file, by a commit.
-#![cfg_attr(not(feature = "iceberg"), expect(dead_code, reason = "much is there for commits"))]
+//! [`metadata`] reads one. A [`Summary`] for people is made from that, and so is the next file, by a
+//! [`commit`].
+#![cfg_attr(
+    not(feature = "iceberg"),
+    allow(dead_code, unused_imports, reason = "much is there for commits")
+)]
 
-#[cfg(feature = "iceberg")]
 pub(crate) mod commit;
 mod json;
 mod listed;
 mod metadata;
+pub(crate) mod model;
 mod summary;
 
 pub(crate) use summary::{Snapshot, Summary};
@@ -35,6 +38,16 @@ impl Error {
 
     fn conflict(message: impl Into<String>) -> Self {
         Self::Conflict(message.into())
+    }
+
+    fn failed_requirement(cause: impl std::fmt::Display) -> Self {
+        Self::Conflict(format!("Requirement failed: {cause}"))
+    }
+}
+
+impl From<String> for Error {
+    fn from(cause: String) -> Self {
+        Self::Invalid(cause)
     }
 }
 

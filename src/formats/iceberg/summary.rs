@@ -8,7 +8,7 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::json::parse_flat;
-use super::listed::{SCHEMAS, SNAPSHOTS, SPECS};
+use super::listed::{Listed, SCHEMAS, SNAPSHOTS, SPECS, VERSIONS};
 use super::metadata::Metadata;
 use super::{Error, Result};
 use crate::core::catalog::Properties;
@@ -83,7 +83,6 @@ pub(crate) struct PartitionField {
 #[derive(Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub(crate) struct ViewVersion {
-    version_id: i64,
     schema_id: i64,
     pub(crate) timestamp_ms: i64,
     pub(crate) representations: Vec<Representation>,
@@ -108,8 +107,8 @@ impl Summary {
     pub(crate) fn of(contents: &[u8], lease: &mut Lease) -> Result<Self> {
         let Metadata { members, lists, properties } = Metadata::read(contents, WHAT, lease)?;
         let member = |name| members.get(name).copied();
-        let items = |name| lists.get(name).into_iter().flat_map(|list| &list.items);
-        let item = |name, id| items(name).find(|it| Some(it.id) == id).map(|it| it.text);
+        let items = |name| lists.get(name).into_iter().flat_map(Listed::iter);
+        let item = |name, id: Option<i64>| lists.get(name)?.get(id?);
         let format_version = parsed(member("format-version"))?;
         if !(1..=3).contains(&format_version) {
             return Err(Error::invalid(format!(
@@ -117,8 +116,7 @@ impl Summary {
             )));
         }
         let current: Option<i64> = parsed(member("current-version-id"))?;
-        let versions: Option<Vec<ViewVersion>> = parsed(member("versions"))?;
-        let view_version = versions.into_iter().flatten().find(|it| Some(it.version_id) == current);
+        let view_version: Option<ViewVersion> = parsed(item(VERSIONS, current))?;
         let schema_id =
             view_version.as_ref().map(|it| it.schema_id).or(parsed(member("current-schema-id"))?);
         let property = |(name, text): (Cow<'_, str>, _)| Ok((name.into(), parsed(Some(text))?));
@@ -128,7 +126,7 @@ impl Summary {
             last_updated_ms: parsed(member("last-updated-ms"))?,
             is_view: parsed::<Option<String>>(member("view-uuid"))?.is_some(),
             properties: properties.into_iter().map(property).collect::<Result<_>>()?,
-            snapshots: items(SNAPSHOTS).map(|it| parsed(Some(it.text))).collect::<Result<_>>()?,
+            snapshots: items(SNAPSHOTS).map(|it| parsed(Some(&it.text))).collect::<Result<_>>()?,
             refs: parsed::<Option<_>>(member("refs"))?.unwrap_or_default(),
             current_snapshot_id: parsed(member("current-snapshot-id"))?,
             // Format 1 may have only the one schema.

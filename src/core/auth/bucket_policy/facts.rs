@@ -21,7 +21,7 @@ const KEYS: &str = "aws:currenttime aws:epochtime aws:principalaccount aws:princ
     s3:x-amz-metadata-directive s3:x-amz-object-ownership s3:x-amz-server-side-encryption \
     s3:x-amz-server-side-encryption-aws-kms-key-id \
     s3:x-amz-server-side-encryption-customer-algorithm s3:x-amz-storage-class \
-    s3:x-amz-website-redirect-location";
+    s3:x-amz-website-redirect-location s3tables:namespace s3tables:tablename aws:resourcetag/";
 
 /// The keys that may stand in a policy's text, as `${aws:username}`.
 const VARIABLES: [&str; 3] = ["aws:username", "aws:userid", "aws:principalaccount"];

@@ -5,6 +5,7 @@ mod actions;
 mod condition;
 mod facts;
 mod parse;
+mod tables;
 #[cfg(test)]
 mod tests;
 
@@ -15,6 +16,7 @@ use serde::Deserialize;
 use super::{ACCOUNT, glob};
 use condition::Condition;
 pub(crate) use facts::Facts;
+pub(crate) use tables::{TablePolicy, TableRequest, table_arn};
 
 const S3_ARN: &str = "arn:aws:s3:::";
 

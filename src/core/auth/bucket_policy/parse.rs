@@ -10,9 +10,33 @@ use serde_json::value::RawValue;
 
 use super::condition::Condition;
 use super::{
-    BucketPolicy, Effect, Principal, S3_ARN, Selection, Statement, actions, facts, user_arn,
+    BucketPolicy, Effect, Principal, S3_ARN, Selection, Statement, actions, facts, table_arn,
+    user_arn,
 };
 use crate::core::auth::{ACCOUNT, glob};
+
+/// Whose policy it is.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Service {
+    S3,
+    Tables,
+}
+
+impl Service {
+    /// Refuses a condition key that only the other service's requests have.
+    fn check_key(self, key: &str) -> Result<(), String> {
+        let others: &[&str] = match self {
+            Self::S3 => &["s3tables:", "aws:resourcetag/"],
+            Self::Tables => &["s3:"],
+        };
+        match others.iter().any(|start| key.to_ascii_lowercase().starts_with(start)) {
+            true => Err(format!(
+                "the condition key {key:?} cannot be evaluated in this kind of policy; leave it out"
+            )),
+            false => Ok(()),
+        }
+    }
+}
 
 /// AWS's limit.
 const MAX_BYTES: usize = 20 << 10;
@@ -76,6 +100,12 @@ impl TryFrom<String> for BucketPolicy {
     type Error = String;
 
     fn try_from(text: String) -> Result<Self, String> {
+        Self::parse(&text, Service::S3)
+    }
+}
+
+impl BucketPolicy {
+    pub(super) fn parse(text: &str, service: Service) -> Result<Self, String> {
         let text = text.trim_start_matches('\u{feff}').to_owned();
         // AWS does not count white space either.
         if text.len() > 4 * MAX_BYTES
@@ -99,14 +129,12 @@ impl TryFrom<String> for BucketPolicy {
             return Err("a policy needs a statement; to have none, delete the policy".to_owned());
         }
         let numbered = |(n, it): (usize, &RawValue)| {
-            statement(it, has_variables).map_err(|cause| format!("statement {n}: {cause}"))
+            statement(it, has_variables, service).map_err(|cause| format!("statement {n}: {cause}"))
         };
         let statements = (1..).zip(written).map(numbered).collect::<Result<_, _>>()?;
         Ok(Self { text, statements })
     }
-}
 
-impl BucketPolicy {
     /// Refuses a statement that could never apply in `bucket`, which is a mistake and not a rule.
     pub(crate) fn check_for(&self, bucket: &str) -> Result<(), String> {
         let is_bucket = |it: &String| glob::matches(it, bucket);
@@ -133,16 +161,17 @@ impl BucketPolicy {
     }
 }
 
-fn statement(text: &RawValue, has_variables: bool) -> Result<Statement, String> {
+fn statement(text: &RawValue, has_variables: bool, service: Service) -> Result<Statement, String> {
     let written: Written = serde_json::from_str(text.get()).map_err(without_place)?;
     let mut conditions = Vec::new();
     for (operator, Pairs(keys)) in written.condition.map_or_else(Vec::new, |it| it.0) {
         for (key, values) in keys {
+            service.check_key(&key)?;
             conditions.push(Condition::new(&operator, &key, strings(&key, values)?)?);
         }
     }
-    let each = |name: &'static str, one: fn(&str) -> Result<String, String>| {
-        move |value| strings(name, value)?.iter().map(|it| one(it)).collect()
+    let each = |name: &'static str, one: fn(&str, Service) -> Result<String, String>| {
+        move |value| strings(name, value)?.iter().map(|it| one(it, service)).collect()
     };
     let parsed = Statement {
         effect: written.effect,
@@ -206,8 +235,17 @@ fn strings(name: &str, value: Value) -> Result<Vec<String>, String> {
         .ok_or_else(|| format!("{name:?} needs a string, or a list of some"))
 }
 
-fn action(text: &str) -> Result<String, String> {
+fn action(text: &str, service: Service) -> Result<String, String> {
     let lower = text.to_ascii_lowercase();
+    if service == Service::Tables {
+        let pattern = lower.strip_prefix("s3tables:").or((text == "*").then_some("*"));
+        let unknown =
+            || format!("{text:?} is not an action of S3 Tables, such as s3tables:GetTable");
+        return pattern
+            .filter(|it| actions::is_of_s3_tables(it))
+            .map(str::to_owned)
+            .ok_or_else(unknown);
+    }
     let pattern = lower.strip_prefix("s3:").or((text == "*").then_some("*"));
     let known = pattern.filter(|it| actions::is_on_objects(it) || actions::is_on_buckets(it));
     known
@@ -215,7 +253,14 @@ fn action(text: &str) -> Result<String, String> {
         .ok_or_else(|| format!("{text:?} is not an action of S3, such as s3:GetObject"))
 }
 
-fn resource(text: &str) -> Result<String, String> {
+fn resource(text: &str, service: Service) -> Result<String, String> {
+    if service == Service::Tables && text != "*" {
+        // There is one region and one account, whatever a client calls them.
+        return match text.splitn(6, ':').collect::<Vec<_>>()[..] {
+            ["arn", _, "s3tables", _, _, path] => Ok(path.to_owned()),
+            _ => Err(format!("write the resource {text:?} as {}", table_arn("NAME", Some("ID")))),
+        };
+    }
     let path = text.strip_prefix(S3_ARN).or((text == "*").then_some("*"));
     path.map(str::to_owned)
         .ok_or_else(|| format!("write the resource {text:?} as {S3_ARN}bucket/key"))

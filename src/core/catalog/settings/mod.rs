@@ -1,6 +1,7 @@
 //! A bucket's S3 settings. All are kept in memory, since requests to a bucket consult its own.
 
 mod lifecycle;
+pub(super) mod tables;
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
@@ -29,6 +30,9 @@ pub(crate) struct BucketSettings {
     pub(crate) tags: BTreeMap<String, String>,
     pub(crate) ownership: Option<String>,
     pub(crate) encryption: Option<Encryption>,
+    pub(crate) tables: tables::TableSettings,
+    /// Whether any of its tables has ever had a policy of its own.
+    pub(crate) has_table_policies: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]

@@ -114,7 +114,7 @@ fn a_dataset_written_anew_where_a_deregistered_one_was_is_a_table() {
     fixture.catalog.deregister(&admin(), KIND, &id).unwrap();
     assert_eq!(fixture.find(&id), None);
 
-    fixture.catalog.store.delete_under(&bucket(), &place.dir()).unwrap();
+    fixture.catalog.store.delete_under(&bucket(), &place.dir(), &Default::default()).unwrap();
     fixture.write(&place, "new");
     assert_eq!(fixture.find(&id), Some(place));
 }

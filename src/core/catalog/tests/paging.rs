@@ -98,7 +98,7 @@ proptest! {
             } else {
                 let id = levels[0].table("t").unwrap();
                 fixture.write(&direct_location(&id), "rows");
-                prop_assert!(fixture.catalog.lance_table_at(&direct_location(&id)).unwrap().is_some());
+                prop_assert!(fixture.catalog.table_at(KIND, &direct_location(&id)).unwrap().is_some());
                 tables.insert(id);
             }
             expected.extend(levels);

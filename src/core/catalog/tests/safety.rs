@@ -137,6 +137,8 @@ impl World {
         match step {
             Step::Declare { id, location, write } => {
                 let table = accepted(self.fixture.declare(&id, location))?;
+                // One that was deregistered before anything was written gives its place up.
+                self.datasets.retain(|it| it.location != table.location || it.name.is_some() || it.rows.is_some());
                 assert!(self.holder(&id).is_none() && !self.is_taken(&table.location), "{table:?}");
                 let at = self.add(id, table.location, true);
                 if write {

@@ -4,7 +4,7 @@ use maud::{Markup, html};
 
 pub(super) use self::{refuse as rows, refuse as start};
 use super::NEEDS_ENGINE;
-use crate::core::catalog::Table;
+use crate::core::catalog::{Kind, Table};
 use crate::doors::admin::error::Error;
 use crate::doors::admin::html::card;
 use crate::doors::admin::visit::Visit;
@@ -17,9 +17,13 @@ pub(super) fn placeholder(_: &Table) -> Markup {
     card(html! { p.muted { "Reading rows " (NEEDS_ENGINE) } })
 }
 
-pub(super) fn controls(visit: &Visit, _: &Table) -> Markup {
+pub(super) fn controls(visit: &Visit, table: &Table) -> Markup {
     card(html! {
-        p { (visit.services.maintenance.policy) }
-        p.muted { "Compacting, reindexing and cleaning up each " (NEEDS_ENGINE) }
+        @if table.kind == Kind::LanceTable {
+            p { (visit.services.maintenance.policy) }
+            p.muted { "Compacting, reindexing and cleaning up each " (NEEDS_ENGINE) }
+        } @else {
+            p.muted { "Compacting this table " (NEEDS_ENGINE) }
+        }
     })
 }

@@ -1,17 +1,16 @@
 //! What `mini maintain` calls.
 
-use std::sync::Arc;
-
 use axum::Json;
 use http::StatusCode;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::ForLance;
-use crate::core::auth::{Action, Grant};
+use super::WithUpkeep;
+use crate::core::auth::Grant;
 use crate::core::catalog::{self, Catalog, Kind, Paging, Table};
 use crate::core::jobs::{Request, Task};
 use crate::doors::admin::error::{Error, Result};
+use crate::doors::admin::lookup;
 use crate::doors::admin::visit::{ById, Input, Visit, namespace_id, table_id};
 use crate::maintenance::{Progress, parse_duration};
 use crate::util::clock;
@@ -27,7 +26,7 @@ pub(super) struct Run {
 }
 
 pub(super) async fn run(
-    ForLance(upkeep): ForLance,
+    _: WithUpkeep,
     visit: Visit,
     Input(run): Input<Run>,
 ) -> Result<Json<Value>> {
@@ -36,10 +35,7 @@ pub(super) async fn run(
         let (tables, by_name) = select(&visit.services.catalog, run.id.as_deref())?;
         let retain = retention(run.retain.as_deref())?;
         let asked = Request { retain, decided_nanos, dry_run: run.dry_run, by_name };
-        request(
-            visit,
-            tables.into_iter().map(|it| Arc::clone(&upkeep).requested(it, asked)).collect(),
-        )
+        request(visit, tasks_for(visit, tables, asked)?)
     });
     Ok(Json(json!({ "run": started.await? })))
 }
@@ -53,7 +49,7 @@ pub(super) struct ByRun {
 }
 
 pub(super) async fn progress(
-    _: ForLance,
+    _: WithUpkeep,
     visit: Visit,
     Input(asked): Input<ByRun>,
 ) -> Result<Json<Progress>> {
@@ -63,21 +59,38 @@ pub(super) async fn progress(
 }
 
 pub(super) async fn history(
-    _: ForLance,
+    _: WithUpkeep,
     visit: Visit,
     Input(ById { id }): Input<ById>,
 ) -> Result<Json<Value>> {
     let reports = visit.run(move |visit| {
-        let table = lance_table(&visit.services.catalog, &id)?;
+        let table = maintainable(&visit.services.catalog, &id)?;
         Ok(visit.services.maintenance.history(&table.location)?)
     });
     Ok(Json(json!({ "reports": reports.await? })))
 }
 
-pub(super) fn lance_table(catalog: &Catalog, id: &str) -> Result<Table> {
-    Ok(catalog
-        .table(&Grant::unrestricted(), Action::Read, Kind::LanceTable, &table_id(id)?)
-        .wait()?)
+/// A table of either format.
+pub(super) fn maintainable(catalog: &Catalog, id: &str) -> Result<Table> {
+    let table = lookup::table(catalog, &table_id(id)?)?;
+    match table.kind {
+        Kind::IcebergView => {
+            Err(Error::invalid(format!("{id} is a view, which has no files to maintain")))
+        }
+        _ => Ok(table),
+    }
+}
+
+pub(super) fn tasks_for(visit: &Visit, tables: Vec<Table>, asked: Request) -> Result<Vec<Task>> {
+    let mut tasks = Vec::new();
+    for table in tables {
+        if let Some(upkeep) = visit.services.maintenance.upkeep(table.kind)
+            && (asked.by_name || upkeep.takes_part(&table)?)
+        {
+            tasks.push(upkeep.requested(table, asked));
+        }
+    }
+    Ok(tasks)
 }
 
 pub(super) fn retention(text: Option<&str>) -> Result<Option<std::time::Duration>> {
@@ -93,14 +106,20 @@ pub(super) fn request(visit: &Visit, tasks: Vec<Task>) -> Result<String> {
 /// The tables that `id` stands for, and whether it is the name of one.
 fn select(catalog: &Catalog, id: Option<&str>) -> Result<(Vec<Table>, bool)> {
     let under = |top| {
-        let all = Grant::unrestricted();
-        catalog.all_tables(&all, Kind::LanceTable, top, true, Paging::ALL).map(|it| it.items)
+        let mut tables = Vec::new();
+        for kind in [Kind::LanceTable, Kind::IcebergTable] {
+            match catalog.all_tables(&Grant::unrestricted(), kind, top, true, Paging::ALL) {
+                Err(catalog::Error::WrongFormat { .. }) => {}
+                page => tables.extend(page?.items),
+            }
+        }
+        Ok::<_, catalog::Error>(tables)
     };
     let Some(id) = id else { return Ok((under(None)?, false)) };
     if !id.contains('/') {
         return Ok((under(Some(&namespace_id(id)?))?, false));
     }
-    let no_table = match lance_table(catalog, id) {
+    let no_table = match maintainable(catalog, id) {
         Err(error) if error.status == StatusCode::NOT_FOUND => error,
         found => return Ok((vec![found?], true)),
     };

@@ -1,4 +1,4 @@
-//! Maintenance and sample rows. For Lance both need the engine, and without it say how to get it.
+//! Maintenance and sample rows. Both need the engine, and without it say how to get it.
 
 #[cfg(not(feature = "engine"))]
 mod absent;
@@ -10,8 +10,6 @@ mod question;
 mod runs;
 #[cfg(feature = "engine")]
 mod sample;
-
-use std::sync::Arc;
 
 use axum::extract::FromRequestParts;
 use http::StatusCode;
@@ -26,7 +24,6 @@ use super::error::{Error, Result};
 use super::html::section;
 use super::visit::Visit;
 use crate::core::catalog::{Kind, Table};
-use crate::core::jobs::Upkeep;
 use crate::front::routes::{Routes, get, post};
 
 /// Completes a sentence that begins with what was asked for.
@@ -43,7 +40,7 @@ pub(super) fn add_to(routes: Routes<Caller>) -> Routes<Caller> {
         .route("/table/sample", get(admin("SampleRows"), sample::rows))
 }
 
-/// The part of a Lance table's page that follows its schema and indices.
+/// The part of a table's page that follows its schema.
 pub(super) fn sections(visit: &Visit, table: &Table) -> Markup {
     html! {
         (section("Sample rows", sample::placeholder(table)))
@@ -55,13 +52,19 @@ fn needs_engine() -> Error {
     Error::new(StatusCode::NOT_IMPLEMENTED, format!("this {NEEDS_ENGINE}"))
 }
 
-/// The upkeep of Lance tables. A handler that takes it is refused in a build without one.
-struct ForLance(Arc<dyn Upkeep>);
+/// A handler that takes this is refused in a build that maintains nothing.
+struct WithUpkeep;
 
-impl FromRequestParts<Caller> for ForLance {
+impl FromRequestParts<Caller> for WithUpkeep {
     type Rejection = Error;
 
     async fn from_request_parts(_: &mut Parts, caller: &Caller) -> Result<Self> {
-        caller.gate.services.maintenance.upkeep(Kind::LanceTable).map(Self).ok_or_else(needs_engine)
+        caller
+            .gate
+            .services
+            .maintenance
+            .upkeep(Kind::LanceTable)
+            .map(|_| Self)
+            .ok_or_else(needs_engine)
     }
 }

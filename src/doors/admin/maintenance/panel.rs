@@ -7,36 +7,70 @@ use http::StatusCode;
 use maud::{Markup, html};
 use serde::Deserialize;
 
-use super::api::{lance_table, request, retention};
+use super::api::{maintainable, request, retention};
 use super::question;
-use crate::core::catalog::Table;
-use crate::core::jobs::Request;
+use crate::core::catalog::{Kind, Table};
+use crate::core::jobs::{IcebergJobs, Request};
 use crate::doors::admin::error::{Error, Result};
 use crate::doors::admin::html::{card, form, url_of};
 use crate::doors::admin::visit::{Input, Visit};
-use crate::engine::Cleanup;
+use crate::engine::{Cleanup, Deletion};
 use crate::util::clock;
 
 pub(super) const PATH: &str = "/table/maintenance";
 
 pub(super) fn controls(visit: &Visit, table: &Table) -> Markup {
+    let is_lance = table.kind == Kind::LanceTable;
     let fields = html! {
         input type="hidden" name="id" value=(table.id);
         div.row {
-            button.primary { "Maintain now" }
-            label {
-                "Optionally, remove versions replaced longer ago than "
-                input name="retain" size="8" placeholder="e.g. 168h" autocomplete="off";
+            button.primary { @if is_lance { "Maintain now" } @else { "Compact now" } }
+            @if is_lance {
+                label {
+                    "Optionally, remove versions replaced longer ago than "
+                    input name="retain" size="8" placeholder="e.g. 168h" autocomplete="off";
+                }
             }
         }
     };
-    let policy = visit.services.maintenance.policy;
+    let policy = if is_lance {
+        visit.services.maintenance.policy.to_string()
+    } else {
+        iceberg_policy(visit, table)
+    };
     html! {
         div.stack {
             (card(html! { p.muted { (policy) } (form(visit, PATH, fields)) }))
             div.stack data-load=(url_of(PATH, &table.id)) { p.card.muted { "Loading…" } }
         }
     }
+}
+
+fn iceberg_policy(visit: &Visit, table: &Table) -> String {
+    let (catalog, policy) = (&visit.services.catalog, visit.services.maintenance.policy);
+    let settings = catalog.describe(table).map(|it| it.settings).unwrap_or_default();
+    let jobs = IcebergJobs::of(
+        policy.iceberg.unasked(),
+        &settings,
+        &catalog.tables_settings(table.id.bucket()),
+    );
+    let Some(quiet) = policy.quiet.filter(|_| !jobs.is_empty()).map(humantime::format_duration)
+    else {
+        return "Automatic maintenance is off for this table. The button compacts it, and deletes nothing.".to_owned();
+    };
+    let parts = [
+        jobs.compacts.then(|| "is compacted".to_owned()),
+        jobs.expiry.map(|it| {
+            format!("loses snapshots replaced over {} ago", humantime::format_duration(it.age))
+        }),
+        jobs.orphan_grace
+            .map(|it| format!("loses orphan files over {} old", humantime::format_duration(it))),
+    ];
+    let parts: Vec<_> = parts.into_iter().flatten().collect();
+    format!(
+        "Once unwritten for {quiet}, this table {}. The button compacts it, and deletes nothing.",
+        parts.join(", and ")
+    )
 }
 
 #[derive(Deserialize)]
@@ -51,7 +85,15 @@ pub(super) struct Start {
 /// Starts a run at once only if it removes nothing, or what it removes has been shown.
 pub(super) async fn start(visit: Visit, Input(start): Input<Start>) -> Result<Response> {
     let (decided_nanos, id) = (clock::now_nanos(), start.id.clone());
-    let table = visit.clone().run(move |visit| lance_table(&visit.services.catalog, &id)).await?;
+    let table = visit.clone().run(move |visit| maintainable(&visit.services.catalog, &id)).await?;
+    let page =
+        Redirect::to(&format!("{}#maintenance", url_of("/table", &start.id))).into_response();
+    if table.kind == Kind::IcebergTable {
+        let asked = Request { retain: None, decided_nanos, dry_run: false, by_name: true };
+        let task =
+            Arc::clone(&visit.services.engine.iceberg_upkeep).task(table, asked, Deletion::None);
+        return request(&visit, vec![task]).map(|_| page);
+    }
     let retain = retention(Some(start.retain.trim()).filter(|it| !it.is_empty()))?;
     let upkeep = Arc::clone(&visit.services.engine.upkeep);
     if let (None, Some(retain)) =
@@ -73,5 +115,5 @@ pub(super) async fn start(visit: Visit, Input(start): Input<Start>) -> Result<Re
         request(visit, vec![upkeep.task(table, asked, cleanup)])
     });
     started.await?;
-    Ok(Redirect::to(&format!("{}#maintenance", url_of("/table", &start.id))).into_response())
+    Ok(page)
 }

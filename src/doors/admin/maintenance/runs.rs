@@ -3,26 +3,31 @@
 use axum::response::Html;
 use maud::{Markup, html};
 
-use super::ForLance;
-use super::api::lance_table;
+use super::WithUpkeep;
+use super::api::maintainable;
+use crate::core::catalog::{Kind, Table};
 use crate::core::jobs::{Outcome, Report};
 use crate::doors::admin::error::Result;
 use crate::doors::admin::html::{self, bytes, count, moment, problem};
 use crate::doors::admin::visit::{ById, Input, Visit};
 
 pub(super) async fn panel(
-    _: ForLance,
+    _: WithUpkeep,
     visit: Visit,
     Input(ById { id }): Input<ById>,
 ) -> Result<Html<String>> {
     let found = visit.run(move |visit| {
-        let location = lance_table(&visit.services.catalog, &id)?.location;
+        let Table { kind, location, .. } = maintainable(&visit.services.catalog, &id)?;
         let maintenance = &visit.services.maintenance;
         // In this order, a run that ends in between is shown twice rather than not at all.
-        Ok((maintenance.activity(&location), maintenance.history(&location)?))
+        Ok((kind, maintenance.activity(&location), maintenance.history(&location)?))
     });
-    let (activity, reports) = found.await?;
-    let headings = ["Started", "Jobs", "#Fragments", "#Unindexed rows", "#Size", "#Seconds"];
+    let (kind, activity, reports) = found.await?;
+    let [(first, first_heading), (second, second_heading)] = match kind {
+        Kind::LanceTable => [("fragments", "#Fragments"), ("unindexed_rows", "#Unindexed rows")],
+        _ => [("data_files", "#Data files"), ("snapshots", "#Snapshots")],
+    };
+    let headings = ["Started", "Jobs", first_heading, second_heading, "#Size", "#Seconds"];
     let latest_jobs = reports.iter().take(1).flat_map(|report| &report.jobs);
     let markup = html! {
         @if let Some(activity) = activity {
@@ -31,12 +36,12 @@ pub(super) async fn panel(
         @for failure in latest_jobs.filter(|job| job.outcome == Outcome::Failed) {
             (problem(format!("{} failed: {}", failure.job, failure.detail)))
         }
-        (html::table(&headings, html! { @for it in &reports { (row(it)) } }, "No runs yet."))
+        (html::table(&headings, html! { @for it in &reports { (row(it, [first, second])) } }, "No runs yet."))
     };
     Ok(Html(markup.into_string()))
 }
 
-fn row(report: &Report) -> Markup {
+fn row(report: &Report, figures: [&str; 2]) -> Markup {
     let change = |name: &str, show: fn(u64) -> String| {
         let both =
             report.before.iter().chain(&report.after).filter_map(|it| Some(show(*it.get(name)?)));
@@ -54,8 +59,7 @@ fn row(report: &Report) -> Markup {
                 }
                 @if report.jobs.is_empty() { span.muted { "Nothing to do" } }
             }
-            (change("fragments", count))
-            (change("unindexed_rows", count))
+            @for name in figures { (change(name, count)) }
             (change("bytes", bytes))
             td.number { (format!("{:.1}", report.duration_millis as f64 / 1000.0)) }
         }

@@ -6,7 +6,7 @@ use axum::response::Html;
 use http::StatusCode;
 use maud::{Markup, html};
 
-use super::api::lance_table;
+use super::api::maintainable;
 use crate::core::catalog::Table;
 use crate::doors::admin::error::{Error, Result};
 use crate::doors::admin::html::{self, url_of};
@@ -20,8 +20,8 @@ pub(super) fn placeholder(table: &Table) -> Markup {
 }
 
 pub(super) async fn rows(visit: Visit, Input(ById { id }): Input<ById>) -> Result<Html<String>> {
-    let table = visit.clone().run(move |visit| lance_table(&visit.services.catalog, &id)).await?;
-    let sample = tokio::time::timeout(TIME_LIMIT, visit.services.engine.sample(&table.location));
+    let table = visit.clone().run(move |visit| maintainable(&visit.services.catalog, &id)).await?;
+    let sample = tokio::time::timeout(TIME_LIMIT, visit.services.engine.sample(&table));
     let sample = sample.await.unwrap_or_else(|_| Err(format!("it takes over {TIME_LIMIT:?}")));
     let markup = match sample {
         Ok(Some(sample)) => render(&sample),

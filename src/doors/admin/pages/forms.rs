@@ -107,7 +107,7 @@ pub(in crate::doors::admin) async fn register(visit: Visit, Input(form): Input<F
 /// `url` is a Lance dataset's directory or an Iceberg metadata file.
 fn table_at(store: &Store, id: TableId, url: &str) -> Result<Table> {
     let (given, properties) = (Location::parse(url, id.bucket())?, Properties::new());
-    if !url.ends_with(".json") {
+    if !url.ends_with(".json") && !url.ends_with(".json.gz") {
         let kind = Kind::LanceTable;
         return Ok(Table { id, kind, location: given, properties, metadata_location: None });
     }

@@ -75,7 +75,7 @@ fn render(visit: &Visit, query: &Query) -> Page {
             div.column { (history) }
         }
         @if !is_view { (section("Open it", snippets::reading(visit, format, &id))) }
-        @if table.kind == Kind::LanceTable { (maintenance::sections(visit, &table)) }
+        @if !is_view { (maintenance::sections(visit, &table)) }
     };
     Ok(html::page(visit, Tab::Tables, &id.to_string(), main))
 }

@@ -3,28 +3,43 @@
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 
-use iceberg::spec::{MetadataLog, SnapshotLog};
 use serde::Serialize;
-use serde_json::Value;
-use serde_json::value::RawValue;
+use serde_json::value::{RawValue, to_raw_value};
 
+use super::logs::{FileEntry, SnapshotEntry};
+use crate::formats::iceberg::Result;
 use crate::formats::iceberg::json::Members;
-use crate::formats::iceberg::listed::Item;
+use crate::formats::iceberg::listed::Listed;
 
 #[derive(Serialize)]
 #[serde(untagged)]
 pub(super) enum Part<'a> {
-    Text(&'a RawValue),
-    Texts(Vec<&'a RawValue>),
-    Value(Value),
-    Items(Vec<Item<'a>>),
-    Properties(BTreeMap<Cow<'a, str>, Part<'a>>),
-    SnapshotLog(Vec<SnapshotLog>),
-    MetadataLog(Vec<MetadataLog>),
+    Text(Cow<'a, RawValue>),
+    String(String),
+    Number(i64),
+    List(Listed<'a>),
+    Properties(Parts<'a>),
+    SnapshotLog(Vec<SnapshotEntry>),
+    MetadataLog(Vec<FileEntry>),
 }
 
 pub(super) type Parts<'a> = BTreeMap<Cow<'a, str>, Part<'a>>;
 
+impl Part<'_> {
+    pub(super) fn of(value: &impl Serialize) -> Result<Self> {
+        Ok(Self::Text(Cow::Owned(to_raw_value(value)?)))
+    }
+
+    /// For a property whose value needs no escapes, as a number or a boolean does not.
+    pub(super) fn plain_text(&self) -> Option<&str> {
+        match self {
+            Self::Text(text) => Some(text.get().trim_matches('"')),
+            Self::String(text) => Some(text),
+            _ => None,
+        }
+    }
+}
+
 pub(super) fn parts_of(members: Members<'_>) -> Parts<'_> {
-    members.into_iter().map(|(name, text)| (name, Part::Text(text))).collect()
+    members.into_iter().map(|(name, text)| (name, Part::Text(Cow::Borrowed(text)))).collect()
 }

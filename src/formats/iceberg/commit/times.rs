@@ -11,7 +11,7 @@ const TOLERANCE_MILLIS: i64 = 60_000;
 /// Half of that, which leaves the other half for a next writer whose clock is behind.
 const MAX_AHEAD_MILLIS: i64 = TOLERANCE_MILLIS / 2;
 /// The end of the year 9999, beyond which clients cannot show a time.
-pub(super) const LATEST: i64 = 253_402_300_799_999;
+const LATEST: i64 = 253_402_300_799_999;
 
 pub(super) fn check(millis: i64) -> Result<()> {
     if (0..=LATEST).contains(&millis) {

@@ -1,125 +1,222 @@
 //! From a view's metadata to its next.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use iceberg::ViewUpdate;
-use iceberg::spec::{
-    Schema, ViewFormatVersion, ViewMetadata, ViewMetadataBuilder, ViewVersion, ViewVersionLog,
-};
-use serde::Deserialize;
-use serde_json::{Value, json};
+use serde::{Deserialize, Serialize};
 
+use super::common::{Common, take};
+use super::numbered::Numbered;
+use super::parts::{Part, Parts};
 use super::times::{self, Timeline};
-use super::{Base, Next, parse, rules};
-use crate::core::catalog::Location;
+use super::update::{LAST_ADDED, Requirement, Update};
+use super::{Base, Next, Registrable, parse, rules};
+use crate::formats::iceberg::listed::{Listed, SCHEMAS, VERSIONS};
+use crate::formats::iceberg::metadata::Metadata;
+use crate::formats::iceberg::model::{Schema, ViewVersion};
 use crate::formats::iceberg::{Error, Result};
 use crate::util::budget::Lease;
 
-/// Unlike a table's, a view's properties pass through the crate, which makes this many more copies
-/// of a request and of a file.
-pub(crate) const PROPERTY_COPIES: usize = 4;
+const UUID: &str = "view-uuid";
+const LOG: &str = "version-log";
+const HISTORY_SIZE: &str = "version.history.num-entries";
+const DEFAULT_HISTORY_SIZE: usize = 10;
+const MAY_DROP_DIALECTS: &str = "replace.drop-dialect.allowed";
 
-#[derive(Deserialize)]
-#[serde(tag = "type")]
-pub(crate) enum Requirement {
-    #[serde(rename = "assert-view-uuid")]
-    Uuid { uuid: String },
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+struct LogEntry {
+    version_id: i32,
+    timestamp_ms: i64,
+}
+
+struct Draft<'a> {
+    common: Common<'a>,
+    schemas: Numbered<'a, Schema>,
+    versions: Numbered<'a, ViewVersion>,
+    log: Vec<LogEntry>,
+    /// The times of the versions that this commit adds, by id.
+    added: BTreeMap<i32, i64>,
 }
 
 pub(crate) fn create(
     schema: Schema,
-    version: ViewVersion,
-    properties: HashMap<String, String>,
+    mut version: ViewVersion,
+    properties: BTreeMap<String, String>,
     base: &Base<'_>,
+    lease: &mut Lease,
 ) -> Result<Next> {
-    times::check(version.timestamp_ms())?;
-    let (location, format) = (base.location.to_string(), ViewFormatVersion::V1);
-    let builder = ViewMetadataBuilder::new(location, schema, version, format, properties)?;
-    encode(builder, Vec::new(), base)
+    let draft = Draft {
+        common: Common::new(base.location),
+        schemas: Numbered::new(Listed::default(), LAST_ADDED),
+        versions: Numbered::new(Listed::default(), LAST_ADDED),
+        log: Vec::new(),
+        added: BTreeMap::new(),
+    };
+    version.schema_id = LAST_ADDED;
+    let updates = vec![
+        Update::AddSchema(schema.into()),
+        Update::AddViewVersion(version.into()),
+        Update::SetCurrentViewVersion(LAST_ADDED),
+        Update::SetProperties(properties),
+    ];
+    draft.into_next(updates, base, lease)
 }
 
-/// A commit to the view whose metadata file holds `contents`, by a request of `request_bytes`.
+/// A commit to the view whose metadata file holds `contents`.
 pub(crate) fn update(
     base: &Base<'_>,
     contents: &[u8],
     requirements: &[Requirement],
-    updates: Vec<ViewUpdate>,
-    request_bytes: usize,
+    updates: Vec<Update>,
     lease: &mut Lease,
 ) -> Result<Next> {
-    let mut current: Value = parse(contents, &base.describe_file(), lease)?;
-    lease.need_up_to(PROPERTY_COPIES * (request_bytes + contents.len()))?;
-    // The crate would refuse a version that is stamped earlier than the log's last entry.
-    let log = current.get_mut("version-log").map(|log| std::mem::replace(log, json!([])));
-    let log = serde_json::from_value(log.unwrap_or_default())?;
-    let builder = apply(serde_json::from_value(current)?, base.location, requirements, updates)?;
-    encode(builder, log, base)
-}
-
-fn apply(
-    current: ViewMetadata,
-    at: &Location,
-    requirements: &[Requirement],
-    updates: Vec<ViewUpdate>,
-) -> Result<ViewMetadataBuilder> {
-    rules::check_update_count(updates.len())?;
-    let current_uuid = current.uuid();
-    for Requirement::Uuid { uuid } in requirements {
-        if uuid.parse() != Ok(current_uuid) {
-            return Err(Error::conflict(format!(
-                "the view's UUID is {current_uuid}, not {uuid:?}"
+    let draft = Draft::read(contents, &base.describe_file(), lease)?;
+    for requirement in requirements {
+        let Requirement::ViewUuid(uuid) = requirement else {
+            return Err(Error::invalid("the only requirement for a view is assert-view-uuid"));
+        };
+        if !draft.common.has_uuid(uuid) {
+            let own = draft.common.uuid();
+            return Err(Error::failed_requirement(format!(
+                "view UUID does not match: expected {own} != {uuid}"
             )));
         }
     }
-    let mut builder = current.into_builder();
-    for update in updates {
-        builder = match update {
-            ViewUpdate::AssignUuid { uuid } => {
-                rules::keep_uuid(current_uuid, uuid).map(|()| builder)?
-            }
-            ViewUpdate::SetLocation { location } => {
-                rules::keep_location(at, &location).map(|()| builder)?
-            }
-            ViewUpdate::UpgradeFormatVersion { format_version } => {
-                builder.upgrade_format_version(format_version)?
-            }
-            ViewUpdate::AddSchema { schema, .. } => builder.add_schema(schema),
-            ViewUpdate::SetProperties { updates } => builder.set_properties(updates)?,
-            ViewUpdate::RemoveProperties { removals } => builder.remove_properties(&removals),
-            ViewUpdate::AddViewVersion { view_version } => {
-                times::check(view_version.timestamp_ms())?;
-                builder.add_version(view_version)?
-            }
-            ViewUpdate::SetCurrentViewVersion { view_version_id } => {
-                builder.set_current_version_id(view_version_id)?
-            }
-        };
-    }
-    Ok(builder)
+    lease.need(contents.len())?;
+    draft.into_next(updates, base, lease)
 }
 
-/// `log` is the one from before this commit, which `builder` has not seen.
-fn encode(builder: ViewMetadataBuilder, log: Vec<ViewVersionLog>, base: &Base<'_>) -> Result<Next> {
-    let view = builder.build()?.metadata;
-    let mut log: Vec<_> = log.iter().map(|it| (it.version_id(), it.timestamp_ms())).collect();
-    if let Some(entry) = view.history().last() {
-        let stated = Some(entry.timestamp_ms());
-        let times = [log.iter_mut().map(|(_, time)| time)];
-        let time = Timeline::after(times, stated, base.now_millis).place(stated);
-        log.push((entry.version_id(), time));
-    }
-    // A log with gaps would name the wrong version for some times.
-    let expired = log.iter().rposition(|(id, _)| view.version_by_id(*id).is_none());
-    let log = log[expired.map_or(0, |last| last + 1)..].iter();
-    let log: Vec<_> = log.map(|&(id, time)| ViewVersionLog::new(id, time)).collect();
+/// Refuses a file from elsewhere that clients or commits could not read.
+pub(crate) fn registrable(contents: &[u8], what: &str, lease: &mut Lease) -> Result<Registrable> {
+    let draft = Draft::read(contents, what, lease)?;
+    draft.schemas.for_each(lease, |_, schema| Ok(schema.columns().map(drop)?))?;
+    draft.versions.for_each(lease, |_, _| Ok(()))?;
+    draft.schemas.resolve(draft.versions.get(draft.versions.current, lease)?.schema_id)?;
+    Ok(Registrable::of(draft.common))
+}
 
-    let mut value = serde_json::to_value(view)?;
-    value["version-log"] = serde_json::to_value(log)?;
-    // The crate keeps these in hash maps, and clients show them in the file's order.
-    for (list, id) in [("versions", "version-id"), ("schemas", "schema-id")] {
-        value[list].as_array_mut().into_iter().for_each(|it| it.sort_by_key(|it| it[id].as_i64()));
+fn check_version(version: u8) -> Result<()> {
+    match version {
+        1 => Ok(()),
+        _ => Err(Error::invalid(format!("a view has format version 1, not {version}"))),
     }
-    let text = serde_json::to_vec(&value)?;
-    rules::check_weight(&text)?;
-    Ok(Next { contents: text.into(), expired: Vec::new() })
+}
+
+impl<'a> Draft<'a> {
+    fn read(contents: &'a [u8], what: &str, lease: &mut Lease) -> Result<Self> {
+        let Metadata { mut members, mut lists, properties } =
+            Metadata::read(contents, what, lease)?;
+        if !members.contains_key(UUID) {
+            return Err(Error::invalid(format!(
+                "{what} does not describe a view; register it as a table"
+            )));
+        }
+        check_version(take(&mut members, "format-version", what)?)?;
+        let log =
+            members.remove(LOG).map(|it| parse::<Option<_>>(it.get().as_bytes(), what, lease));
+        let current = take(&mut members, "current-version-id", what)?;
+        Ok(Self {
+            log: log.transpose()?.flatten().unwrap_or_default(),
+            schemas: Numbered::new(lists.remove(SCHEMAS).unwrap_or_default(), LAST_ADDED),
+            versions: Numbered::new(lists.remove(VERSIONS).unwrap_or_default(), current),
+            common: Common::read(members, properties, UUID, what)?,
+            added: BTreeMap::new(),
+        })
+    }
+
+    fn apply(&mut self, update: Update, base: &Base<'_>, lease: &mut Lease) -> Result<()> {
+        match update {
+            Update::AssignUuid(uuid) => self.common.assign_uuid(&uuid)?,
+            Update::UpgradeFormatVersion(version) => check_version(version)?,
+            Update::SetLocation(location) => self.common.set_location(&location, base)?,
+            Update::SetProperties(properties) => self.common.set_properties(properties),
+            Update::RemoveProperties(names) => self.common.remove_properties(&names),
+            Update::AddSchema(schema) => {
+                schema.columns()?;
+                self.schemas.add(*schema, lease)?;
+            }
+            Update::AddViewVersion(mut version) => {
+                times::check(version.timestamp_ms)?;
+                version.dialects()?;
+                version.schema_id = self.schemas.resolve(version.schema_id)?;
+                let (is_new, time) =
+                    (self.versions.find(&version, lease)?.is_none(), version.timestamp_ms);
+                let id = self.versions.add(*version, lease)?;
+                self.added.extend(is_new.then_some((id, time)));
+            }
+            Update::SetCurrentViewVersion(id) => self.versions.set_current(id)?,
+            _ => {
+                return Err(Error::invalid("one of the updates is for tables, and this is a view"));
+            }
+        }
+        Ok(())
+    }
+
+    fn into_next(
+        mut self,
+        updates: Vec<Update>,
+        base: &Base<'_>,
+        lease: &mut Lease,
+    ) -> Result<Next> {
+        rules::check_update_count(updates.len())?;
+        let former = self.versions.current;
+        updates.into_iter().try_for_each(|update| self.apply(update, base, lease))?;
+        let version_id = self.versions.current;
+        if version_id != former {
+            self.check_dialects(former, lease)?;
+            let stated = self.added.get(&version_id).copied();
+            let times = [self.log.iter_mut().map(|entry| &mut entry.timestamp_ms)];
+            let timestamp_ms = Timeline::after(times, stated, base.now_millis).place(stated);
+            self.log.push(LogEntry { version_id, timestamp_ms });
+        }
+        self.expire_versions()?;
+        let parts = Parts::from([
+            ("format-version".into(), Part::Number(1)),
+            ("current-version-id".into(), Part::Number(version_id.into())),
+            (LOG.into(), Part::of(&self.log)?),
+            (SCHEMAS.into(), Part::List(self.schemas.list)),
+            (VERSIONS.into(), Part::List(self.versions.list)),
+        ]);
+        rules::check_weight(parts.get(LOG).and_then(Part::plain_text))?;
+        self.common.into_next(UUID, parts)
+    }
+
+    /// An engine whose dialect went would lose the view.
+    fn check_dialects(&self, former: i32, lease: &mut Lease) -> Result<()> {
+        if former == LAST_ADDED || self.common.is_set(MAY_DROP_DIALECTS) {
+            return Ok(());
+        }
+        let mut dialects = |id| Ok::<_, Error>(self.versions.get(id, lease)?.dialects()?);
+        let (before, now) = (dialects(former)?, dialects(self.versions.current)?);
+        before.difference(&now).next().map_or(Ok(()), |lost| {
+            Err(Error::invalid(format!(
+                "Cannot replace view due to loss of view dialects: it has none for {lost:?}; add \
+                 one, or set {MAY_DROP_DIALECTS}=true"
+            )))
+        })
+    }
+
+    fn expire_versions(&mut self) -> Result<()> {
+        let size = self
+            .common
+            .property(HISTORY_SIZE)
+            .map(|it| it.parse::<usize>().ok().filter(|it| *it > 0));
+        let size = size.unwrap_or(Some(DEFAULT_HISTORY_SIZE));
+        let size =
+            size.ok_or_else(|| Error::invalid(format!("{HISTORY_SIZE} must be a number above 0")))?;
+        let mut kept: BTreeSet<_> =
+            self.added.keys().chain([&self.versions.current]).map(|id| i64::from(*id)).collect();
+        let all: BTreeSet<_> = self.versions.list.iter().map(|it| it.id).collect();
+        for id in all.into_iter().rev() {
+            if kept.len() < size {
+                kept.insert(id);
+            } else if !kept.contains(&id) {
+                self.versions.list.remove(id);
+            }
+        }
+        // A log with gaps would name the wrong version for some times.
+        let gap = self.log.iter().rposition(|it| !kept.contains(&it.version_id.into()));
+        self.log.drain(..gap.map_or(0, |last| last + 1));
+        Ok(())
+    }
 }

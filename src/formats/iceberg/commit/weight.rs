@@ -1,21 +1,21 @@
-//! The memory that a JSON text takes on its way through the `iceberg` crate, found without taking it.
+//! The memory that a JSON text takes on its way through a commit, found without taking it.
 //!
-//! The crate's tagged, untagged and flattened types have serde copy a value into a tree once for
-//! each object around it, and a schema indexes each field under its full name, several times. The
-//! factors are upper bounds, which `limits_bodies.py` holds against the server's real peak.
+//! An object is taken apart once for each object around it, and a schema indexes each field under
+//! its full name. The factors are upper bounds, which `limits_bodies.py` holds against the server's
+//! real peak.
 
 use std::fmt;
 
 use serde::de::{DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
 
-/// A value in serde's tree, whose lists have room for at least four.
+/// A member of an object or a list, whose lists have room for at least four.
 const SLOT_BYTES: usize = 32;
 /// A field with its entries in a schema's indexes, and their copies.
 const OBJECT_BYTES: usize = 1200;
 /// An entry of a typed list or map.
 const ITEM_BYTES: usize = 64;
 const TEXT_COPIES: usize = 6;
-/// The crate never sees a table's properties.
+/// Properties go straight to the new file.
 const PROPERTY_COPIES: usize = 2;
 const NAME_COPIES: usize = 24;
 

@@ -1,0 +1,141 @@
+//! What the catalog knows of a location beside its entry. These are JSON rows of `settings`, named
+//! by their kind and the location, so fields may only be added.
+
+use std::collections::BTreeSet;
+
+use rusqlite::{Connection, OptionalExtension, Result, params};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+use super::{Location, SCHEMA, TableSettings};
+use crate::core::store::BucketName;
+use crate::util::db::{from_json, to_json};
+
+pub(super) trait Note: Serialize + DeserializeOwned + Default {
+    const KIND: &str;
+
+    /// Whether a release that overlooked it could lose files, or let a denied request through.
+    fn is_binding(&self) -> bool;
+}
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(super) struct Notes {
+    /// See [`Notes::id`].
+    pub(super) id: Option<String>,
+    pub(super) created_millis: Option<i64>,
+    /// Counts the changes that may lead back to an earlier name or metadata file.
+    pub(super) revision: u64,
+    pub(super) settings: TableSettings,
+    /// The paths that the table has moved from, the latest last.
+    pub(super) former: Vec<String>,
+    /// At such a path: the id of the table.
+    pub(super) part_of: Option<String>,
+    /// When its Iceberg table was dropped without purge.
+    pub(super) dropped_nanos: Option<i64>,
+}
+
+impl Notes {
+    /// A table that was given no id has one that follows from its location.
+    pub(super) fn id(&self, location: &Location) -> String {
+        self.id.clone().unwrap_or_else(|| derived_id(&location.to_string()))
+    }
+
+    /// Whether a live table has moved from here.
+    pub(super) fn is_held(&self) -> bool {
+        self.part_of.is_some() && self.dropped_nanos.is_none()
+    }
+}
+
+/// A UUID that is the same for the same `text`.
+pub(crate) fn derived_id(text: &str) -> String {
+    let bytes = std::array::from_fn(|at| Sha256::digest(text)[at]);
+    uuid::Builder::from_custom_bytes(bytes).into_uuid().to_string()
+}
+
+impl Note for Notes {
+    const KIND: &str = "place";
+
+    fn is_binding(&self) -> bool {
+        self.settings.policy.is_some() || self.part_of.is_some()
+    }
+}
+
+/// The files in a location that are not its table's.
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct Found(pub(super) Vec<Layer>);
+
+/// Those of one earlier owner.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Layer {
+    /// `None` if they were no table's.
+    pub(super) metadata_location: Option<String>,
+    pub(super) keys: BTreeSet<String>,
+}
+
+impl Note for Found {
+    const KIND: &str = "found";
+
+    fn is_binding(&self) -> bool {
+        true
+    }
+}
+
+/// A create that has begun at a location, and that a commit may end.
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct Staged {
+    /// The id of the table that is to be.
+    pub(super) table: String,
+    pub(super) at_millis: i64,
+}
+
+impl Note for Staged {
+    const KIND: &str = "staged";
+
+    fn is_binding(&self) -> bool {
+        false
+    }
+}
+
+fn name<T: Note>(location: &Location) -> String {
+    format!("{} {location}", T::KIND)
+}
+
+pub(super) fn find<T: Note>(db: &Connection, location: &Location) -> Result<Option<T>> {
+    let mut select = db.prepare_cached("SELECT value FROM settings WHERE name = ?1")?;
+    select.query_row([name::<T>(location)], |row| from_json(row, 0)).optional()
+}
+
+pub(super) fn of<T: Note>(db: &Connection, location: &Location) -> Result<T> {
+    find(db, location).map(Option::unwrap_or_default)
+}
+
+pub(super) fn save<T: Note>(db: &Connection, location: &Location, note: &T) -> Result<()> {
+    db.prepare_cached("INSERT OR REPLACE INTO settings VALUES (?1, ?2)")?
+        .execute(params![name::<T>(location), to_json(note)?])?;
+    if note.is_binding() { SCHEMA.mark_latest(db) } else { Ok(()) }
+}
+
+pub(super) fn forget<T: Note>(db: &Connection, location: &Location) -> Result<()> {
+    db.prepare_cached("DELETE FROM settings WHERE name = ?1")?.execute([name::<T>(location)])?;
+    Ok(())
+}
+
+/// Those of one kind in a bucket.
+pub(super) fn all_in<T: Note>(db: &Connection, bucket: &BucketName) -> Result<Vec<(Location, T)>> {
+    let start = format!("{} s3://{bucket}/", T::KIND);
+    let mut select =
+        db.prepare_cached("SELECT name, value FROM settings WHERE name > ?1 AND name < ?2")?;
+    let found = select.query_map([&start, &format!("{start}{}", char::MAX)], |row| {
+        let path = row.get::<_, String>(0)?.split_off(start.len());
+        Ok((Location { bucket: bucket.clone(), path }, from_json(row, 1)?))
+    });
+    found?.collect()
+}
+
+pub(super) fn forget_staged_before(db: &Connection, millis: i64) -> Result<()> {
+    let delete = "DELETE FROM settings WHERE name > 'staged ' AND name < 'staged!'
+                  AND value ->> 'at_millis' < ?1";
+    db.prepare_cached(delete)?.execute([millis]).map(drop)
+}

@@ -1,0 +1,132 @@
+//! Tables and buckets as S3 Tables has them: with an id, a version token and settings.
+
+use rusqlite::Connection;
+use sha2::{Digest, Sha256};
+
+use super::notes::{self, Notes};
+use super::transaction::Space;
+use super::{Catalog, Error, Kind, Result, Table, TableId, TableSettings, rows, settings};
+use crate::core::auth::{Action, Grant, Need};
+use crate::core::store::BucketName;
+
+pub(crate) struct Description {
+    /// It stays through renames and moves.
+    pub(crate) id: String,
+    /// `None` for a Lance table, and for one from format 1.
+    pub(crate) created_millis: Option<i64>,
+    /// It changes with the table's name and its metadata file.
+    pub(crate) version_token: String,
+    pub(crate) settings: TableSettings,
+}
+
+fn version_token(table: &Table, notes: &Notes) -> String {
+    let parts = (notes.id(&table.location), notes.revision, &table.id, &table.metadata_location);
+    let text =
+        format!("{} {} {} {}", parts.0, parts.1, parts.2, parts.3.as_deref().unwrap_or_default());
+    hex::encode(&Sha256::digest(text)[..10])
+}
+
+/// Refuses unless `token` is absent or the table's. Whatever the caller changes makes it stale.
+pub(super) fn use_up_token(db: &Connection, table: &Table, token: Option<&str>) -> Result<()> {
+    let Some(token) = token else { return Ok(()) };
+    let mut notes: Notes = notes::of(db, &table.location)?;
+    if version_token(table, &notes) != token {
+        return Err(Error::Changed(table.id.clone()));
+    }
+    notes.revision += 1;
+    Ok(notes::save(db, &table.location, &notes)?)
+}
+
+impl Catalog {
+    /// Checks no right. Never waits for a lock.
+    pub(crate) fn describe(&self, table: &Table) -> Result<Description> {
+        let notes: Notes = self.db.read(|db| notes::of(db, &table.location))?;
+        Ok(Description {
+            id: notes.id(&table.location),
+            created_millis: notes.created_millis,
+            version_token: version_token(table, &notes),
+            settings: notes.settings,
+        })
+    }
+
+    /// Points an Iceberg table at a metadata file that its client has written inside its location.
+    pub(crate) fn repoint(
+        &self,
+        grant: &Grant,
+        id: &TableId,
+        token: &str,
+        url: &str,
+    ) -> Result<Table> {
+        let table = self.write(|db| {
+            let table = self.table_in(db, grant, Action::Write, Kind::IcebergTable, id)?;
+            use_up_token(db, &table, Some(token))?;
+            let table = Table { metadata_location: Some(url.to_owned()), ..table };
+            self.settle_registered(db, &table, false)?;
+            rows::save(db, &table)?;
+            Ok(table)
+        })?;
+        self.announce(&table.location);
+        Ok(table)
+    }
+
+    /// The settings of a bucket's tables. Checks no right, and never waits for a lock.
+    pub(crate) fn tables_settings(&self, bucket: &BucketName) -> TableSettings {
+        let Some(settings) = self.settings(bucket) else { return TableSettings::default() };
+        TableSettings { tags: settings.tags.clone(), ..settings.tables.clone() }
+    }
+
+    pub(crate) fn change_tables_settings(
+        &self,
+        grant: &Grant,
+        bucket: &BucketName,
+        change: impl Fn(&mut TableSettings) -> Result<()>,
+    ) -> Result<()> {
+        self.change_settings(grant, bucket, |settings| {
+            std::mem::swap(&mut settings.tags, &mut settings.tables.tags);
+            change(&mut settings.tables)?;
+            std::mem::swap(&mut settings.tags, &mut settings.tables.tags);
+            Ok::<_, Error>(())
+        })?;
+        let all = self.db.read(|db| rows::iceberg_locations(db, bucket))?;
+        all.iter().for_each(|location| self.announce(location));
+        Ok(())
+    }
+
+    /// `action` is the right that the change takes on the table. `Admin` is needed on its bucket.
+    pub(crate) fn change_table_settings(
+        &self,
+        grant: &Grant,
+        action: Action,
+        seen: &Table,
+        change: impl Fn(&mut TableSettings) -> Result<()>,
+    ) -> Result<()> {
+        let bucket = seen.id.bucket();
+        if action == Action::Admin {
+            grant.authorize(Need::all_under(action), bucket, "")?;
+        }
+        let record = |db: &Connection| {
+            let table = self.table_in(db, grant, action, seen.kind, &seen.id)?;
+            if table.location != seen.location {
+                return Err(Error::Changed(table.id));
+            }
+            // A table that is only derived gets an entry, so that its settings go when it does.
+            self.adopt_table(db, &Grant::unrestricted(), table.kind, &table.id)?;
+            let mut notes: Notes = notes::of(db, &table.location)?;
+            change(&mut notes.settings)?;
+            notes::save(db, &table.location, &notes)?;
+            let mut of_bucket = self.settings(bucket).as_deref().cloned().unwrap_or_default();
+            if notes.settings.policy.is_none() || of_bucket.has_table_policies {
+                return Ok(None);
+            }
+            of_bucket.has_table_policies = true;
+            super::buckets::save(db, &self.bucket_in(db, bucket)?)?;
+            settings::save(db, bucket, &of_bucket).map(|()| Some(of_bucket))
+        };
+        self.transact(Space::Frees, record, |changed| {
+            changed.into_iter().for_each(|it| self.publish(bucket, Some(it)));
+            Ok(())
+        })?;
+        self.announce(&seen.location);
+        Ok(())
+    }
+}

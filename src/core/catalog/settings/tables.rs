@@ -1,0 +1,98 @@
+//! The settings that S3 Tables has for a table, and for all those of a bucket.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::Encryption;
+use crate::core::auth::TablePolicy;
+use crate::core::catalog::{Error, Result};
+
+/// AWS's limit.
+const MAX_TAGS: usize = 50;
+
+/// Stored as JSON, so fields may only be added.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct TableSettings {
+    /// A bucket's are those that S3 shows too.
+    pub(crate) tags: BTreeMap<String, String>,
+    pub(crate) policy: Option<Arc<TablePolicy>>,
+    pub(crate) encryption: Option<Encryption>,
+    pub(crate) compaction: Option<Switched<Compaction>>,
+    pub(crate) expiry: Option<Switched<Expiry>>,
+    /// Only a bucket has this one.
+    pub(crate) orphans: Option<Switched<Orphans>>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Switched<T> {
+    pub(crate) is_enabled: bool,
+    pub(crate) settings: T,
+}
+
+/// These three have AWS's names and defaults.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Compaction {
+    #[serde(rename = "targetFileSizeMB")]
+    pub(crate) target_megabytes: u32,
+    pub(crate) strategy: String,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub(crate) struct Expiry {
+    pub(crate) min_snapshots_to_keep: u32,
+    pub(crate) max_snapshot_age_hours: u32,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub(crate) struct Orphans {
+    pub(crate) unreferenced_days: u32,
+    pub(crate) non_current_days: u32,
+}
+
+impl Default for Compaction {
+    fn default() -> Self {
+        Self { target_megabytes: 512, strategy: "auto".to_owned() }
+    }
+}
+
+impl Default for Expiry {
+    fn default() -> Self {
+        Self { min_snapshots_to_keep: 1, max_snapshot_age_hours: 120 }
+    }
+}
+
+impl Default for Orphans {
+    fn default() -> Self {
+        Self { unreferenced_days: 3, non_current_days: 10 }
+    }
+}
+
+impl TableSettings {
+    pub(crate) fn add_tags(&mut self, tags: &BTreeMap<String, String>) -> Result<()> {
+        self.tags.extend(tags.clone());
+        let fits = |(key, value): (&String, &String)| {
+            (1..=128).contains(&key.chars().count()) && value.chars().count() <= 256
+        };
+        if self.tags.len() <= MAX_TAGS && self.tags.iter().all(fits) {
+            return Ok(());
+        }
+        Err(Error::Invalid(format!(
+            "there can be at most {MAX_TAGS} tags, each with a key of 1 to 128 characters and a \
+             value of at most 256"
+        )))
+    }
+
+    pub(crate) fn set_policy(&mut self, text: &str, bucket: &str) -> Result<()> {
+        let policy = TablePolicy::try_from(text.to_owned()).and_then(|it| it.checked_for(bucket));
+        let policy =
+            policy.map_err(|cause| Error::Invalid(format!("the policy is not valid: {cause}")))?;
+        self.policy = Some(Arc::new(policy));
+        Ok(())
+    }
+}

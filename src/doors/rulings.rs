@@ -1,0 +1,25 @@
+//! What a request to a catalog says that an S3 Tables policy may ask about.
+
+use std::net::SocketAddr;
+
+use http::request::Parts;
+
+use crate::core::auth::Facts;
+use crate::front::header;
+use crate::front::tls::Secured;
+
+/// AWS's names for reading a table, and for committing to one.
+pub(super) const READING: &[&str] = &["GetTableMetadataLocation", "GetTableData"];
+pub(super) const WRITING: &[&str] =
+    &["UpdateTableMetadataLocation", "PutTableData", "GetTableData"];
+pub(super) const CREATING: &[&str] = &["CreateTable", "PutTableData"];
+
+pub(super) fn facts(parts: &Parts, peer: SocketAddr) -> Facts {
+    let mut facts = Facts::default();
+    facts.add("aws:sourceip", peer.ip().to_canonical());
+    facts.add("aws:securetransport", parts.extensions.get::<Secured>().is_some());
+    for (key, name) in [("aws:referer", "referer"), ("aws:useragent", "user-agent")] {
+        header(&parts.headers, name).into_iter().for_each(|value| facts.add(key, value));
+    }
+    facts
+}

@@ -1,0 +1,85 @@
+//! Operations on table buckets.
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::call::{Call, page};
+use super::error::{Error, Result};
+use super::labels::Labels;
+use crate::core::auth::{ACCOUNT, table_arn};
+use crate::core::catalog::{Bucket, Format, Properties, TableSettings, derived_id};
+use crate::core::store::BucketName;
+use crate::util::clock;
+
+#[derive(Deserialize)]
+struct CreateRequest {
+    name: String,
+    /// Not in AWS's API. SeaweedFS has it.
+    format: Option<String>,
+    #[serde(flatten)]
+    labels: Labels,
+}
+
+pub(super) fn create(call: &mut Call<'_>) -> Result<Value> {
+    let CreateRequest { name, format, labels } = call.body()?;
+    let name: BucketName = name.parse().map_err(|cause| Error::invalid(format!("{cause}")))?;
+    let format = format.map_or(Ok(Format::Iceberg), |it| it.parse())?;
+    labels.apply(&mut TableSettings::default())?;
+    call.catalog.create_bucket(&call.grant, &name, Some(format), Properties::new())?;
+    if !labels.is_empty() {
+        call.catalog.change_tables_settings(&call.grant, &name, |it| labels.apply(it))?;
+    }
+    Ok(json!({ "arn": table_arn(&name, None) }))
+}
+
+pub(super) fn list(call: &mut Call<'_>) -> Result<Value> {
+    let (paging, is_ours) = (call.paging("maxBuckets")?, call.address.get("type") != Some("aws"));
+    let wanted = call.catalog.buckets(&call.grant)?.into_iter().filter(|it| {
+        is_ours
+            && it.format.is_some()
+            && it.name.starts_with(call.prefix())
+            && *it.name > *paging.after
+    });
+    Ok(page(
+        "tableBuckets",
+        wanted.map(|it| (it.name.to_string(), describe(&it))).collect(),
+        paging.limit,
+    ))
+}
+
+pub(super) fn get(call: &mut Call<'_>) -> Result<Value> {
+    table_bucket(call).map(|it| describe(&it))
+}
+
+pub(super) fn delete(call: &mut Call<'_>) -> Result<Value> {
+    call.catalog.delete_bucket(&call.grant, &table_bucket(call)?.name)?;
+    Ok(Value::Null)
+}
+
+fn table_bucket(call: &Call<'_>) -> Result<Bucket> {
+    let bucket = call.bucket()?;
+    match bucket.format {
+        Some(_) => Ok(bucket),
+        None => Err(Error::not_found(format!("{} is a plain bucket; use S3 for it", bucket.name))),
+    }
+}
+
+pub(super) fn id_of(bucket: &Bucket) -> String {
+    derived_id(&format!("{} {}", bucket.name, bucket.created_nanos))
+}
+
+pub(super) fn created_at(bucket: &Bucket) -> String {
+    clock::rfc3339(bucket.created_nanos / 1_000_000)
+}
+
+fn describe(bucket: &Bucket) -> Value {
+    json!({
+        "arn": table_arn(&bucket.name, None),
+        "name": bucket.name,
+        "ownerAccountId": ACCOUNT,
+        "createdAt": created_at(bucket),
+        "tableBucketId": id_of(bucket),
+        "type": "customer",
+        "format": bucket.format.map(Format::name),
+    })
+}

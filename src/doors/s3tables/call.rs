@@ -1,0 +1,255 @@
+//! A request as the handlers see it, with what it names looked up and its policies applied.
+
+use std::sync::Arc;
+
+use http::request::Parts;
+use percent_encoding::percent_decode_str;
+use serde::de::DeserializeOwned;
+
+use super::error::{Error, Result};
+use crate::core::auth::{Action, Facts, Grant, Need, table_arn};
+use crate::core::catalog::{self, Bucket, Catalog, Format, Kind, NamespaceId, Paging, Subject};
+use crate::core::catalog::{Table, TableId, TableSettings};
+use crate::doors::Services;
+use crate::formats::iceberg::commit;
+use crate::front::routes::Found;
+use crate::front::{Operation, Spool};
+use crate::util::budget::Lease;
+
+/// AWS's limit, and its default.
+const MOST_PER_PAGE: usize = 1000;
+
+/// The parameters in a request's path and its query.
+pub(super) struct Address(Vec<(String, String)>);
+
+impl Address {
+    pub(super) fn of<S>(parts: &Parts, found: &Found<'_, S>) -> Self {
+        let in_path =
+            ["bucket", "namespace", "name", "type", "resource"].into_iter().filter_map(|name| {
+                Some((
+                    name.to_owned(),
+                    percent_decode_str(found.parameter(name)?).decode_utf8_lossy().into_owned(),
+                ))
+            });
+        let query = form_urlencoded::parse(parts.uri.query().unwrap_or_default().as_bytes());
+        Self(in_path.chain(query.into_owned()).filter(|(_, value)| !value.is_empty()).collect())
+    }
+
+    pub(super) fn all(&self, name: &str) -> impl Iterator<Item = &str> {
+        self.0.iter().filter(move |it| it.0 == name).map(|it| it.1.as_str())
+    }
+
+    pub(super) fn get(&self, name: &str) -> Option<&str> {
+        self.all(name).next()
+    }
+
+    /// The bucket's name, and the id of a table if the ARN is of one. There is one region and one
+    /// account, whatever a client calls them.
+    fn arn(&self) -> Result<Option<(&str, Option<&str>)>> {
+        let names = ["bucket", "resource", "tableArn", "tableBucketARN"];
+        let Some(arn) = names.into_iter().find_map(|name| self.get(name)) else { return Ok(None) };
+        let path =
+            arn.strip_prefix("arn:").and_then(|it| it.splitn(5, ':').nth(4)).unwrap_or_default();
+        match path.split('/').collect::<Vec<_>>()[..] {
+            ["bucket", bucket] => Ok(Some((bucket, None))),
+            ["bucket", bucket, "table", id] if self.get("bucket").is_none() => {
+                Ok(Some((bucket, Some(id))))
+            }
+            _ => Err(Error::invalid(format!(
+                "{arn:?} is not an ARN like {}",
+                table_arn("NAME", None)
+            ))),
+        }
+    }
+
+    /// For the request log.
+    pub(super) fn entry(&self) -> Vec<String> {
+        let bucket = self.arn().ok().flatten().map(|it| it.0);
+        let levels = self.get("namespace").into_iter().flat_map(|it| it.split('.'));
+        bucket.into_iter().chain(levels).chain(self.get("name")).map(str::to_owned).collect()
+    }
+}
+
+pub(super) struct Arrived {
+    pub(super) services: Arc<Services>,
+    pub(super) operation: Operation,
+    pub(super) grant: Grant,
+    pub(super) facts: Facts,
+    pub(super) address: Address,
+}
+
+pub(super) struct Call<'a> {
+    pub(super) services: &'a Services,
+    pub(super) catalog: &'a Catalog,
+    pub(super) address: &'a Address,
+    pub(super) grant: Grant,
+    pub(super) lease: &'a mut Lease,
+    arrived: &'a Arrived,
+    body: &'a Spool,
+    subject: Option<Subject>,
+}
+
+impl<'a> Call<'a> {
+    pub(super) fn new(arrived: &'a Arrived, body: &'a Spool, lease: &'a mut Lease) -> Result<Self> {
+        let Arrived { services, grant, address, operation, .. } = arrived;
+        let (catalog, grant) = (&services.catalog, grant.clone());
+        let mut call =
+            Self { services, catalog, address, grant, lease, arrived, body, subject: None };
+        call.subject = call.find_subject()?;
+        // These two name more in their bodies.
+        if let Some(subject) = call
+            .subject
+            .clone()
+            .filter(|_| !matches!(operation.name, "CreateTable" | "CreateNamespace"))
+        {
+            call.rule(&[operation.name], &subject)?;
+        }
+        Ok(call)
+    }
+
+    fn find_subject(&self) -> Result<Option<Subject>> {
+        let Some((bucket, table_id)) = self.address.arn()? else { return Ok(None) };
+        let top = NamespaceId::from_parts(&[bucket]).map_err(Error::not_found)?;
+        if let Some(table_id) = table_id {
+            return self.with_id(&top, table_id).map(|id| Some(Subject::Table(id)));
+        }
+        let levels: Vec<_> =
+            self.address.get("namespace").into_iter().flat_map(|it| it.split('.')).collect();
+        let namespace = NamespaceId::new(top.bucket, &levels).map_err(Error::not_found)?;
+        Ok(Some(match self.address.get("name") {
+            Some(name) => Subject::Table(namespace.table(name).map_err(Error::not_found)?),
+            None => Subject::Namespace(namespace),
+        }))
+    }
+
+    fn with_id(&self, top: &NamespaceId, id: &str) -> Result<TableId> {
+        // A caller who may not know the bucket's tables is refused before they are looked at.
+        if !self.catalog.has_table_policies(&top.bucket) {
+            self.grant.authorize(Need::sight(Action::Read), &top.bucket, "")?;
+        }
+        for kind in kinds_in(&self.catalog.bucket(&top.bucket)?) {
+            for table in self
+                .catalog
+                .all_tables(&Grant::unrestricted(), kind, Some(top), false, Paging::ALL)?
+                .items
+            {
+                if self.catalog.describe(&table)?.id == id {
+                    return Ok(table.id);
+                }
+            }
+        }
+        Err(Error::not_found(format!(
+            "bucket {top} has no table with the id {id:?}; list its tables"
+        )))
+    }
+
+    /// Applies the policies that speak of `actions` on `subject`.
+    pub(super) fn rule(&mut self, actions: &[&str], subject: &Subject) -> Result<()> {
+        self.grant =
+            self.catalog.ruled(self.grant.clone(), self.arrived.facts.clone(), actions, subject)?;
+        Ok(())
+    }
+
+    pub(super) fn body<T: DeserializeOwned>(&mut self) -> Result<T> {
+        Ok(commit::parse(&self.body.load(self.lease)?, "the request", self.lease)?)
+    }
+
+    /// The namespace that the request names or that its table is in, or else its bucket.
+    pub(super) fn namespace(&self) -> Result<&NamespaceId> {
+        match &self.subject {
+            Some(Subject::Namespace(id) | Subject::Table(TableId { namespace: id, .. })) => Ok(id),
+            None => Err(Error::invalid("give tableArn, or tableBucketARN with namespace and name")),
+        }
+    }
+
+    pub(super) fn bucket(&self) -> Result<Bucket> {
+        let name = &self.namespace()?.bucket;
+        self.grant.authorize(Need::sight(Action::Read), name, "")?;
+        Ok(self.catalog.bucket(name)?)
+    }
+
+    /// The format to name when asking about a namespace. A plain bucket's answer to either.
+    pub(super) fn format(&self) -> Result<Format> {
+        Ok(self.bucket()?.format.unwrap_or(Format::Iceberg))
+    }
+
+    /// The table that the request names, if the caller has the operation's right on it.
+    pub(super) fn table(&self) -> Result<Table> {
+        let Some(Subject::Table(id)) = &self.subject else {
+            return Err(Error::invalid("give tableArn, or tableBucketARN with namespace and name"));
+        };
+        let is_lance = self.catalog.kind_of(id).is_ok_and(|it| it == Some(Kind::LanceTable))
+            || self.catalog.bucket(id.bucket()).is_ok_and(|it| it.format == Some(Format::Lance));
+        let kind = if is_lance { Kind::LanceTable } else { Kind::IcebergTable };
+        Ok(self.catalog.table(&self.grant, self.arrived.operation.action(), kind, id).wait()?)
+    }
+
+    /// Those of the table that the request names, or else of its bucket.
+    pub(super) fn settings(&self) -> Result<TableSettings> {
+        let bucket = &self.namespace()?.bucket;
+        if self.arrived.operation.action() == Action::Admin {
+            self.grant.authorize(Need::all_under(Action::Admin), bucket, "")?;
+        }
+        match self.subject {
+            Some(Subject::Table(_)) => Ok(self.catalog.describe(&self.table()?)?.settings),
+            _ => self.bucket().map(|_| self.catalog.tables_settings(bucket)),
+        }
+    }
+
+    pub(super) fn change_settings(
+        &self,
+        change: impl Fn(&mut TableSettings) -> catalog::Result<()>,
+    ) -> Result<()> {
+        let action = self.arrived.operation.action();
+        Ok(match self.subject {
+            Some(Subject::Table(_)) => {
+                self.catalog.change_table_settings(&self.grant, action, &self.table()?, change)
+            }
+            _ => {
+                self.catalog.change_tables_settings(&self.grant, &self.namespace()?.bucket, change)
+            }
+        }?)
+    }
+
+    pub(super) fn is_about_a_table(&self) -> bool {
+        matches!(self.subject, Some(Subject::Table(_)))
+    }
+
+    /// `limit` is the name of the parameter that has it.
+    pub(super) fn paging(&self, limit: &str) -> Result<Paging<'a>> {
+        let given = self.address.get(limit).map_or(Some(MOST_PER_PAGE), |text| text.parse().ok());
+        let given = given.filter(|it| (1..=MOST_PER_PAGE).contains(it));
+        Ok(Paging {
+            after: self.address.get("continuationToken").unwrap_or_default(),
+            limit: given.ok_or_else(|| {
+                Error::invalid(format!("{limit} must be from 1 to {MOST_PER_PAGE}"))
+            })?,
+        })
+    }
+
+    pub(super) fn prefix(&self) -> &'a str {
+        self.address.get("prefix").unwrap_or_default()
+    }
+}
+
+/// Views are not tables here.
+pub(super) fn kinds_in(bucket: &Bucket) -> impl Iterator<Item = Kind> + use<> {
+    let format = bucket.format;
+    [Kind::IcebergTable, Kind::LanceTable]
+        .into_iter()
+        .filter(move |it| format.is_none_or(|format| it.format() == format))
+}
+
+/// A page as the API has it. `items` begin at the right place, and each has its position.
+pub(super) fn page(
+    name: &str,
+    mut items: Vec<(String, serde_json::Value)>,
+    limit: usize,
+) -> serde_json::Value {
+    let next = (items.len() > limit).then(|| items[limit - 1].0.clone());
+    items.truncate(limit);
+    let mut reply =
+        serde_json::json!({ name: items.into_iter().map(|it| it.1).collect::<Vec<_>>() });
+    next.into_iter().for_each(|it| reply["continuationToken"] = it.into());
+    reply
+}

@@ -1,0 +1,128 @@
+//! CreateTable.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::call::Call;
+use super::error::{Error, Result};
+use super::labels::Labels;
+use super::tables;
+use crate::core::auth::{Action, Grant};
+use crate::core::catalog::{
+    self, Format, Kind, Location, NewTable, Properties, Subject, TableSettings,
+};
+use crate::doors::rulings::CREATING;
+use crate::formats::iceberg::commit::Base;
+use crate::formats::iceberg::commit::table::{self, Definition};
+use crate::formats::iceberg::model::{Schema, SortOrder, Spec};
+use crate::util::clock;
+
+#[derive(Deserialize)]
+struct CreateRequest {
+    name: String,
+    format: String,
+    metadata: Option<Metadata>,
+}
+
+#[derive(Deserialize)]
+struct Metadata {
+    iceberg: IcebergMetadata,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct IcebergMetadata {
+    schema: Option<FlatSchema>,
+    schema_v2: Option<Schema>,
+    partition_spec: Option<Spec>,
+    write_order: Option<SortOrder>,
+    #[serde(default)]
+    properties: BTreeMap<String, String>,
+}
+
+#[derive(Deserialize)]
+struct FlatSchema {
+    fields: Vec<FlatField>,
+}
+
+#[derive(Deserialize)]
+struct FlatField {
+    id: Option<i32>,
+    name: String,
+    r#type: String,
+    #[serde(default)]
+    required: bool,
+}
+
+impl IcebergMetadata {
+    fn into_definition(self) -> Result<Definition> {
+        let schema = match (self.schema, self.schema_v2) {
+            (None, Some(schema)) => schema,
+            (Some(FlatSchema { fields }), None) => {
+                let fields = (1..).zip(fields).map(|(place, it)| {
+                    json!({ "id": it.id.unwrap_or(place), "name": it.name, "type": it.r#type, "required": it.required })
+                });
+                let text = json!({ "fields": fields.collect::<Vec<_>>() }).to_string();
+                serde_json::from_str(&text)
+                    .map_err(|cause| Error::invalid(format!("the schema is not valid: {cause}")))?
+            }
+            _ => return Err(Error::invalid("the metadata needs one of schema and schemaV2")),
+        };
+        let (spec, order) =
+            (self.partition_spec.unwrap_or_default(), self.write_order.unwrap_or_default());
+        Ok(Definition { schema, spec, order, properties: self.properties })
+    }
+}
+
+pub(super) fn create(call: &mut Call<'_>) -> Result<Value> {
+    let CreateRequest { name, format, metadata } = call.body()?;
+    let (labels, id): (Labels, _) = (call.body()?, call.namespace()?.table(&name)?);
+    call.rule(
+        if metadata.is_some() { CREATING } else { &CREATING[..1] },
+        &Subject::Table(id.clone()),
+    )?;
+    let inherited = call.catalog.tables_settings(id.bucket()).encryption;
+    let label = |settings: &mut TableSettings| {
+        settings.encryption.clone_from(&inherited);
+        labels.apply(settings)
+    };
+    label(&mut TableSettings::default())?;
+
+    let kind = if format.parse::<Format>()? == Format::Lance {
+        Kind::LanceTable
+    } else {
+        Kind::IcebergTable
+    };
+    let new = NewTable { id, kind, location: None, properties: Properties::new() };
+    let table = match (kind, metadata) {
+        (Kind::LanceTable, None) => call.catalog.declare(&call.grant, new)?,
+        (Kind::LanceTable, Some(_)) => {
+            return Err(Error::invalid(
+                "metadata is for Iceberg; a Lance table's first write sets its schema",
+            ));
+        }
+        (_, None) => call.catalog.create_without_metadata(&call.grant, new)?,
+        (_, Some(Metadata { iceberg })) => {
+            let definition = iceberg.into_definition()?;
+            let build = |location: &Location| {
+                let built = table::create(
+                    definition,
+                    &Base { location, url: None, now_millis: clock::now_millis() },
+                    call.lease,
+                );
+                built
+                    .map(|it| it.contents)
+                    .map_err(|error| catalog::Error::Invalid(error.to_string()))
+            };
+            call.catalog.create_with_metadata(&call.grant, new, false, build)?.0
+        }
+    };
+    if inherited.is_some() || !labels.is_empty() {
+        // Whoever may make a table may say what it begins with.
+        call.catalog.change_table_settings(&Grant::unrestricted(), Action::Write, &table, label)?;
+    }
+    let all = tables::describe(call, &call.catalog.bucket(table.id.bucket())?, &table)?;
+    Ok(tables::only(all, &["tableARN", "versionToken"]))
+}

@@ -1,0 +1,91 @@
+//! Why a job stops short.
+
+use crate::core::catalog;
+use crate::core::jobs::Outcome;
+use crate::core::store;
+use crate::formats::iceberg as format;
+use crate::util::budget::Refusal;
+
+pub(super) type Result<T, E = Halt> = std::result::Result<T, E>;
+
+#[derive(Debug)]
+pub(super) struct Halt {
+    pub(super) outcome: Outcome,
+    pub(super) detail: String,
+    /// The cause is a file that is not there.
+    pub(super) is_absence: bool,
+}
+
+impl Halt {
+    fn new(outcome: Outcome, detail: impl ToString) -> Self {
+        const MAX_CHARACTERS: usize = 1000;
+        Self {
+            outcome,
+            detail: detail.to_string().chars().take(MAX_CHARACTERS).collect(),
+            is_absence: false,
+        }
+    }
+
+    /// For what is valid, and cannot be done exactly.
+    pub(super) fn skipped(reason: impl ToString) -> Self {
+        Self::new(Outcome::Skipped, reason)
+    }
+
+    pub(super) fn failed(cause: impl ToString) -> Self {
+        Self::new(Outcome::Failed, cause)
+    }
+
+    pub(super) fn absent(url: &str) -> Self {
+        Self { is_absence: true, ..Self::failed(format!("there is no file {url:?}")) }
+    }
+
+    pub(super) fn lost_race() -> Self {
+        Self::new(Outcome::Postponed, "a writer changed the table first; nothing was lost")
+    }
+
+    pub(super) fn in_file(self, url: &str) -> Self {
+        Self {
+            is_absence: self.is_absence,
+            ..Self::new(self.outcome, format!("{url}: {}", self.detail))
+        }
+    }
+}
+
+impl From<Refusal> for Halt {
+    fn from(refusal: Refusal) -> Self {
+        match refusal {
+            Refusal::NoRoom => Self::new(Outcome::Postponed, refusal),
+            Refusal::TooMuch(_) => Self::failed(refusal),
+        }
+    }
+}
+
+impl From<format::Error> for Halt {
+    fn from(error: format::Error) -> Self {
+        match error {
+            format::Error::Conflict(_) => Self::lost_race(),
+            format::Error::Memory(refusal) => refusal.into(),
+            format::Error::Invalid(cause) => Self::failed(cause),
+        }
+    }
+}
+
+macro_rules! fails_with {
+    ($($error:ty),+) => {$(
+        impl From<$error> for Halt {
+            fn from(error: $error) -> Self {
+                Self::failed(error)
+            }
+        }
+    )+};
+}
+
+fails_with!(
+    catalog::Error,
+    store::Error,
+    std::io::Error,
+    serde_json::Error,
+    apache_avro::Error,
+    arrow::error::ArrowError,
+    parquet::errors::ParquetError
+);

@@ -1,0 +1,58 @@
+//! Manifests and their lists.
+//!
+//! An entry's statistics and partition pass through as the Avro values that they are. The `iceberg`
+//! crate would match partition fields by name, which writers spell differently, and refuses specs
+//! that the format allows.
+
+mod avro;
+mod entries;
+mod list;
+mod partition;
+mod schemas;
+
+use std::collections::HashMap;
+use std::rc::Rc;
+
+pub(super) use avro::Record;
+pub(super) use entries::{Content, Entry, Manifest, Status, write};
+pub(super) use list::{Listing, listed_in, write_list};
+pub(super) use partition::{Atom, Partition};
+
+use super::files::Files;
+use super::halt::Result;
+use crate::formats::iceberg::model::Snapshot;
+
+/// Reads each manifest once, however many snapshots have it.
+#[derive(Default)]
+pub(super) struct Reader(HashMap<(String, Option<i64>), Rc<Vec<Entry>>>);
+
+impl Reader {
+    pub(super) fn manifests_of(
+        &mut self,
+        files: &Files,
+        snapshot: &Snapshot,
+    ) -> Result<Vec<Manifest>> {
+        let listings = listed_in(files, snapshot)?;
+        files.require_room_for_avro(
+            listings.iter().map(|it| it.length.unsigned_abs()).fold(0, u64::saturating_add),
+        )?;
+        let read = |listing: Listing| {
+            let key = (listing.path.clone(), listing.first_row_id);
+            let entries = match self.0.get(&key) {
+                Some(entries) => Rc::clone(entries),
+                None => Rc::new(entries::read(files, &listing)?),
+            };
+            self.0.insert(key, Rc::clone(&entries));
+            Ok(Manifest { listing, entries })
+        };
+        listings.into_iter().map(read).collect()
+    }
+}
+
+/// The URLs of the files in a manifest, each with whether it is live.
+pub(super) fn paths_in(files: &Files, listing: &Listing) -> Result<Vec<(String, bool)>> {
+    Ok(entries::read(files, listing)?
+        .into_iter()
+        .map(|it| (it.path, it.status != Status::Deleted))
+        .collect())
+}

@@ -1,0 +1,54 @@
+//! Removes the files that failed writes have left in a table's locations.
+
+use std::time::Duration;
+
+use super::files::Files;
+use super::halt::Result;
+use super::named::{self, Doomed, Entries};
+use super::run::Job;
+use super::state::State;
+
+/// Hadoop's catalog keeps its pointer in this, and no metadata names it.
+const VERSION_HINT: &str = "/version-hint.text";
+
+pub(super) fn run(
+    job: &Job<'_>,
+    files: &Files,
+    state: State,
+    grace: Duration,
+) -> Result<Option<String>> {
+    let mut doomed = named::present(files, files.own_locations())?;
+    let created = files.catalog.describe(&state.table)?.created_millis;
+    // A table from format 1 has no record of its beginning.
+    let born = created.map_or_else(
+        || first_metadata_nanos(&doomed),
+        |millis| (millis + 1).saturating_mul(1_000_000),
+    );
+    let cutoff =
+        job.since_nanos.saturating_sub(i64::try_from(grace.as_nanos()).unwrap_or(i64::MAX));
+    doomed.retain(|key, info| {
+        (born..cutoff).contains(&info.modified_nanos())
+            && !key.ends_with(VERSION_HINT)
+            && !key.ends_with('/')
+    });
+    if doomed.is_empty() {
+        return Ok(None);
+    }
+    // Loaded after the listing, so that it names whatever was committed by then.
+    let state = State::load(files, job.since_nanos)?;
+    named::spare_named(&job.files_anywhere(), &state, Entries::All, &mut doomed)?;
+    if doomed.is_empty() {
+        return Ok(None);
+    }
+    job.require_gc(&state)?;
+    let detail = named::describe(&doomed);
+    if !job.dry_run {
+        named::delete(files, doomed, job.since_nanos)?;
+    }
+    Ok(Some(detail))
+}
+
+fn first_metadata_nanos(files: &Doomed) -> i64 {
+    let metadata = files.iter().filter(|(key, _)| key.contains(".metadata.json"));
+    metadata.map(|(_, info)| info.modified_nanos() + 1).min().unwrap_or(i64::MAX)
+}

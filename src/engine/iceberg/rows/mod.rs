@@ -1,0 +1,15 @@
+//! A table's rows, out of Parquet files and into them.
+//!
+//! Columns are matched by id at every depth, and a value is converted only where the format allows it.
+//! The `iceberg` crate's reader goes by name or place in some cases, which a rewrite must never do.
+
+mod conform;
+mod deletes;
+mod read;
+mod statistics;
+mod write;
+
+pub(super) use conform::Shape;
+pub(super) use deletes::DeleteIndex;
+pub(super) use read::Scan;
+pub(super) use write::DataWriter;

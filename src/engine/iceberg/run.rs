@@ -1,0 +1,201 @@
+//! Takes one table through the jobs. Each job loads the table afresh, and fails alone.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::files::Files;
+use super::halt::{Halt, Result};
+use super::manifests::{self, Reader};
+use super::rows::DataWriter;
+use super::state::State;
+use super::{Deletion, IcebergUpkeep, compact, expire, orphans};
+use crate::core::catalog::{Location, Table};
+use crate::core::jobs::iceberg::{COMPACT, EXPIRE, INSPECT, MANIFESTS, ORPHANS};
+use crate::core::jobs::{Announce, Figures, IcebergJobs, JobReport, Outcome, Report, Request};
+use crate::engine::handle::Tables;
+use crate::engine::{Need, compute, plain_message};
+
+/// Set to `false` in a table's properties.
+const SWITCH: &str = "mini.maintenance";
+/// Snapshots and orphans come of age with no write to say so. This often, at most.
+const SHORTEST_PERIOD: Duration = Duration::from_secs(60);
+const LONGEST_PERIOD: Duration = Duration::from_secs(24 * 3600);
+
+/// What a job knows of its run.
+pub(super) struct Job<'a> {
+    pub(super) jobs: IcebergJobs,
+    /// When the run was decided. Ages count up to then, and a table that came since is left alone.
+    pub(super) since_nanos: i64,
+    pub(super) automatic: bool,
+    pub(super) dry_run: bool,
+    pub(super) announce: &'a Announce,
+    tables: &'a Tables,
+    location: &'a Location,
+}
+
+impl Job<'_> {
+    /// For work that only learns the names of files.
+    pub(super) fn files_anywhere(&self) -> Files {
+        Files::anywhere(self.tables, self.location)
+    }
+
+    pub(super) fn require_gc(&self, state: &State) -> Result<()> {
+        match state.outline.is_off("gc.enabled") {
+            true => Err(Halt::skipped("it has gc.enabled=false, so nothing is deleted")),
+            false => Ok(()),
+        }
+    }
+
+    fn files(&self, table: &Table) -> Result<Files> {
+        Ok(Files::confined(
+            self.tables,
+            self.location,
+            self.tables.catalog.former_locations(table)?,
+        ))
+    }
+
+    /// Runs one job, and reports it unless it found nothing to do.
+    fn take(
+        &self,
+        report: &mut Report,
+        name: &str,
+        activity: &str,
+        work: impl FnOnce(&Files, State) -> Result<Option<String>>,
+    ) {
+        (self.announce)(activity.to_owned());
+        let load = || State::load(&self.files_anywhere(), self.since_nanos);
+        let (outcome, detail) = match load()
+            .and_then(|state| work(&self.files(&state.table)?, state))
+        {
+            Ok(None) => return,
+            Ok(Some(detail)) => {
+                (if self.dry_run { Outcome::Planned } else { Outcome::Done }, detail)
+            }
+            // A job that failed because its table went away is no failure.
+            Err(halt) => {
+                let halt = load().err().filter(|it| it.outcome == Outcome::Skipped).unwrap_or(halt);
+                (halt.outcome, halt.detail)
+            }
+        };
+        report.jobs.push(JobReport { job: name.to_owned(), outcome, detail });
+    }
+}
+
+/// With the time after which to look again.
+pub(super) async fn start(
+    upkeep: Arc<IcebergUpkeep>,
+    location: Location,
+    order: (Request, Deletion),
+    mut report: Report,
+    announce: Announce,
+) -> (Report, Option<Duration>) {
+    let (this, mut own) = (Arc::clone(&upkeep), report.clone());
+    let run = async move {
+        let operation = this.tables.budget.begin();
+        operation.reserve(Need::of(DataWriter::MEMORY_BYTES)).await;
+        let again_after = compute(|| all_jobs(&this, &location, order, &mut own, &announce))
+            .unwrap_or_else(|halt| {
+                if !(own.automatic && halt.outcome == Outcome::Skipped) {
+                    own.jobs.push(JobReport {
+                        job: INSPECT.to_owned(),
+                        outcome: halt.outcome,
+                        detail: halt.detail,
+                    });
+                }
+                None
+            });
+        (own, again_after)
+    };
+    async { upkeep.threads.spawn(run)?.await }.await.unwrap_or_else(|error| {
+        report.jobs.push(JobReport {
+            job: INSPECT.to_owned(),
+            outcome: Outcome::Failed,
+            detail: plain_message(&error),
+        });
+        (report, None)
+    })
+}
+
+fn all_jobs(
+    upkeep: &IcebergUpkeep,
+    location: &Location,
+    (order, deletion): (Request, Deletion),
+    report: &mut Report,
+    announce: &Announce,
+) -> Result<Option<Duration>> {
+    let (tables, since_nanos, automatic) = (&upkeep.tables, order.decided_nanos, report.automatic);
+    let state = State::load(&Files::anywhere(tables, location), since_nanos)?;
+    if state.outline.is_off(SWITCH) && !order.by_name {
+        return Err(Halt::skipped(format!(
+            "it has {SWITCH}=false; name the table to maintain it anyway"
+        )));
+    }
+    let (jobs, unasked) =
+        (upkeep.jobs_for(&state.table, automatic)?, upkeep.jobs_for(&state.table, true)?);
+    let job =
+        Job { jobs, since_nanos, automatic, dry_run: order.dry_run, announce, tables, location };
+    let before = figures(&job.files_anywhere(), &state)?;
+    let may_be_worth_it =
+        !automatic || before["data_files"] + before["delete_files"] >= compact::ENOUGH as u64;
+    report.before = Some(before);
+    drop(state);
+
+    if (jobs.compacts || order.by_name) && may_be_worth_it {
+        let mut reader = Reader::default();
+        job.take(report, COMPACT, "compacting", |files, state| {
+            compact::run(&job, files, state, &mut reader)
+        });
+        // A compaction merges manifests too.
+        if !report.has(Outcome::Done) && !report.has(Outcome::Planned) {
+            job.take(report, MANIFESTS, "merging manifests", |files, state| {
+                compact::merge_manifests(&job, files, state, &mut reader)
+            });
+        }
+    }
+    if let Some(retention) = jobs.expiry.filter(|_| deletion == Deletion::AsSet) {
+        job.take(report, EXPIRE, "expiring snapshots", |files, state| {
+            expire::run(&job, files, state, retention)
+        });
+    } else if order.retain.is_some() && order.by_name {
+        let detail =
+            "-retain is for Lance; start the server with -maintenance.iceberg.retain".to_owned();
+        report.jobs.push(JobReport { job: EXPIRE.to_owned(), outcome: Outcome::Skipped, detail });
+    }
+    if let Some(grace) = jobs.orphan_grace.filter(|_| deletion == Deletion::AsSet) {
+        job.take(report, ORPHANS, "looking for orphan files", |files, state| {
+            orphans::run(&job, files, state, grace)
+        });
+    }
+    if !order.dry_run {
+        let files = job.files_anywhere();
+        report.after =
+            State::load(&files, since_nanos).and_then(|state| figures(&files, &state)).ok();
+    }
+    let ages = unasked.expiry.map(|it| it.age).into_iter().chain(unasked.orphan_grace);
+    Ok(ages.min().map(|age| (age / 24).clamp(SHORTEST_PERIOD, LONGEST_PERIOD)))
+}
+
+/// Reads the manifest list, and no manifest.
+fn figures(files: &Files, state: &State) -> Result<Figures> {
+    let listings = state
+        .outline
+        .current()
+        .map(|it| manifests::listed_in(files, it))
+        .transpose()?
+        .unwrap_or_default();
+    let count = |of_deletes| {
+        listings
+            .iter()
+            .filter(|it| it.is_of_deletes() == of_deletes)
+            .filter_map(|it| it.live_files())
+            .sum()
+    };
+    let figures = [
+        ("data_files", count(false)),
+        ("delete_files", count(true)),
+        ("manifests", listings.len() as u64),
+        ("snapshots", state.outline.snapshots.len() as u64),
+        ("bytes", files.store.usage(&files.location.bucket, &files.location.dir())?.bytes),
+    ];
+    Ok(figures.map(|(name, figure)| (name.to_owned(), figure)).into())
+}

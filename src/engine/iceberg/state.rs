@@ -1,0 +1,75 @@
+//! A table as one metadata file has it, and commits on top of exactly that.
+
+use bytes::Bytes;
+
+use super::files::{Files, place_of};
+use super::halt::{Halt, Result};
+use crate::core::auth::Grant;
+use crate::core::catalog::{self, Kind, MetadataFile, Table};
+use crate::formats::iceberg::commit::{self, Outline, Update};
+use crate::util::budget::Lease;
+use crate::util::fail;
+
+pub(super) struct State {
+    pub(super) table: Table,
+    pub(super) outline: Outline,
+    contents: Bytes,
+}
+
+/// The file, the next one, and what is parsed of a usual table.
+fn room_for(bytes: usize) -> usize {
+    4 * bytes + (4 << 20)
+}
+
+pub(super) fn read_outline(files: &Files, url: &str) -> Result<(Outline, Bytes)> {
+    let place = place_of(url).and_then(|(bucket, key)| Some((bucket.parse().ok()?, key)));
+    let file =
+        place.map(|(bucket, key)| MetadataFile::open(&files.store, &bucket, key)).transpose()?;
+    let file = file.flatten().ok_or_else(|| Halt::absent(url))?;
+    let (mut lease, contents) = (Lease::block_for(room_for(file.most_bytes()))?, file.read()?);
+    Ok((Outline::of(&contents, url, &mut lease)?, contents))
+}
+
+impl State {
+    /// The table that has had the location since `since_nanos`.
+    pub(super) fn load(files: &Files, since_nanos: i64) -> Result<Self> {
+        let (catalog, location) = (&files.catalog, &files.location);
+        let mut missing = None;
+        loop {
+            let table = catalog.table_at(Kind::IcebergTable, location)?;
+            let is_same = !catalog.dropped_since(&location.bucket, &location.dir(), since_nanos)?;
+            let Some((url, table)) =
+                table.filter(|_| is_same).and_then(|it| Some((it.metadata_location.clone()?, it)))
+            else {
+                return Err(Halt::skipped(
+                    "the table has no metadata yet, or has been dropped or moved",
+                ));
+            };
+            match read_outline(files, &url) {
+                // A later commit may have deleted it since the look-up.
+                Err(halt) if halt.is_absence && missing.as_ref() != Some(&url) => {
+                    missing = Some(url)
+                }
+                read => return read.map(|(outline, contents)| Self { table, outline, contents }),
+            }
+        }
+    }
+
+    /// Returns false if the table has changed since it was loaded, and then commits nothing.
+    pub(super) fn commit(&self, files: &Files, updates: Vec<Update>) -> Result<bool> {
+        let mut lease = Lease::block_for(room_for(self.contents.len()))?;
+        let change = commit::change(self.table.clone(), |base| {
+            commit::table::update(base, &self.contents, &[], updates, &mut lease)
+        })?;
+        fail::point("upkeep.commit")?;
+        match files.catalog.commit_metadata(&Grant::unrestricted(), &[change]) {
+            Ok(None) | Err(catalog::Error::NoSuchTable(_)) => Ok(false),
+            // One that the database reports as failed may yet be found in its log after a crash.
+            outcome @ (Ok(Some(_)) | Err(catalog::Error::Database(_))) => {
+                files.keep_written();
+                Ok(outcome.map(|_| true)?)
+            }
+            Err(error) => Err(error.into()),
+        }
+    }
+}

@@ -1,0 +1,115 @@
+"""Records what a heavy client asks of a catalog or of S3 Tables, and replays it without the client."""
+
+import json
+import os
+import re
+import threading
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from clients import ROOT
+from wire import send
+
+RECORDINGS = ROOT / "tests/fixtures/catalog_calls"
+KEPT_HEADERS = ("content-type", "x-iceberg-access-delegation")
+# What the server makes up, and a client then sends back.
+INVENTED = re.compile(r'(?:"table-uuid":"|"view-uuid":"|/table/|"versionToken":")([0-9a-f-]{20,36})')
+VOLATILE = re.compile(
+    r"At$|Id$|-ms$|uuid$|ARN$|versionToken|metadata-?[lL]ocation|-log$|^config$|credentials$"
+    r"|^endpoints$|^defaults$"
+)
+
+
+def steady(value):
+    """What must be the same each time."""
+    if isinstance(value, dict):
+        return {name: steady(it) for name, it in value.items() if not VOLATILE.search(name)}
+    return [steady(it) for it in value] if isinstance(value, list) else value
+
+
+def answer(reply):
+    """Of a table's metadata, which is long, only the parts that commits decide."""
+    body = steady(json.loads(reply.data)) if reply.data and reply.status < 400 else None
+    if body and "metadata" in body:
+        names = ["location", "refs", "current-schema-id", "default-spec-id", "last-column-id"]
+        body = {name: body["metadata"].get(name) for name in names}
+    return {"status": reply.status, "body": body}
+
+
+@contextmanager
+def recorded(mini, name, door="iceberg"):
+    """Yields a URL to use for that door. With MINI_RECORD=1 the calls are saved under `name`."""
+    calls, lock = [], threading.Lock()
+
+    class Relay(BaseHTTPRequestHandler):
+        def read_body(self):
+            if "chunked" not in self.headers.get("transfer-encoding", ""):
+                return self.rfile.read(int(self.headers.get("content-length", 0)))
+            body = b""
+            while size := int(self.rfile.readline(), 16):
+                body += self.rfile.read(size + 2)[:-2]
+            self.rfile.readline()
+            return body
+
+        def relay(self):
+            body = self.read_body()
+            headers = {name.lower(): value for name, value in self.headers.items()}
+            headers.pop("transfer-encoding", None)
+            if door == "iceberg":
+                # So that the vended endpoint is the server's own.
+                headers["host"] = f"127.0.0.1:{mini.ports[door]}"
+            with lock:
+                reply = send(mini, self.command, self.path, body, headers, door=door)
+                self.note(headers, body, reply)
+            self.send_response_only(reply.status)
+            for name, value in reply.headers.items():
+                self.send_header(name, value)
+            self.end_headers()
+            self.wfile.write(reply.data)
+
+        def note(self, headers, body, reply):
+            if "/oauth/" in self.path or self.path.endswith("/metrics") or reply.data[:1] == b"<":
+                return
+            call = {
+                "method": self.command,
+                "target": self.path,
+                "headers": {name: headers[name] for name in KEPT_HEADERS if name in headers},
+                "body": body.decode(),
+                "invented": INVENTED.findall(reply.data.decode()),
+                "answer": answer(reply),
+            }
+            # A read that was repeated since the last change adds nothing.
+            changes = [n for n, it in enumerate(calls) if it["method"] not in ("GET", "HEAD")]
+            if call not in calls[max(changes, default=0) :]:
+                calls.append(call)
+
+        do_GET = do_HEAD = do_PUT = do_POST = do_DELETE = relay
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Relay) as proxy:
+        threading.Thread(target=proxy.serve_forever, daemon=True).start()
+        try:
+            yield f"http://127.0.0.1:{proxy.server_port}"
+        finally:
+            proxy.shutdown()
+    if name and os.environ.get("MINI_RECORD"):
+        (RECORDINGS / f"{name}.jsonl").write_text("".join(json.dumps(it) + "\n" for it in calls))
+
+
+def replay(mini, name, door="iceberg", known=None):
+    """The server must be open. `known` has new values for those of the recording's set-up."""
+    calls = [json.loads(line) for line in (RECORDINGS / f"{name}.jsonl").read_text().splitlines()]
+    scope = "any/20250101/us-east-1/s3tables/aws4_request"
+    signed = {
+        "x-amz-date": "20250101T000000Z",
+        "authorization": f"AWS4-HMAC-SHA256 Credential={scope},SignedHeaders=host,Signature=0",
+    }
+    known = dict(known or {})
+    for call in calls:
+        target, body, expected = call["target"], call["body"], json.dumps(call["answer"])
+        for old, new in known.items():
+            target, body, expected = (it.replace(old, new) for it in (target, body, expected))
+        headers = call["headers"] | (signed if door == "s3" else {})
+        reply = send(mini, call["method"], target, body.encode(), headers, door=door)
+        assert answer(reply) == json.loads(expected), f"{call['method']} {target}: {reply.data}"
+        known |= dict(zip(call["invented"], INVENTED.findall(reply.data.decode()), strict=True))
+    return calls
