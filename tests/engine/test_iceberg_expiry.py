@@ -1,5 +1,6 @@
 """When Iceberg tables are maintained, and what is deleted from them."""
 
+import pyarrow as pa
 import pytest
 import requests
 from clients import aws
@@ -14,7 +15,7 @@ ARN = "arn:aws:s3tables:us-east-1:000000000000:bucket/warehouse"
 
 @pytest.fixture
 def mini(start, control):
-    return start(WAREHOUSE, env=control.env)
+    return start(WAREHOUSE, "-maintenance.iceberg.retain=48h", env=control.env)
 
 
 def test_expiry_keeps_what_tags_and_branches_need(mini, control):
@@ -23,8 +24,9 @@ def test_expiry_keeps_what_tags_and_branches_need(mini, control):
     table.manage_snapshots().create_tag(ids[1], "tag").create_branch(ids[2], "side").commit()
     run(mini, "t")
     control.advance(DAY)
-    assert run(mini, "t", retain="48h").get("expire") != "done"
-    assert run(mini, "t", retain="1h")["expire"] == "done"
+    assert run(mini, "t").get("expire") != "done"
+    control.advance(2 * DAY)
+    assert run(mini, "t")["expire"] == "done"
     assert unneeded_files(mini, table) == []
     assert ids[0] not in [it.snapshot_id for it in table.snapshots()]
     assert [ids_in(table, snapshot_id=it) for it in ids[1:3]] == [[0, 1], [0, 1, 2]]
@@ -40,7 +42,7 @@ def test_orphans_go_after_the_grace_period_but_a_dropped_tables_files_stay(mini,
     aws(mini).put_object(Bucket="warehouse", Key="ns/t/data/orphan.parquet", Body=b"x")
     for days, stays in [(1, True), (3, False)]:
         control.advance(days * DAY)
-        run(mini, "t", retain="1h")
+        run(mini, "t")
         assert ("data/orphan.parquet" in files_in(mini, table.location())) == stays
     assert theirs <= set(files_in(mini, table.location()))
     assert ids_in(table.refresh()) == [1]
@@ -56,7 +58,7 @@ def test_a_file_that_another_table_names_stays(mini, control):
     catalog.drop_table("ns.borrower")
     lender.overwrite(rows(2))
     control.advance(9 * DAY)
-    assert run(mini, "t", retain="1h")["expire"] == "done"
+    assert run(mini, "t")["expire"] == "done"
     assert ids_in(borrower) == [1]
 
 
@@ -64,7 +66,7 @@ def test_gc_disabled_means_that_nothing_is_deleted(mini, control):
     table = appended(iceberg(mini), "ns.t", 6, properties={"gc.enabled": "false"})
     before = set(files_in(mini, table.location()))
     control.advance(9 * DAY)
-    assert "gc.enabled" in maintain(mini, "-retain=1h", "warehouse/ns/t")
+    assert "gc.enabled" in maintain(mini, "warehouse/ns/t")
     assert before < set(files_in(mini, table.location()))
     assert len(table.refresh().snapshots()) > 6
 
@@ -76,7 +78,7 @@ def test_lances_flags_and_wide_runs_leave_iceberg_tables_alone(start, control):
     let_the_scheduler_pass(mini, control, "later")
     maintain(mini, "-retain=1s")
     assert files_in(mini, table.location()) == before
-    maintain(mini, "warehouse/ns/t")
+    assert "is for Lance" in maintain(mini, "-retain=1s", "warehouse/ns/t")
     assert set(before) < set(files_in(mini, table.location()))
 
 
@@ -103,13 +105,11 @@ def test_a_setting_through_s3_tables_switches_on_one_table(mini, control):
 
 
 def test_the_page_shows_sample_rows_as_text(mini):
-    import pyarrow as pa
-
     data = pa.table({"note": ["<b>kept</b>", "deleted"]})
     catalog = iceberg(mini)
     catalog.create_namespace("ns")
     table = catalog.create_table("ns.t", data.schema)
     table.append(data)
     table.delete("note = 'deleted'")
-    page = requests.get(mini.url("admin") + PAGE, timeout=60).text
+    page = requests.get(f"{mini.url('admin')}/table/sample?id=warehouse/ns/t", timeout=60).text
     assert "&lt;b&gt;kept" in page and ">deleted<" not in page

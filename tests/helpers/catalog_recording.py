@@ -13,7 +13,9 @@ from wire import send
 RECORDINGS = ROOT / "tests/fixtures/catalog_calls"
 KEPT_HEADERS = ("content-type", "x-iceberg-access-delegation")
 # What the server makes up, and a client then sends back.
-INVENTED = re.compile(r'(?:"table-uuid":"|"view-uuid":"|/table/|"versionToken":")([0-9a-f-]{20,36})')
+INVENTED = re.compile(
+    r'(?:"table-uuid":"|"view-uuid":"|/table/|"versionToken":")([0-9a-f-]{20,36})'
+)
 VOLATILE = re.compile(
     r"At$|Id$|-ms$|uuid$|ARN$|versionToken|metadata-?[lL]ocation|-log$|^config$|credentials$"
     r"|^endpoints$|^defaults$"

@@ -109,7 +109,11 @@ def test_nested_namespaces_and_their_properties(catalog):
     assert catalog.list_namespaces("ns.a b") == [("ns", "a b", "é")]
     summary = catalog.update_namespace_properties("ns.a b", {"old", "absent"}, {"new": "y"})
     assert (summary.removed, summary.missing, summary.updated) == (["old"], ["absent"], ["new"])
-    assert catalog.load_namespace_properties("ns.a b") == {"owner": "me", "new": "y", "location": "s3://warehouse/ns.a b"}
+    assert catalog.load_namespace_properties("ns.a b") == {
+        "owner": "me",
+        "new": "y",
+        "location": "s3://warehouse/ns.a b",
+    }
     assert ids_in(table_with(catalog, "ns.a b.é.my table", 1)) == [1]
 
     with pytest.raises(errors.NamespaceAlreadyExistsError):

@@ -90,7 +90,9 @@ def routes(registrable, view_file):
 
 
 def copy_of_view(mini, name):
-    metadata = rest(mini, "GET", f"namespaces/ns/views/{name}", token=ADMIN_TOKEN).json()["metadata"]
+    metadata = rest(mini, "GET", f"namespaces/ns/views/{name}", token=ADMIN_TOKEN).json()[
+        "metadata"
+    ]
     body = json.dumps(metadata | {"location": "s3://warehouse/ns/copy"})
     aws(mini, keys=ADMIN).put_object(Bucket="warehouse", Key="ns/copy/m.json", Body=body)
     return "s3://warehouse/ns/copy/m.json"

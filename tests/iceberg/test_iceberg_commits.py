@@ -231,11 +231,19 @@ def test_updates_that_would_harm_a_table_are_refused(mini, catalog):
     assert commit(mini, "t", first).json()["metadata"]["next-row-id"] == 5
     for update, status, cause in [
         ({"action": "assign-uuid", "uuid": "1" * 32}, 400, "cannot change"),
-        ({"action": "set-location", "location": "s3://elsewhere/x"}, 400, "cannot be a table's location"),
+        (
+            {"action": "set-location", "location": "s3://elsewhere/x"},
+            400,
+            "cannot be a table's location",
+        ),
         ({"action": "upgrade-format-version", "format-version": 2}, 400, "downgrade"),
         ({"action": "explode"}, 400, "explode"),
         (adding_snapshot(2, 2, **{"timestamp-ms": 2**62}), 400, "clock"),
-        (adding_snapshot(2, 1, **{"first-row-id": 5, "added-rows": 1, "parent-snapshot-id": 1}), 409, "sequence number"),
+        (
+            adding_snapshot(2, 1, **{"first-row-id": 5, "added-rows": 1, "parent-snapshot-id": 1}),
+            409,
+            "sequence number",
+        ),
         (adding_snapshot(2, 2, **{"first-row-id": 0, "added-rows": 1}), 409, "row ids"),
     ]:
         assert cause in error_of(commit(mini, "t", update), status)

@@ -33,6 +33,11 @@ def create(mini, schema):
     return rest(mini, "POST", "namespaces/ns/tables", {"name": "t", "schema": schema})
 
 
+def test_the_widest_schema_is_created_and_takes_commits(mini):
+    assert create(mini, struct(columns(40_000))).status_code == 200
+    assert commit(mini, "t", setting(a="b"), adding_snapshot(1, 1)).status_code == 200
+
+
 def test_a_schema_of_ten_thousand_columns_is_created_and_evolves(mini):
     assert create(mini, struct(columns(10_000))).status_code == 200
     add = {"action": "add-schema", "schema": struct(columns(10_001))}

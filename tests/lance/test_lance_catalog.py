@@ -184,6 +184,14 @@ def test_deregister_keeps_the_data_and_register_brings_it_back(mini, ns):
     assert not [key for key in keys_under(mini) if "deregistered" in key]
 
 
+def test_a_location_can_be_declared_again_if_nothing_was_written(ns):
+    """As lance-spark retries a write."""
+    request = ln.DeclareTableRequest(id=T, location="s3://vectors/chosen")
+    for _ in range(2):
+        assert ns.declare_table(request).location == "s3://vectors/chosen"
+        ns.deregister_table(ln.DeregisterTableRequest(id=T))
+
+
 def test_rename_moves_only_the_name(ns):
     location = write(ns, T, 1, properties={"a": "1"}).location
     rename(ns, T, "u")

@@ -70,7 +70,7 @@ impl Catalog {
     ) -> Result<Table> {
         self.drop_found(|db| {
             let table = self.adopt_table(db, grant, kind, id)?;
-            resources::use_up_token(db, &table, Some(token)).map(|()| table)
+            resources::check_token(db, &table, Some(token)).map(|()| table)
         })
     }
 

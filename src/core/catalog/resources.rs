@@ -14,27 +14,24 @@ pub(crate) struct Description {
     pub(crate) id: String,
     /// `None` for a Lance table, and for one from format 1.
     pub(crate) created_millis: Option<i64>,
-    /// It changes with the table's name and its metadata file.
+    /// It changes with the metadata file. Terraform expects a rename to leave it.
     pub(crate) version_token: String,
     pub(crate) settings: TableSettings,
 }
 
 fn version_token(table: &Table, notes: &Notes) -> String {
-    let parts = (notes.id(&table.location), notes.revision, &table.id, &table.metadata_location);
-    let text =
-        format!("{} {} {} {}", parts.0, parts.1, parts.2, parts.3.as_deref().unwrap_or_default());
+    let file = table.metadata_location.as_deref().unwrap_or_default();
+    let text = format!("{} {} {file}", notes.id(&table.location), notes.revision);
     hex::encode(&Sha256::digest(text)[..10])
 }
 
-/// Refuses unless `token` is absent or the table's. Whatever the caller changes makes it stale.
-pub(super) fn use_up_token(db: &Connection, table: &Table, token: Option<&str>) -> Result<()> {
+/// Refuses unless `token` is absent or the table's.
+pub(super) fn check_token(db: &Connection, table: &Table, token: Option<&str>) -> Result<()> {
     let Some(token) = token else { return Ok(()) };
-    let mut notes: Notes = notes::of(db, &table.location)?;
-    if version_token(table, &notes) != token {
+    if version_token(table, &notes::of(db, &table.location)?) != token {
         return Err(Error::Changed(table.id.clone()));
     }
-    notes.revision += 1;
-    Ok(notes::save(db, &table.location, &notes)?)
+    Ok(())
 }
 
 impl Catalog {
@@ -59,7 +56,11 @@ impl Catalog {
     ) -> Result<Table> {
         let table = self.write(|db| {
             let table = self.table_in(db, grant, Action::Write, Kind::IcebergTable, id)?;
-            use_up_token(db, &table, Some(token))?;
+            check_token(db, &table, Some(token))?;
+            // So that the token goes stale even if the file is one that the table had before.
+            let mut notes: Notes = notes::of(db, &table.location)?;
+            notes.revision += 1;
+            notes::save(db, &table.location, &notes)?;
             let table = Table { metadata_location: Some(url.to_owned()), ..table };
             self.settle_registered(db, &table, false)?;
             rows::save(db, &table)?;

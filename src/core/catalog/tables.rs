@@ -285,7 +285,7 @@ impl Catalog {
     ) -> Result<()> {
         self.write(|db| {
             let table = self.adopt_table(db, grant, kind, from)?;
-            resources::use_up_token(db, &table, token)?;
+            resources::check_token(db, &table, token)?;
             if from.bucket() != to.bucket() {
                 return Err(Error::Invalid(format!(
                     "a table's files stay where they are, so it cannot leave bucket {}; copy its \

@@ -138,7 +138,9 @@ impl World {
             Step::Declare { id, location, write } => {
                 let table = accepted(self.fixture.declare(&id, location))?;
                 // One that was deregistered before anything was written gives its place up.
-                self.datasets.retain(|it| it.location != table.location || it.name.is_some() || it.rows.is_some());
+                self.datasets.retain(|it| {
+                    it.location != table.location || it.name.is_some() || it.rows.is_some()
+                });
                 assert!(self.holder(&id).is_none() && !self.is_taken(&table.location), "{table:?}");
                 let at = self.add(id, table.location, true);
                 if write {

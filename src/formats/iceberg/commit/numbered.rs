@@ -102,6 +102,10 @@ impl<'a, T: Numberable> Numbered<'a, T> {
 
     /// Adds an item under the id that it has.
     pub(super) fn put(&mut self, id: i32, item: &T) -> Result<()> {
+        if self.list.highest_id().is_none() {
+            // Or `find` would parse again what is in memory already.
+            self.ids = Some(HashMap::new());
+        }
         self.list.put(id, item)?;
         self.last_added = Some(id);
         if let Some(ids) = &mut self.ids {
