@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 import pytest
 from clients import aws
 from iceberg_clients import attached, iceberg, ids_in, rows, table_with
-from iceberg_upkeep import appended, live_files, run, unneeded_files
+from iceberg_upkeep import appended, delete_by_equality, live_files, run, unneeded_files
 from maintenance_helpers import api, finish, maintain
 from pyiceberg.conversions import from_bytes
 from pyiceberg.transforms import BucketTransform
@@ -144,6 +144,24 @@ def test_partitions_stay_apart_and_row_deletes_are_applied(mini, catalog):
     assert duck.sql("SELECT list(id ORDER BY id) FROM lake.ns.t").fetchall() == [(left,)]
 
 
+def test_equality_deletes_reach_only_earlier_rows(mini, catalog):
+    table = appended(catalog, "ns.t", 6)
+    table.append(rows(None))
+    delete_by_equality(table, 1, 4, None)
+    table.append(rows(4))
+    assert run(mini, "t")["compact"] == "done"
+    assert (len(live_files(table)), ids_in(table)) == (1, [0, 2, 3, 4, 5])
+
+
+def test_an_equality_delete_during_a_compaction_still_applies(mini, catalog, control):
+    table = appended(catalog, "ns.t", 6)
+    with paused_run(mini, control) as started:
+        delete_by_equality(table, 2)
+    finish(mini, started)
+    query = "SELECT list(id ORDER BY id) FROM lake.ns.t"
+    assert attached(mini).sql(query).fetchall() == [([0, 1, 3, 4, 5],)]
+
+
 def test_version_3_keeps_row_lineage_and_applies_deletion_vectors(mini, catalog):
     table = table_with(catalog, "ns.t", properties={"format-version": 3})
     duck = attached(mini)
@@ -190,17 +208,6 @@ def test_a_purge_during_a_compaction_leaves_nothing(mini, catalog, control):
         pool.submit(catalog.purge_table, "ns.t").result(timeout=30)
     finish(mini, started)
     assert "Contents" not in aws(mini).list_objects_v2(Bucket="warehouse")
-
-
-def test_a_kill_before_the_commit_leaves_the_table_as_it_was(mini, catalog, control):
-    table = appended(catalog, "ns.t", 6)
-    with paused_run(mini, control):
-        mini.process.kill()
-        mini.stop()
-    mini.start("-tableBucket=warehouse")
-    table = iceberg(mini).load_table("ns.t")
-    assert (len(live_files(table)), ids_in(table)) == (6, list(range(6)))
-    assert run(mini, "t")["compact"] == "done"
 
 
 def test_a_table_with_a_file_elsewhere_is_skipped_with_the_reason(mini, catalog):

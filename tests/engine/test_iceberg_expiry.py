@@ -1,12 +1,14 @@
 """When Iceberg tables are maintained, and what is deleted from them."""
 
+from contextlib import suppress
+
 import pyarrow as pa
 import pytest
 import requests
-from clients import aws
+from clients import aws, eventually
 from iceberg_clients import files_in, iceberg, ids_in, rows, table_with
 from iceberg_upkeep import appended, live_files, run, unneeded_files
-from maintenance_helpers import BUCKET, after_quiet, let_the_scheduler_pass, maintain
+from maintenance_helpers import BUCKET, after_quiet, api, finish, let_the_scheduler_pass, maintain
 
 DAY = 86400
 WAREHOUSE = "-tableBucket=warehouse"
@@ -60,6 +62,27 @@ def test_a_file_that_another_table_names_stays(mini, control):
     control.advance(9 * DAY)
     assert run(mini, "t")["expire"] == "done"
     assert ids_in(borrower) == [1]
+
+
+@pytest.mark.parametrize("action", ["crash", "error", "full"])
+@pytest.mark.parametrize(
+    ("point", "skip"),
+    [("file", 0), ("file", 2), ("commit", 0), ("commit", 1), ("delete", 0), ("delete", 3)],
+)
+def test_a_run_that_stops_midway_loses_nothing(mini, control, point, skip, action):
+    table = appended(iceberg(mini), "ns.t", 6)
+    control.advance(9 * DAY)
+    control.arm(f"upkeep.{point}", action, skip)
+    with suppress(requests.RequestException):
+        finish(mini, api(mini, "run", {"id": "warehouse/ns/t"})["run"])
+    eventually(control.has_fired)
+    mini.stop()
+    mini.start(WAREHOUSE, "-maintenance.iceberg.retain=48h")
+    unneeded_files(mini, table)
+    assert ids_in(table) == list(range(6))
+    control.advance(9 * DAY)
+    run(mini, "t")
+    assert (unneeded_files(mini, table), ids_in(table)) == ([], list(range(6)))
 
 
 def test_gc_disabled_means_that_nothing_is_deleted(mini, control):

@@ -1,4 +1,4 @@
-"""Records what a heavy client asks of a catalog or of S3 Tables, and replays it without the client."""
+"""Records what a heavy client asks of a catalog or of S3 Tables, and replays it."""
 
 import json
 import os

@@ -1,7 +1,20 @@
 """Iceberg tables that need upkeep, and ways to see what it left."""
 
+import uuid
+
+import pyarrow.parquet as pq
 from iceberg_clients import files_in, rows, table_with
 from maintenance_helpers import api, finish
+from pyiceberg.io.pyarrow import schema_to_pyarrow
+from pyiceberg.manifest import (
+    DataFile,
+    DataFileContent,
+    FileFormat,
+    ManifestContent,
+    ManifestWriterV2,
+)
+from pyiceberg.table.snapshots import Operation, Summary
+from pyiceberg.typedef import Record
 
 
 def appended(catalog, name, times, **options):
@@ -35,3 +48,35 @@ def unneeded_files(mini, table):
     held = {f"{table.location()}/{it}" for it in files_in(mini, table.location())}
     assert needed <= held
     return sorted(it for it in held - needed if not it.endswith(".metadata.json"))
+
+
+class DeleteManifestWriter(ManifestWriterV2):
+    def content(self):
+        return ManifestContent.DELETES
+
+    @property
+    def _meta(self):
+        return super()._meta | {"content": "deletes"}
+
+
+def delete_by_equality(table, *ids):
+    """As Flink does. No client here writes such a file by itself."""
+    path = f"{table.location()}/data/{uuid.uuid4()}.parquet"
+    with table.io.new_output(path).create() as output:
+        pq.write_table(rows(*ids).cast(schema_to_pyarrow(table.schema())), output)
+    file = DataFile.from_args(
+        content=DataFileContent.EQUALITY_DELETES,
+        file_path=path,
+        file_format=FileFormat.PARQUET,
+        partition=Record(),
+        record_count=len(ids),
+        file_size_in_bytes=len(table.io.new_input(path)),
+        equality_ids=[1],
+    )
+    with table.transaction() as change, change.update_snapshot().fast_append() as append:
+        append.new_manifest_writer = lambda spec: DeleteManifestWriter(
+            spec, table.schema(), append.new_manifest_output(), append.snapshot_id, "null"
+        )
+        # Only so that PyIceberg does not count it as data.
+        append._summary = lambda _: Summary(Operation.DELETE)
+        append.append_data_file(file)
