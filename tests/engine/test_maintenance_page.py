@@ -4,6 +4,8 @@
 import pyarrow as pa
 import requests
 from admin_helpers import browser, page  # noqa: F401
+from iceberg_clients import iceberg
+from iceberg_upkeep import appended, live_files
 from maintenance_helpers import (
     declare,
     fragment_count,
@@ -100,3 +102,13 @@ def test_errors_are_shown(mini, page):
     expect(sample).to_contain_text("cannot read the rows")
     panel.get_by_role("button", name="Maintain now").click()
     expect(panel.get_by_role("alert")).to_contain_text("compact failed: ")
+
+
+def test_the_button_compacts_an_iceberg_table_and_deletes_nothing(start, page):
+    mini = start("-tableBucket=warehouse", "-maintenance.iceberg.retain=1s")
+    table = appended(iceberg(mini), "ns.t", 12)
+    page.goto(f"{mini.url('admin')}/table?id=warehouse/ns/t")
+    expect(page.locator("#sample-rows tbody tr")).to_have_count(10)
+    page.get_by_role("button", name="Compact now").click()
+    expect(page.locator("#maintenance")).to_contain_text("12 data files into 1")
+    assert (len(live_files(table)), len(table.snapshots())) == (1, 13)
