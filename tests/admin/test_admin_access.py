@@ -42,7 +42,7 @@ GUARDED = {
     "GET /api/v1/tables": {"id": "vectors/ml", "limit": 1},
     "GET /api/v1/table": TABLE,
     "GET /api/v1/settings": {"id": "vectors"},
-    "POST /api/v1/settings": {"id": "vectors", "tags": {"a": "b"}},
+    "POST /api/v1/settings": {"id": "vectors"},
     "POST /bucket/create": {"name": "fresh"},
     "POST /namespace/create": {"id": "vectors", "name": "a"},
     "POST /namespace/drop": {"id": "vectors/a"},
