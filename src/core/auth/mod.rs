@@ -17,7 +17,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub(crate) use authorize::{Denied, Need};
-pub(crate) use bucket_policy::{BucketPolicy, Facts, Ruling, TablePolicy, TableRequest, table_arn};
+#[cfg_attr(not(feature = "iceberg"), expect(unused_imports))]
+pub(crate) use bucket_policy::table_arn;
+pub(crate) use bucket_policy::{BucketPolicy, Facts, Ruling, TablePolicy, TableRequest};
 pub(crate) use config::Identities;
 pub(crate) use glob::matches as wildcard_matches;
 pub(crate) use grant::{Action, Grant};

@@ -29,7 +29,6 @@ pub(super) async fn get(visit: Visit, Input(ById { id }): Input<ById>) -> Result
 }
 
 #[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
 pub(super) struct Change {
     id: String,
     #[serde(default)]

@@ -42,6 +42,7 @@ impl TryFrom<String> for TablePolicy {
 }
 
 impl TablePolicy {
+    #[cfg_attr(not(feature = "iceberg"), expect(dead_code))]
     pub(crate) fn text(&self) -> &str {
         self.0.text()
     }

@@ -137,10 +137,16 @@ proptest! {
         version in 2..=3_u8,
         commits in any_commits(&[0]),
     ) {
-        use iceberg::{TableUpdate, spec::TableMetadata};
+        use iceberg::{TableUpdate, spec::{FormatVersion, TableMetadata}};
         let mut contents = created(version);
-        for updates in commits {
+        for mut updates in commits {
             let Ok(whole) = serde_json::from_slice::<TableMetadata>(&contents) else { break };
+            // No writer gives row ids before version 3. The crate drops them, and we keep all members.
+            if whole.format_version() < FormatVersion::V3 {
+                for snapshot in updates.iter_mut().filter_map(|it| it.get_mut("snapshot")?.as_object_mut()) {
+                    snapshot.retain(|name, _| !name.contains("row"));
+                }
+            }
             let builder = whole.into_builder(Some(PREVIOUS.to_owned()));
             let theirs = updates.iter().try_fold(builder, |it, update| read::<TableUpdate>(update)?.apply(it).ok());
             let Ok(next) = committed(&contents, &updates) else { continue };
