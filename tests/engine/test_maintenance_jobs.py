@@ -220,7 +220,7 @@ def test_a_bucket_or_a_namespace_stands_for_its_tables(start):
 def test_mistakes_are_named(mini):
     assert "there is no table vectors/ml/t" in maintain(mini, "vectors/ml/t", status=1)
     assert "there is no bucket nowhere" in maintain(mini, "nowhere", status=1)
-    assert "ICEBERG" in maintain(mini, "warehouse/ns/t", status=1)
+    assert "there is no table warehouse/ns/t" in maintain(mini, "warehouse/ns/t", status=1)
     for retention in ("7", "-1h", "soon", "999999999years"):
         assert "such as 90s, 168h" in maintain(mini, f"-retain={retention}", status=2)
 
