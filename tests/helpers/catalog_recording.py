@@ -5,9 +5,9 @@ import os
 import re
 import threading
 from contextlib import contextmanager
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from clients import ROOT
+from relay import record, relaying
 from wire import send
 
 RECORDINGS = ROOT / "tests/fixtures/catalog_calls"
@@ -43,56 +43,27 @@ def recorded(mini, name, door="iceberg"):
     """Yields a URL to use for that door. With MINI_RECORD=1 the calls are saved under `name`."""
     calls, lock = [], threading.Lock()
 
-    class Relay(BaseHTTPRequestHandler):
-        def read_body(self):
-            if "chunked" not in self.headers.get("transfer-encoding", ""):
-                return self.rfile.read(int(self.headers.get("content-length", 0)))
-            body = b""
-            while size := int(self.rfile.readline(), 16):
-                body += self.rfile.read(size + 2)[:-2]
-            self.rfile.readline()
-            return body
-
-        def relay(self):
-            body = self.read_body()
-            headers = {name.lower(): value for name, value in self.headers.items()}
-            headers.pop("transfer-encoding", None)
-            if door == "iceberg":
-                # So that the vended endpoint is the server's own.
-                headers["host"] = f"127.0.0.1:{mini.ports[door]}"
-            with lock:
-                reply = send(mini, self.command, self.path, body, headers, door=door)
-                self.note(headers, body, reply)
-            self.send_response_only(reply.status)
-            for name, value in reply.headers.items():
-                self.send_header(name, value)
-            self.end_headers()
-            self.wfile.write(reply.data)
-
-        def note(self, headers, body, reply):
-            if "/oauth/" in self.path or self.path.endswith("/metrics") or reply.data[:1] == b"<":
-                return
+    def forward(method, target, headers, body):
+        if door == "iceberg":
+            # So that the vended endpoint is the server's own.
+            headers["host"] = f"127.0.0.1:{mini.ports[door]}"
+        with lock:
+            reply = send(mini, method, target, body, headers, door=door)
+            if "/oauth/" in target or target.endswith("/metrics") or reply.data[:1] == b"<":
+                return reply
             call = {
-                "method": self.command,
-                "target": self.path,
+                "method": method,
+                "target": target,
                 "headers": {name: headers[name] for name in KEPT_HEADERS if name in headers},
                 "body": body.decode(),
                 "invented": INVENTED.findall(reply.data.decode()),
                 "answer": answer(reply),
             }
-            # A read that was repeated since the last change adds nothing.
-            changes = [n for n, it in enumerate(calls) if it["method"] not in ("GET", "HEAD")]
-            if call not in calls[max(changes, default=0) :]:
-                calls.append(call)
+            record(calls, call)
+            return reply
 
-        do_GET = do_HEAD = do_PUT = do_POST = do_DELETE = relay
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Relay) as proxy:
-        threading.Thread(target=proxy.serve_forever, daemon=True).start()
-        try:
-            yield f"http://127.0.0.1:{proxy.server_port}"
-        finally:
-            proxy.shutdown()
+    with relaying(forward) as url:
+        yield url
     if name and os.environ.get("MINI_RECORD"):
         (RECORDINGS / f"{name}.jsonl").write_text("".join(json.dumps(it) + "\n" for it in calls))
 

@@ -2,11 +2,10 @@
 
 import json
 import re
-import threading
 from contextlib import contextmanager
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import urlsplit
 
+from relay import record, relaying
 from wire import send
 
 VERSION_ID = re.compile(r"(?<=<VersionId>)[0-9a-f]{32}|(?<=versionId=)[0-9a-f]{32}")
@@ -29,44 +28,28 @@ def answer(reply):
 def recording_proxy(mini, calls):
     """Yields the URL of an HTTP proxy that hands every request to the server, whatever its host."""
 
-    class Relay(BaseHTTPRequestHandler):
-        def relay(self):
-            body = self.rfile.read(int(self.headers.get("content-length", 0)))
-            target = urlsplit(self.path)._replace(scheme="", netloc="").geturl()
-            reply = send(mini, self.command, target, body, dict(self.headers))
-            headers = {name.lower(): value for name, value in self.headers.items()}
-            call = {
-                "service": re.search(r"/(\w+)/aws4_request", headers["authorization"])[1],
-                "method": self.command,
-                "host": headers["host"].rpartition(":")[0],
-                "target": target,
-                "headers": {
-                    name: value
-                    for name, value in headers.items()
-                    if name.startswith(("x-amz-", "content-type")) and name not in LEFT_OUT
-                },
-                "body": body.decode(),
-                "listed": VERSION_ID.findall(reply.data.decode()),
-                "answer": answer(reply),
-            }
-            # A read that was repeated since the last change adds nothing.
-            changes = [n for n, it in enumerate(calls) if it["method"] not in ("GET", "HEAD")]
-            if call not in calls[max(changes, default=0) :]:
-                calls.append(call)
-            self.send_response_only(reply.status)
-            for name, value in reply.headers.items():
-                self.send_header(name, value)
-            self.end_headers()
-            self.wfile.write(reply.data)
+    def forward(method, url, headers, body):
+        target = urlsplit(url)._replace(scheme="", netloc="").geturl()
+        reply = send(mini, method, target, body, headers)
+        call = {
+            "service": re.search(r"/(\w+)/aws4_request", headers["authorization"])[1],
+            "method": method,
+            "host": headers["host"].rpartition(":")[0],
+            "target": target,
+            "headers": {
+                name: value
+                for name, value in headers.items()
+                if name.startswith(("x-amz-", "content-type")) and name not in LEFT_OUT
+            },
+            "body": body.decode(),
+            "listed": VERSION_ID.findall(reply.data.decode()),
+            "answer": answer(reply),
+        }
+        record(calls, call)
+        return reply
 
-        do_GET = do_HEAD = do_PUT = do_POST = do_DELETE = relay
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Relay) as proxy:
-        threading.Thread(target=proxy.serve_forever, daemon=True).start()
-        try:
-            yield f"http://127.0.0.1:{proxy.server_port}"
-        finally:
-            proxy.shutdown()
+    with relaying(forward) as url:
+        yield url
 
 
 def save(calls, path):
