@@ -14,8 +14,9 @@ const IGNORED_PREFIXES: [&str; 5] = ["master", "volume", "filer", "webdav", "ip"
 const IGNORED: [(&str, bool); 3] =
     [("s3.port.grpc", true), ("admin.port.grpc", true), ("s3.iam.readOnly", false)];
 /// What `mini run` chooses itself, unless a flag says otherwise.
-const NOT_INHERITED_BY_RUN: [&str; 11] = [
+const NOT_INHERITED_BY_RUN: [&str; 12] = [
     "dir",
+    "mount",
     "ip.bind",
     "s3.port",
     "s3.port.lance",

@@ -33,6 +33,10 @@ pub(super) fn text(server: &Server, identity_sources: &[String]) -> String {
         })
         .collect();
     rows.extend((!buckets.is_empty()).then(|| ("Buckets", buckets.join(", "))));
+    rows.extend(settings.folders.iter().map(|it| {
+        let access = if it.is_writable { "writable" } else { "read-only" };
+        ("Mount", format!("{} is {}, {access}", it.bucket, it.path.display()))
+    }));
     if cfg!(feature = "engine") {
         rows.push(("Engine memory", format!("{} MiB", settings.engine_memory >> 20)));
     }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use clap::builder::BoolishValueParser;
 use clap::{ArgAction, Args};
 
-use super::{Failure, bucket_list, engine_memory, maintain};
+use super::{Failure, bucket_list, engine_memory, folders, maintain};
 use crate::core::auth::{MAX_LIFETIME, Vending};
 use crate::doors::admin::Login;
 use crate::front::tls::Tls;
@@ -67,6 +67,9 @@ pub(super) struct ServerFlags {
     /// Plain buckets to create: name,...
     #[arg(long = "bucket", env = "S3_BUCKET", value_name = "LIST", action = ArgAction::Append)]
     buckets: Vec<String>,
+    /// Folders to serve where they lie: bucket=DIR,... They are read-only, unless DIR ends in :rw
+    #[arg(long = "mount", env = "MINI_MOUNT", value_name = "LIST", action = ArgAction::Append)]
+    mounts: Vec<String>,
     #[command(flatten)]
     pub(super) address: Address,
     /// Run on a temporary directory that is removed at exit
@@ -191,6 +194,11 @@ impl ServerFlags {
             }
         });
 
+        folders::check_data_dir(&dir)?;
+        let folders = folders::parse(&self.mounts, &dir)?;
+        buckets.retain(|(name, format)| {
+            format.is_some() || folders.iter().all(|it| it.bucket != *name)
+        });
         let asks_for_scope =
             self.key_seconds.is_some() || self.role.as_ref().is_some_and(|role| !role.is_empty());
         let vending = match self.vend_credentials {
@@ -217,6 +225,7 @@ impl ServerFlags {
             },
             ports,
             buckets,
+            folders,
             fsync: self.fsync == Some(true),
             lance_suffix: self.lance_suffix == Some(true),
             vends_lance_defaults: self.lance_defaults == Some(true),

@@ -10,7 +10,7 @@ use serde_json::json;
 
 use super::remote::{Locate, Remote};
 use super::shell::admin_api::AdminApi;
-use super::{Failure, say};
+use super::{Failure, printable, say};
 use crate::core::catalog::Day;
 use crate::core::jobs::{IcebergFlags, Outcome, Report};
 use crate::doors::admin::NEEDS_ENGINE;
@@ -152,9 +152,4 @@ fn describe(report: &Report) -> String {
             .extend(before.map(|it| format!("  {name:<14} {it:>12}{}", after.unwrap_or_default())));
     }
     lines.join("\n")
-}
-
-/// Index names and error messages come from a table's files, and must not steer the terminal.
-fn printable(text: &str) -> String {
-    text.replace(char::is_control, " ")
 }

@@ -7,6 +7,7 @@ mod cert;
 mod engine_memory;
 mod env;
 mod flags;
+mod folders;
 mod logging;
 mod maintain;
 mod minio;
@@ -14,6 +15,8 @@ mod remote;
 mod run;
 mod serve;
 mod shell;
+mod snapshot;
+mod transfer;
 mod variables;
 
 use std::io::Write;
@@ -62,6 +65,14 @@ enum Command {
     Shell(shell::Flags),
     /// Compact and reindex a running server's Lance tables now
     Maintain(maintain::Flags),
+    /// Make tables on a running server from Lance tables, or from Parquet, CSV or JSON lines
+    Import(transfer::import::Flags),
+    /// Copy a running server's Lance tables to a folder that LanceDB opens
+    Export(transfer::export::Flags),
+    /// Save, restore, list or delete snapshots of a running server
+    Snapshot(snapshot::Flags),
+    /// Empty a running server, after saving a snapshot of it
+    Reset(snapshot::ResetFlags),
     /// Make a certificate for TLS on this machine
     Cert(cert::Flags),
 }
@@ -86,10 +97,19 @@ fn carry_out(line: CommandLine, form: Option<minio::Form>) -> Result<ExitCode, F
         Some(Command::Run(flags)) => run::run(*flags),
         Some(Command::Shell(flags)) => shell::run(&flags),
         Some(Command::Maintain(flags)) => maintain::run(&flags),
+        Some(Command::Import(flags)) => transfer::import::run(&flags),
+        Some(Command::Export(flags)) => transfer::export::run(&flags),
+        Some(Command::Snapshot(flags)) => snapshot::run(&flags),
+        Some(Command::Reset(flags)) => snapshot::reset(&flags),
         Some(Command::Cert(flags)) => cert::run(&flags),
         Some(Command::Env(locate)) => env::print(&Remote::find(&locate)?),
         Some(Command::Health(locate)) => Remote::find(&locate).map(|_| say("ready")),
     }
+}
+
+/// Names and messages come from users' files, and must not steer the terminal.
+fn printable(text: &str) -> String {
+    text.replace(char::is_control, " ")
 }
 
 /// Prints to standard output. A reader that has gone away is no reason to panic.

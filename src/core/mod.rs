@@ -1,6 +1,7 @@
-//! The objects, the catalog, the rights to them, and what a job on them is. It knows no HTTP.
+//! The objects, the catalog, the rights to them, their snapshots, and what a job on them is. It knows no HTTP.
 
 pub(crate) mod auth;
 pub(crate) mod catalog;
 pub(crate) mod jobs;
+pub(crate) mod snapshots;
 pub(crate) mod store;

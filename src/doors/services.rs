@@ -2,6 +2,7 @@ use std::sync::Arc;
 
 use crate::core::auth::Auth;
 use crate::core::catalog::Catalog;
+use crate::core::snapshots::Snapshots;
 use crate::core::store::Store;
 use crate::front::request_log::RequestLog;
 use crate::maintenance::Maintenance;
@@ -10,6 +11,7 @@ use crate::maintenance::Maintenance;
 pub(crate) struct Services {
     pub(crate) store: Store,
     pub(crate) catalog: Catalog,
+    pub(crate) snapshots: Snapshots,
     pub(crate) auth: Arc<Auth>,
     pub(crate) log: Arc<RequestLog>,
     pub(crate) maintenance: Arc<Maintenance>,

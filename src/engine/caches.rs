@@ -61,6 +61,12 @@ impl Caches {
         }
     }
 
+    /// For when any file may have changed.
+    pub(super) fn forget(&self) {
+        self.current.lock().clear();
+        self.clear();
+    }
+
     pub(super) fn generation(&self, location: &Location) -> Arc<Generation> {
         let name = format!("{}/{}", location.bucket, location.dir());
         let mut current = self.current.lock();

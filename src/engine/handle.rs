@@ -31,6 +31,12 @@ pub(super) struct Tables {
 }
 
 impl Tables {
+    /// See [`Store::as_of`].
+    pub(super) fn as_of(&self, nanos: i64) -> Self {
+        let (store, catalog) = (self.store.as_of(nanos), self.catalog.as_of(nanos));
+        Self { store, catalog, budget: Arc::clone(&self.budget) }
+    }
+
     pub(super) fn handle(&self, location: &Location) -> TableHandle {
         self.handle_within(location, self.budget.begin())
     }

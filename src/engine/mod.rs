@@ -1,10 +1,12 @@
 //! The `lance` crate inside the process, and what reads and maintains Iceberg tables.
 
 mod caches;
+mod cell;
 pub(crate) mod data;
 mod discard;
 mod handle;
 mod iceberg;
+mod import;
 mod maintenance;
 mod memory;
 mod objects;
@@ -18,14 +20,16 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub(crate) use self::iceberg::Deletion;
+pub(crate) use cell::Cell;
 pub(crate) use handle::TableHandle;
+pub(crate) use import::Import;
 pub(crate) use maintenance::{Cleanup, LanceUpkeep, Preview};
 pub(crate) use memory::{Budget, Need, Operation, Patience};
-pub(crate) use sample::Sample;
+pub(crate) use sample::{SAMPLE_ROWS, Sample};
 pub(crate) use threads::compute;
 
 use self::iceberg::IcebergUpkeep;
-use crate::core::catalog::{Catalog, Kind, Table};
+use crate::core::catalog::{Catalog, Location};
 use crate::core::jobs::IcebergFlags;
 use crate::core::store::{self, Store};
 use handle::Tables;
@@ -57,27 +61,22 @@ impl Engine {
         Self { tables, threads: Threads::new(Priority::Normal), upkeep, iceberg_upkeep }
     }
 
+    /// What to call after a restore.
+    pub(crate) fn forgetter(&self) -> impl Fn() + Send + Sync + use<> {
+        let caches = Arc::clone(&self.tables.budget.caches);
+        move || caches.forget()
+    }
+
     pub(crate) fn stop(&self) {
         self.tables.budget.remove_temporary_files();
     }
 
-    /// The first rows of a table; `None` if it is only declared. The error is for
-    /// people to read.
-    pub(crate) async fn sample(&self, table: &Table) -> Result<Option<Sample>, String> {
-        if table.kind == Kind::IcebergTable {
-            let (tables, location) = (self.tables.clone(), table.location.clone());
-            let read = async move { compute(|| iceberg::first_rows(&tables, &location)) };
-            let sampled = async { self.threads.spawn(read)?.await }.await;
-            return sampled.map_err(|error| plain_message(&error))?.map(Some);
-        }
-        let table = self.tables.handle(&table.location);
-        let operation = Arc::clone(&table.operation);
-        let sampled = async { self.threads.spawn(operation.perform(sample::of(table)))?.await?? };
-        match sampled.await {
-            Ok(sample) => Ok(Some(sample)),
-            Err(lance::Error::DatasetNotFound { .. }) => Ok(None),
-            Err(error) => Err(plain_message(&error)),
-        }
+    /// The first rows of an Iceberg table. The error is for people to read.
+    pub(crate) async fn sample_iceberg(&self, location: &Location) -> Result<Sample, String> {
+        let (tables, location) = (self.tables.clone(), location.clone());
+        let read = async move { compute(|| iceberg::first_rows(&tables, &location)) };
+        let sampled = async { self.threads.spawn(read)?.await }.await;
+        sampled.map_err(|error| plain_message(&error))?
     }
 
     /// Starts to account for one request's memory.

@@ -28,7 +28,7 @@ struct Fixture {
 impl Fixture {
     fn new() -> Self {
         let dir = tempfile::tempdir().unwrap();
-        let store = Store::open(dir.path(), false).unwrap();
+        let store = Store::open(dir.path(), false, &[]).unwrap();
         let catalog = Catalog::open(dir.path(), store.clone(), false, false).unwrap();
         let bucket = "vectors".parse().unwrap();
         catalog.ensure_bucket(&bucket, Some(Format::Lance)).unwrap();

@@ -11,6 +11,8 @@ use crate::core::auth::Grant;
 pub(crate) const HOW_TO_AUTHENTICATE: &str = "Send ACCESS_KEY:SECRET_KEY as the x-api-key header \
     or as a bearer token, or sign the request with SigV4";
 
+/// What clients that were given no credential send as one. PyIceberg sends the first.
+const NO_TOKEN: [&str; 3] = ["None", "null", "undefined"];
 /// Outside S3 a signature covers the body, which must be read whole to check it.
 const MAX_SIGNED_BODY_BYTES: usize = 16 << 20;
 
@@ -50,7 +52,9 @@ pub(super) async fn caller(
         }
     };
     let external_host = shared.site.external_url.as_ref().map(|url| url.authority.as_str());
-    let chunk_signer = signature.verify(parts, target, &secret, payload_hash, external_host)?;
+    let chunk_signer = signature
+        .verify(parts, target, &secret, payload_hash, external_host)
+        .map_err(|it| it.of_known_key(signature.access_key()))?;
     Ok(Some((claim.grant, Some(chunk_signer))))
 }
 
@@ -58,7 +62,8 @@ fn by_api_key(shared: &Shared, parts: &Parts) -> Result<Grant, Rejection> {
     let bearer = header(&parts.headers, "authorization")
         .and_then(|value| value.split_once(' '))
         .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
-        .map(|(_, token)| token.trim());
+        .map(|(_, token)| token.trim())
+        .filter(|token| !NO_TOKEN.contains(token));
     Ok(match header(&parts.headers, "x-api-key").filter(|key| !key.is_empty()).or(bearer) {
         Some(api_key) => shared.auth.check_api_key(api_key)?,
         None => shared.auth.anonymous()?,
@@ -86,6 +91,9 @@ fn without_sigv4(
     };
     let claim = shared.auth.claim(&signature.access_key, signature.session_token())?;
     let host_bucket = if let Target::S3ByHost(bucket) = target { Some(bucket) } else { None };
-    claim.secret.map_or(Ok(()), |secret| signature.verify(parts, host_bucket, &secret))?;
+    claim
+        .secret
+        .map_or(Ok(()), |secret| signature.verify(parts, host_bucket, &secret))
+        .map_err(|it| it.of_known_key(&signature.access_key))?;
     Ok(Some(claim.grant))
 }

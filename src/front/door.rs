@@ -12,9 +12,10 @@ use http::{HeaderValue, Method, StatusCode};
 
 use super::request_log::Entry;
 use super::sigv4::{ChunkSigner, Signature, Target};
-use super::{Endpoints, Front, Operation, Rejection, SignedForm};
+use super::{Absence, Endpoints, Front, Operation, Reason, Rejection, Rights, SignedForm};
 use super::{authenticate, cross_origin, drain, hosts, tls};
-use crate::core::auth::{Grant, Ruling};
+use crate::core::auth::{Action, Grant, Ruling};
+use crate::core::store::{BucketName, Store};
 use crate::util::clock;
 
 /// One protocol.
@@ -111,8 +112,10 @@ async fn pass<D: Door>(
     entry: &mut Entry,
 ) -> Result<Response, Rejection> {
     let (shared, id) = (&*front.shared, entry.started_nanos);
+    shared.store.until_restored().await;
     let (operation, plan) = door.classify(&parts, &mut body, host_bucket.as_deref()).await;
     entry.operation = operation.name;
+    entry.only_reads |= matches!(operation.rights, Rights::Catalog(Action::Read | Action::List));
     if front.needs_tls
         && tls::scheme_of(&parts) == "http"
         && !peer.ip().to_canonical().is_loopback()
@@ -153,8 +156,12 @@ async fn pass<D: Door>(
 
     let mut response = match operation.authorize(keys) {
         Ok(grant) => {
+            let bucket =
+                if let [bucket, _, ..] = operation.entry() { bucket.parse().ok() } else { None };
             let request = Admitted { id, operation, grant, parts, body, chunk_signer, peer, front };
-            door.serve(plan, request).await
+            let mut response = door.serve(plan, request).await;
+            bucket.inspect(|it| blame_if_missing(it, &shared.store, &mut response));
+            response
         }
         Err(rejection) if D::IS_S3 => {
             let awaits_continue = parts.headers.contains_key("expect");
@@ -168,4 +175,15 @@ async fn pass<D: Door>(
         challenge.or_insert(HeaderValue::from_static("Bearer"));
     }
     Ok(response)
+}
+
+/// A client must hear that its table is missing, but the log has the cause, and shows it as a refusal.
+fn blame_if_missing(bucket: &BucketName, store: &Store, response: &mut Response) {
+    let marks = response.extensions_mut();
+    if marks.get::<Absence>().is_some() && !store.has_bucket(bucket).unwrap_or(true) {
+        marks.remove::<Absence>();
+        marks.insert(Reason(format!(
+            "there is no bucket {bucket}; create it, or name it in -tableBucket"
+        )));
+    }
 }

@@ -15,7 +15,7 @@ pub(crate) struct Rejection {
 #[derive(Clone, Debug)]
 pub(crate) struct Reason(pub(crate) String);
 
-/// Marks a reply which only says that an object or a setting is not there. Asking is how clients test for one.
+/// Marks a reply which only says that an object, a setting or an entry is not there. Asking is how clients test for one.
 #[derive(Clone)]
 pub(crate) struct Absence;
 
@@ -40,6 +40,11 @@ impl Rejection {
             code: "InternalError",
             message: message.into(),
         }
+    }
+
+    /// Only a key that the server knows is named: any other may be a secret in the wrong place.
+    pub(super) fn of_known_key(self, access_key: &str) -> Self {
+        Self { message: format!("{}. The access key is {access_key:?}", self.message), ..self }
     }
 
     /// The status that AWS's services give, which never is 401.
@@ -73,7 +78,7 @@ impl From<auth::Error> for Rejection {
         let code = match error {
             auth::Error::NoKeys | auth::Error::Revoked(_) => "AccessDenied",
             auth::Error::UnknownAccessKey => "InvalidAccessKeyId",
-            auth::Error::WrongSecret => "SignatureDoesNotMatch",
+            auth::Error::WrongSecret(_) => "SignatureDoesNotMatch",
             auth::Error::InvalidToken => "InvalidToken",
             auth::Error::Expired => "ExpiredToken",
             auth::Error::Lookup(cause) => return Self::internal(cause),

@@ -34,6 +34,7 @@ pub(crate) struct Entry {
     pub(crate) door: &'static str,
     pub(crate) operation: &'static str,
     pub(crate) method: Method,
+    pub(super) only_reads: bool,
     /// The path, still percent-encoded, with the harmless part of the query.
     pub(crate) target: String,
     pub(crate) identity: Option<String>,
@@ -65,6 +66,7 @@ impl Entry {
             door,
             operation: Operation::UNKNOWN,
             method: parts.method.clone(),
+            only_reads: parts.method.is_safe(),
             target: shortened(target),
             identity: None,
             status: StatusCode::OK,
@@ -76,7 +78,7 @@ impl Entry {
 
     pub(super) fn finish(self, response: &mut Response, duration: Duration) -> Self {
         let (status, marks) = (response.status(), response.extensions_mut());
-        let is_probe = self.method.is_safe() && marks.get::<Absence>().is_some();
+        let is_probe = self.only_reads && marks.get::<Absence>().is_some();
         let reason = marks.remove().map(|Reason(text)| shortened(text));
         Self { status, duration, reason, is_refusal: status.as_u16() >= 400 && !is_probe, ..self }
     }

@@ -97,6 +97,14 @@ impl History {
         Ok(reports)
     }
 
+    pub(super) fn clear(&self) -> Result<()> {
+        self.unsaved.lock().clear();
+        if !self.has_runs_on_disk() {
+            return Ok(());
+        }
+        self.with(|db| db.execute("DELETE FROM runs", []).map(drop))
+    }
+
     fn has_runs_on_disk(&self) -> bool {
         self.dir.join(SCHEMA.file_name).metadata().is_ok_and(|it| it.len() > 0)
     }

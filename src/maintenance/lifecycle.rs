@@ -76,17 +76,31 @@ impl Expiry {
     }
 
     fn sweep(&self, bucket: &BucketName) {
+        if self.store.folder(bucket).is_some() {
+            return;
+        }
+        let store = self.store.as_of(clock::now_nanos());
         let Some(settings) = self.catalog.settings(bucket) else { return };
         let Some(rules) = &settings.lifecycle else { return };
         let now = clock::now_millis();
-        let mut sweep =
-            Sweep { of: self, bucket, settings: &settings, rules, now, done: 0, failure: None };
+        let mut sweep = Sweep {
+            of: self,
+            store,
+            bucket,
+            settings: &settings,
+            rules,
+            now,
+            done: 0,
+            failure: None,
+        };
         let walked = sweep.objects().and(sweep.uploads());
         if sweep.done > 0 {
             tracing::info!("the lifecycle rules of {bucket} expired or moved {} items", sweep.done);
         }
         match walked.map_err(catalog::Error::from).err().or(sweep.failure) {
-            None | Some(catalog::Error::Store(store::Error::NoSuchBucket(_))) => {}
+            None
+            | Some(catalog::Error::Store(store::Error::NoSuchBucket(_) | store::Error::Restored)) =>
+                {}
             Some(error) => tracing::warn!("the lifecycle rules of {bucket} are behind: {error}"),
         }
     }
@@ -95,6 +109,7 @@ impl Expiry {
 /// One pass over one bucket. What it cannot do now, the next one does.
 struct Sweep<'a> {
     of: &'a Expiry,
+    store: Store,
     bucket: &'a BucketName,
     settings: &'a Arc<BucketSettings>,
     rules: &'a Lifecycle,
@@ -134,7 +149,7 @@ impl Sweep<'_> {
         let (mut after, mut after_id, mut place) = (String::new(), None, None::<Place>);
         while self.is_wanted() {
             let query = ListQuery { prefix, delimiter: "", after: &after, limit: PAGE };
-            let page = self.of.store.list_versions(self.bucket, query, after_id)?;
+            let page = self.store.list_versions(self.bucket, query, after_id)?;
             for VersionEntry { key, version } in &page.entries {
                 let Some(version) = version else { continue };
                 match &mut place {
@@ -264,7 +279,7 @@ impl Sweep<'_> {
         }
         // Again under the commit lock, for a table that has been registered meanwhile.
         let is_doomed = |now: &ObjectInfo| now.is_like(listed) && is_in_table().is_ok_and(|it| !it);
-        self.of.store.delete_if(self.bucket, key, |now| match now.is_some_and(is_doomed) {
+        self.store.delete_if(self.bucket, key, |now| match now.is_some_and(is_doomed) {
             true => Ok(true),
             false => Err(store::Error::PreconditionFailed),
         })?;
@@ -272,14 +287,14 @@ impl Sweep<'_> {
     }
 
     fn remove(&self, key: &str, listed: &Version) -> catalog::Result<bool> {
-        self.of.store.delete_version((self.bucket, key, listed.id), Governance::Holds, |now| {
+        self.store.delete_version((self.bucket, key, listed.id), Governance::Holds, |now| {
             if now == Some(listed) { Ok(true) } else { Err(store::Error::PreconditionFailed) }
         })?;
         Ok(true)
     }
 
     fn relabel(&self, key: &str, listed: &Version, class: &str) -> catalog::Result<bool> {
-        self.of.store.amend(self.bucket, key, Some(listed.id), |now| {
+        self.store.amend(self.bucket, key, Some(listed.id), |now| {
             if !listed.info.as_ref().is_some_and(|listed| now.is_like(listed)) {
                 return Err(store::Error::PreconditionFailed);
             }
@@ -296,12 +311,12 @@ impl Sweep<'_> {
         while has_more && self.is_wanted() {
             let query = ListQuery { after: &after, limit: PAGE, ..ListQuery::default() };
             let page;
-            (page, has_more) = self.of.store.uploads(self.bucket, query, &after_id)?;
+            (page, has_more) = self.store.uploads(self.bucket, query, &after_id)?;
             for entry in page {
                 let ListedUpload::Upload(upload) = entry else { continue };
                 let due = self.rules.abortion(self.of.day, &upload.key, upload.started_nanos);
                 if due.is_some_and(|(at, _)| at <= self.now) {
-                    self.attempt(|it| Ok(it.of.store.abort_upload(&upload).map(|()| true)?));
+                    self.attempt(|it| Ok(it.store.abort_upload(&upload).map(|()| true)?));
                 }
                 (after, after_id) = (upload.key, upload.id);
             }

@@ -27,7 +27,7 @@ use crate::core::catalog::{self, Catalog, Kind, Location};
 use crate::core::jobs::{JobReport, Outcome, Report, Task, Upkeep};
 use crate::core::store::Store;
 use crate::util::clock;
-use crate::util::task::blocking;
+use crate::util::task::{blocking, in_background};
 use history::History;
 use lifecycle::Expiry;
 use pending::Pending;
@@ -76,6 +76,21 @@ impl Maintenance {
     /// Abandons all runs. One that is cut short has changed nothing that readers can see.
     pub(crate) fn stop(&self) {
         self.stop.cancel();
+    }
+
+    /// Forgets the runs of the history that a restore has replaced, and looks at the tables as it
+    /// does after a start. Blocks.
+    pub(crate) fn start_afresh(self: &Arc<Self>, catalog: &Catalog) {
+        if !self.upkeeps.is_empty()
+            && let Err(error) = self.history.clear()
+        {
+            tracing::warn!("cannot clear the history of maintenance: {error}");
+        }
+        self.lifecycle.wake();
+        if let Some(quiet) = self.policy.quiet {
+            let (this, catalog) = (Arc::clone(self), catalog.clone());
+            in_background(move || schedule::list_every_table(&this, &catalog, quiet));
+        }
     }
 
     /// `None` if this build cannot maintain that kind of table.

@@ -27,19 +27,21 @@ pub(super) fn start(maintenance: &Arc<Maintenance>, store: &Store, catalog: &Cat
     // Nothing can come due sooner, and a short-lived server is spared the look at every table.
     let (first_look, this, catalog) =
         (clock::sleep(quiet), Arc::clone(maintenance), catalog.clone());
+    let store = store.clone();
     maintenance.spawn(async move {
         first_look.await;
         let for_listing = Arc::clone(&this);
-        if let Err(error) = blocking(move || list_every_table(&for_listing, &catalog)).await {
-            tracing::warn!("cannot list the tables to maintain: {error}");
-        }
-        for_ever(this).await;
+        blocking(move || list_every_table(&for_listing, &catalog, Duration::ZERO)).await;
+        for_ever(this, store).await;
     });
 }
 
-async fn for_ever(maintenance: Arc<Maintenance>) {
+async fn for_ever(maintenance: Arc<Maintenance>, store: Store) {
     loop {
         let due = maintenance.pending.next().await;
+        if store.folder(&due.location.bucket).is_some() {
+            continue;
+        }
         let (this, location) = (Arc::clone(&maintenance), due.location.clone());
         match blocking(move || needed(&this, &location)).await {
             Ok(Some(task)) => {
@@ -54,13 +56,15 @@ async fn for_ever(maintenance: Arc<Maintenance>) {
 }
 
 /// Any of them may have changed while the server was off, or just before it stopped.
-fn list_every_table(maintenance: &Maintenance, catalog: &Catalog) -> catalog::Result<()> {
+pub(super) fn list_every_table(maintenance: &Maintenance, catalog: &Catalog, wait: Duration) {
     for upkeep in maintenance.upkeeps.iter().filter(|it| maintenance.policy.looks_at(it.kind())) {
-        let all =
-            catalog.all_tables(&Grant::unrestricted(), upkeep.kind(), None, false, Paging::ALL)?;
-        all.items.iter().for_each(|it| maintenance.pending.revisit(&it.location, Duration::ZERO));
+        match catalog.all_tables(&Grant::unrestricted(), upkeep.kind(), None, false, Paging::ALL) {
+            Ok(all) => {
+                all.items.iter().for_each(|it| maintenance.pending.revisit(&it.location, wait))
+            }
+            Err(error) => tracing::warn!("cannot list the tables to maintain: {error}"),
+        }
     }
-    Ok(())
 }
 
 fn needed(maintenance: &Maintenance, location: &Location) -> catalog::Result<Option<Task>> {

@@ -48,7 +48,7 @@ impl Upkeep for Counter {
 }
 
 fn start(dir: &std::path::Path) -> (Arc<Maintenance>, Arc<Counter>, UnboundedReceiver<String>) {
-    let (store, (sender, runs)) = (Store::open(dir, false).unwrap(), unbounded_channel());
+    let (store, (sender, runs)) = (Store::open(dir, false, &[]).unwrap(), unbounded_channel());
     let catalog = Catalog::open(dir, store.clone(), false, false).unwrap();
     catalog.ensure_bucket(&"lake".parse().unwrap(), None).unwrap();
     let counter = Arc::new(Counter(store.clone(), sender));

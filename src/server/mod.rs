@@ -12,6 +12,7 @@ use tokio_util::task::TaskTracker;
 
 use crate::core::auth::{self, Auth, Identities};
 use crate::core::catalog::{self, Catalog};
+use crate::core::snapshots::{self, Snapshots};
 use crate::core::store::{self, Store};
 use crate::doors::{Services, admin, lance, s3, sts};
 use crate::front::{self, AnyDoor, Front, Port, Shared};
@@ -124,7 +125,11 @@ fn is_built(port: Port) -> bool {
 }
 
 fn open(settings: &Settings, identities: Identities) -> Result<Services, StartError> {
-    let store = Store::open(&settings.dir, settings.fsync)?;
+    snapshots::recover(&settings.dir, settings.fsync)?;
+    let store = Store::open(&settings.dir, settings.fsync, &settings.folders)?;
+    for bucket in store.symlinked_buckets() {
+        tracing::warn!("{}", store::Error::BucketIsSymlink(bucket));
+    }
     let catalog =
         Catalog::open(&settings.dir, store.clone(), settings.fsync, settings.lance_suffix)?;
     for (name, format) in &settings.buckets {
@@ -151,14 +156,20 @@ fn open(settings: &Settings, identities: Identities) -> Result<Services, StartEr
         #[cfg(feature = "engine")]
         (Arc::clone(&engine.iceberg_upkeep) as _),
     ];
+    let maintenance =
+        Maintenance::start(&settings.dir, settings.maintenance, upkeeps, &store, &catalog);
+    #[cfg(feature = "engine")]
+    let forget_tables = engine.forgetter();
+    let (of_runs, for_runs) = (Arc::clone(&maintenance), catalog.clone());
+    let on_restore = move || {
+        #[cfg(feature = "engine")]
+        forget_tables();
+        of_runs.start_afresh(&for_runs);
+    };
+    let place = (&*settings.dir, settings.fsync);
     Ok(Services {
-        maintenance: Maintenance::start(
-            &settings.dir,
-            settings.maintenance,
-            upkeeps,
-            &store,
-            &catalog,
-        ),
+        snapshots: Snapshots::new(place, &store, &catalog, &settings.buckets, on_restore),
+        maintenance,
         #[cfg(feature = "engine")]
         engine,
         store,
@@ -222,6 +233,7 @@ fn recover(services: &Services) {
     if let Err(error) = services.catalog.finish_drops() {
         tracing::warn!("cannot finish dropping a table: {error}");
     }
+    services.snapshots.clear_up();
     if let Err(error) = services.store.reconcile_all() {
         tracing::warn!("cannot look for files edited while the server was off: {error}");
     }

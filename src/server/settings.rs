@@ -6,7 +6,7 @@ use std::str::FromStr;
 
 use crate::core::auth::Vending;
 use crate::core::catalog::Format;
-use crate::core::store::BucketName;
+use crate::core::store::{BucketName, Folder};
 use crate::doors::admin::Login;
 use crate::front::{Port, Site};
 use crate::maintenance;
@@ -18,6 +18,7 @@ pub(crate) struct Settings {
     pub(crate) ports: BTreeMap<Port, PortChoice>,
     /// The buckets to create at start-up.
     pub(crate) buckets: Vec<(BucketName, Option<Format>)>,
+    pub(crate) folders: Vec<Folder>,
     pub(crate) fsync: bool,
     pub(crate) lance_suffix: bool,
     pub(crate) vends_lance_defaults: bool,

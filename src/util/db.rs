@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use parking_lot::{Mutex, MutexGuard};
+use rusqlite::backup::Backup;
 use rusqlite::config::DbConfig;
 use rusqlite::types::Type;
 use rusqlite::{Connection, ErrorCode, OpenFlags, Row, ffi};
@@ -124,11 +125,56 @@ pub(crate) fn without_sync(
     writer.pragma_update(None, "synchronous", "FULL").and(changed)
 }
 
-/// A new database that nothing else opens, and that a crash may ruin.
-pub(crate) fn create_scratch(path: &Path, schema: &Schema) -> rusqlite::Result<Connection> {
-    let mut connection = connect(path)?;
-    connection.execute_batch("PRAGMA journal_mode = MEMORY; PRAGMA synchronous = OFF")?;
-    migrate(&mut connection, schema.migrations, 0).map(|()| connection)
+/// A database that nothing else opens, and that a crash may ruin. It is made or migrated as needed.
+pub(crate) fn open_scratch(path: &Path, schema: &Schema) -> rusqlite::Result<Connection> {
+    let mut connection = connect_without_log(path)?;
+    let format = format_of(&connection)?;
+    migrate(&mut connection, schema.migrations, format).map(|()| connection)
+}
+
+fn connect_without_log(path: &Path) -> rusqlite::Result<Connection> {
+    let connection = connect(path)?;
+    connection.execute_batch("PRAGMA synchronous = OFF; PRAGMA journal_mode = MEMORY")?;
+    Ok(connection)
+}
+
+/// Copies page by page in one transaction, which damage does not hinder.
+pub(crate) fn copy(from: &Connection, to: &mut Connection) -> rusqlite::Result<()> {
+    Backup::new(from, to)?.run_to_completion(i32::MAX, Duration::from_millis(10), None)
+}
+
+/// Makes a new file that is the whole database, with no log beside it.
+pub(crate) fn copy_to_file(from: &Connection, path: &Path) -> rusqlite::Result<()> {
+    copy(from, &mut connect_without_log(path)?)?;
+    // The copy's header says that it has a log, until it is opened without.
+    connect_without_log(path).map(drop)
+}
+
+/// Replaces all that `writer`'s database holds.
+pub(crate) fn load_file(path: &Path, writer: &mut Connection) -> rusqlite::Result<()> {
+    let source = connect_without_log(path)?;
+    match copy(&source, writer) {
+        Err(error) if lacks_room(&error) && reuse_log(writer) => copy(&source, writer),
+        copied => copied,
+    }
+}
+
+/// Runs `script` with the scratch database in `dir` attached to `writer` as `other`. That gets rows
+/// of ours, and so a format no older than ours.
+pub(crate) fn carry_over(
+    writer: &Connection,
+    dir: &Path,
+    schema: &Schema,
+    script: &str,
+) -> rusqlite::Result<()> {
+    let path = dir.join(schema.file_name);
+    let format = format_of(&open_scratch(&path, schema)?)?.max(format_of(writer)?);
+    writer.execute("ATTACH CAST(?1 AS TEXT) AS other", [path.as_os_str().as_encoded_bytes()])?;
+    let done = writer.execute_batch(&format!(
+        "PRAGMA other.synchronous = OFF; PRAGMA other.journal_mode = MEMORY;
+         PRAGMA other.user_version = {format}; {script}"
+    ));
+    writer.execute_batch("DETACH other").and(done)
 }
 
 pub(crate) fn is_disk_full(error: &rusqlite::Error) -> bool {

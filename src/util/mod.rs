@@ -10,3 +10,4 @@ pub(crate) mod random;
 pub(crate) mod task;
 #[cfg(test)]
 pub(crate) mod testing;
+pub(crate) mod units;

@@ -1,6 +1,7 @@
 //! The client of the admin door's JSON API.
 
 use std::env;
+use std::io::{BufReader, Read};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::de::DeserializeOwned;
@@ -41,8 +42,7 @@ impl AdminApi {
         path: &str,
         query: &[(&str, &str)],
     ) -> Result<T, Failure> {
-        let request = self.agent.get(format!("{}{path}", self.url));
-        read(request.header(self.login.0, &self.login.1).query_pairs(query.iter().copied()).call())
+        Ok(serde_json::from_reader(BufReader::new(self.fetch(path, query)?))?)
     }
 
     pub(in crate::cli) fn post<T: DeserializeOwned>(
@@ -52,6 +52,30 @@ impl AdminApi {
     ) -> Result<T, Failure> {
         let request = self.agent.post(format!("{}{path}", self.url));
         read(request.header(self.login.0, &self.login.1).send_json(body))
+    }
+
+    /// Like [`AdminApi::get`], for a reply of any size.
+    pub(in crate::cli) fn fetch(
+        &self,
+        path: &str,
+        query: &[(&str, &str)],
+    ) -> Result<impl Read + use<>, Failure> {
+        let request = self.agent.get(format!("{}{path}", self.url));
+        let request =
+            request.header(self.login.0, &self.login.1).query_pairs(query.iter().copied());
+        Ok(successful(request.call())?.into_reader())
+    }
+
+    /// Like [`AdminApi::post`], for a body and a reply of any size.
+    pub(in crate::cli) fn send(
+        &self,
+        path: &str,
+        content_type: &str,
+        body: &mut dyn Read,
+    ) -> Result<impl Read + use<>, Failure> {
+        let request = self.agent.post(format!("{}{path}", self.url));
+        let request = request.header(self.login.0, &self.login.1).content_type(content_type);
+        Ok(successful(request.send(ureq::SendBody::from_reader(body)))?.into_reader())
     }
 }
 
@@ -73,10 +97,14 @@ fn variable(name: &str) -> Option<String> {
 pub(super) fn read<T: DeserializeOwned>(
     reply: Result<Response<ureq::Body>, ureq::Error>,
 ) -> Result<T, Failure> {
+    Ok(successful(reply)?.with_config().limit(u64::MAX).read_json()?)
+}
+
+fn successful(reply: Result<Response<ureq::Body>, ureq::Error>) -> Result<ureq::Body, Failure> {
     let mut reply = reply.map_err(|error| format!("cannot reach the server: {error}"))?;
     let status = reply.status();
     if status.is_success() {
-        return Ok(reply.body_mut().with_config().limit(u64::MAX).read_json()?);
+        return Ok(reply.into_body());
     }
     let body: Value = reply.body_mut().read_json().unwrap_or_default();
     let message = body["error"].as_str().or(body["error"]["message"].as_str());

@@ -44,8 +44,8 @@ pub(crate) enum Error {
     NoKeys,
     #[error("no identity has this access key")]
     UnknownAccessKey,
-    #[error("the secret key is not the one for this access key")]
-    WrongSecret,
+    #[error("the secret key is not the one for this access key, {0:?}")]
+    WrongSecret(String),
     #[error("the session token is missing, or does not belong to this access key")]
     InvalidToken,
     #[error(
@@ -137,7 +137,9 @@ impl Auth {
         };
         let claim = self.claim(access_key, token)?;
         match claim.secret {
-            Some(expected) if !expected.is(secret) => Err(Error::WrongSecret),
+            Some(expected) if !expected.is(secret) => {
+                Err(Error::WrongSecret(access_key.to_owned()))
+            }
             _ => Ok(claim.grant),
         }
     }

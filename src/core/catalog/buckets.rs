@@ -48,13 +48,15 @@ impl Catalog {
         if !self.store.has_bucket(name)? {
             return Err(Error::no_such_bucket(name));
         }
-        match row(db, name)? {
-            Some(bucket) => Ok(bucket),
-            None => Ok(Bucket {
+        let bucket = match row(db, name)? {
+            Some(bucket) => bucket,
+            None => Bucket {
                 created_nanos: self.store.bucket_mtime(name)?,
                 ..new_bucket(name, None, Properties::new())
-            }),
-        }
+            },
+        };
+        let of_a_folder = || self.store.folder(name).map(|_| Format::Lance);
+        Ok(Bucket { format: bucket.format.or_else(of_a_folder), ..bucket })
     }
 
     /// The bucket, if tables of `format` may live in it.
@@ -152,6 +154,8 @@ impl Catalog {
     /// Removes a bucket that holds no namespace, table or object.
     pub(crate) fn delete_bucket(&self, grant: &Grant, name: &BucketName) -> Result<()> {
         grant.authorize(Need::all_under(Action::Admin), name, "")?;
+        self.store.require_no_folder(name)?;
+        self.release_emptied_in(&NamespaceId::of_bucket(name.clone()))?;
         self.db.read(|db| self.require_unused(db, name))?;
         self.store.prepare_to_delete_bucket(name)?;
         let mut removed = None;
@@ -202,13 +206,21 @@ impl Catalog {
         let db = self.db.writer();
         let mut statement = db.prepare("SELECT name FROM buckets WHERE format IS NOT NULL")?;
         for name in statement.query_map([], |row| row.get(0))? {
-            self.store.create_bucket(&name?)?;
+            match self.store.create_bucket(&name?) {
+                // The start warns of these.
+                Err(store::Error::BucketIsSymlink(_)) => {}
+                created => created?,
+            }
         }
         Ok(())
     }
 }
 
-fn new_bucket(name: &BucketName, format: Option<Format>, properties: Properties) -> Bucket {
+pub(super) fn new_bucket(
+    name: &BucketName,
+    format: Option<Format>,
+    properties: Properties,
+) -> Bucket {
     Bucket {
         name: name.clone(),
         format,

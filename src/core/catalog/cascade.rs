@@ -31,6 +31,9 @@ impl Catalog {
         id: &NamespaceId,
         also: impl Fn(&Connection) -> Result<()>,
     ) -> Result<()> {
+        if id.is_bucket() {
+            self.store.require_no_folder(&id.bucket)?;
+        }
         let attempt = || {
             let steps = self.db.read(|db| self.plan_cascade(db, format, id))?;
             steps.chunks(STEPS_PER_TRANSACTION).try_for_each(|batch| {
@@ -100,6 +103,7 @@ impl Catalog {
     /// A cascade deletes only tables, so a bucket with other files would be emptied but not removed.
     pub(super) fn require_only_tables(&self, format: Format, id: &NamespaceId) -> Result<()> {
         let bucket = self.db.read(|db| self.bucket_for(db, format, &id.bucket))?;
+        self.store.require_no_folder(&id.bucket)?;
         self.store.reconcile(&id.bucket, "")?;
         if self.store.versioning(&id.bucket).is_some()
             && (self.store.has_versions(&id.bucket)? || self.store.has_objects(&id.bucket, "")?)

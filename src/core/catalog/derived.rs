@@ -37,7 +37,27 @@ impl Catalog {
         bucket: &Bucket,
         id: &TableId,
     ) -> Result<Option<Table>> {
-        let path = format!("{}{}{SUFFIX}", id.namespace.dir(), id.name);
+        match self.derived_with(db, bucket, id, SUFFIX)? {
+            None if self.needs_no_suffix(bucket) && !id.name.ends_with(SUFFIX) => {
+                self.derived_with(db, bucket, id, "")
+            }
+            found => Ok(found),
+        }
+    }
+
+    /// In a folder of the user's, a dataset has whatever name pylance was given.
+    fn needs_no_suffix(&self, bucket: &Bucket) -> bool {
+        self.store.folder(&bucket.name).is_some()
+    }
+
+    fn derived_with(
+        &self,
+        db: &Connection,
+        bucket: &Bucket,
+        id: &TableId,
+        suffix: &str,
+    ) -> Result<Option<Table>> {
+        let path = format!("{}{}{suffix}", id.namespace.dir(), id.name);
         let Ok(location) = Location::parse(&path, &bucket.name) else { return Ok(None) };
         let is_table = bucket.format == Some(Format::Lance)
             && !is_owned(db, &location)?
@@ -60,10 +80,12 @@ impl Catalog {
         bucket: &Bucket,
         path: &str,
     ) -> Result<Option<Table>> {
-        let Some(stem) = path.strip_suffix(SUFFIX) else { return Ok(None) };
+        let suffix =
+            if path.ends_with(SUFFIX) || !self.needs_no_suffix(bucket) { SUFFIX } else { "" };
+        let Some(stem) = path.strip_suffix(suffix) else { return Ok(None) };
         let (dir, name) = stem.rsplit_once('/').unwrap_or(("", stem));
         match namespace_of_dir(&bucket.name, dir).and_then(|it| it.table(name).ok()) {
-            Some(id) => self.derived(db, bucket, &id),
+            Some(id) => self.derived_with(db, bucket, &id, suffix),
             None => Ok(None),
         }
     }
@@ -86,7 +108,9 @@ impl Catalog {
         let query = ListQuery { prefix: &prefix, delimiter: "/", after: &from, limit: batch };
         let page = self.store.list(&bucket.name, query)?;
         let dirs = page.entries.iter().filter_map(|it| it.key[parent.len()..].strip_suffix('/'));
-        let mut names: BTreeSet<_> = dirs.filter_map(|dir| dir.strip_suffix(suffix)).collect();
+        let takes_any = self.needs_no_suffix(bucket);
+        let mut names: BTreeSet<_> =
+            dirs.filter_map(|dir| dir.strip_suffix(suffix).or(takes_any.then_some(dir))).collect();
         let until = page.next_after().map(|key| &key[parent.len()..]);
         if let Some(until) = until {
             // `a` sorts before `a-b`, but `a.lance/` and `a/` after it.

@@ -55,6 +55,7 @@ impl Catalog {
         location: Location,
         table: Option<Table>,
     ) -> Result<Dropping> {
+        self.store.require_writable(&location.bucket)?;
         // The fence comes before the time, so that the writes that got in are older.
         let fence = self.store.fence(&location.bucket, &location.dir());
         fail::point("drop.decide").map_err(db::injected)?;
@@ -204,6 +205,16 @@ impl Catalog {
                       AND NOT EXISTS (SELECT 1 FROM entries WHERE state = 'dropping')";
         self.db.writer().execute(delete, [forgettable])?;
         Ok(())
+    }
+
+    /// Whether the table at `dir` may be another than it was then, through a drop or a restore.
+    pub(crate) fn replaced_since(
+        &self,
+        bucket: &BucketName,
+        dir: &str,
+        nanos: i64,
+    ) -> Result<bool> {
+        Ok(self.store.was_restored_since(nanos) || self.dropped_since(bucket, dir, nanos)?)
     }
 
     /// Whether a table at `dir` has been dropped since then, which ends the keys vended for it.

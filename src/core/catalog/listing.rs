@@ -219,6 +219,7 @@ impl Catalog {
             if table.kind == filter.kind
                 && filter.grant.allows_all(Action::List, &bucket.name, &table.location.dir())
                 && (!filter.only_written || self.has_dataset(&table.location)?)
+                && !self.is_emptied(&table)?
             {
                 found.push(table);
             }

@@ -11,12 +11,16 @@
     allow(dead_code, unused_imports, reason = "much is there for Iceberg")
 )]
 
+mod alias;
 mod buckets;
 mod cascade;
 mod creation;
 mod derived;
 mod drops;
+mod emptied;
 mod error;
+mod holders;
+mod imports;
 mod listing;
 mod location;
 pub(crate) mod metadata;
@@ -24,6 +28,7 @@ mod metadata_file;
 mod names;
 mod namespaces;
 mod notes;
+mod pause;
 mod placement;
 mod policies;
 mod removal;
@@ -42,6 +47,7 @@ use std::sync::{Arc, OnceLock};
 
 use rusqlite::OptionalExtension;
 
+pub(crate) use alias::Alias;
 pub(crate) use buckets::{Bucket, CorsRule};
 pub(crate) use error::{Error, Result};
 pub(crate) use listing::{Page, Paging};
@@ -50,8 +56,9 @@ pub(crate) use metadata_file::MetadataFile;
 pub(crate) use names::{Format, Kind, NamespaceId, TableId};
 pub(crate) use namespaces::IfExists;
 pub(crate) use notes::derived_id;
+pub(crate) use pause::Paused;
 pub(crate) use policies::Subject;
-pub(crate) use removal::Seen;
+pub(crate) use removal::{Deregistered, Seen};
 pub(crate) use rows::SCHEMA;
 pub(crate) use settings::tables::{Compaction, Expiry, Orphans, Switched, TableSettings};
 pub(crate) use settings::{
@@ -81,6 +88,7 @@ pub(crate) struct Catalog {
     claims: Arc<parking_lot::Mutex<Vec<Claimed>>>,
     on_register: Arc<OnceLock<Observer>>,
     settings: Arc<settings::Cache>,
+    written: Arc<emptied::Marks>,
 }
 
 impl Catalog {
@@ -95,15 +103,23 @@ impl Catalog {
             claims: Arc::default(),
             on_register: Arc::default(),
             settings: Arc::default(),
+            written: Arc::default(),
         };
         catalog.load_settings()?;
         catalog.restore_table_buckets()?;
         catalog.find_interrupted_drops()?;
+        catalog.watch_for_emptying()?;
         let db = Arc::clone(&catalog.db);
         catalog.store.find_tables_with(move |bucket, key| {
             db.read(|db| placement::table_dir_of(db, bucket, key)).ok().flatten()
         });
         Ok(catalog)
+    }
+
+    /// A handle whose commits go through [`Store::as_of`].
+    #[cfg(feature = "engine")]
+    pub(crate) fn as_of(&self, nanos: i64) -> Self {
+        Self { store: self.store.as_of(nanos), ..self.clone() }
     }
 
     /// Has `observer` called with each location that is registered or gets new settings, which

@@ -96,7 +96,7 @@ impl Catalog {
         self.find_namespace(db, &bucket, id)?.ok_or_else(|| Error::NoSuchNamespace(id.clone()))
     }
 
-    fn find_namespace(
+    pub(super) fn find_namespace(
         &self,
         db: &Connection,
         bucket: &Bucket,

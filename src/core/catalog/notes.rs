@@ -34,6 +34,9 @@ pub(super) struct Notes {
     pub(super) part_of: Option<String>,
     /// When its Iceberg table was dropped without purge.
     pub(super) dropped_nanos: Option<i64>,
+    /// The name that its table had when it was deregistered.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) last_name: Option<String>,
 }
 
 impl Notes {
@@ -98,6 +101,18 @@ impl Note for Staged {
     }
 }
 
+/// Its table has had a version. See [`emptied`](super::emptied).
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct Written {}
+
+impl Note for Written {
+    const KIND: &str = "written";
+
+    fn is_binding(&self) -> bool {
+        false
+    }
+}
+
 fn name<T: Note>(location: &Location) -> String {
     format!("{} {location}", T::KIND)
 }
@@ -132,6 +147,20 @@ pub(super) fn all_in<T: Note>(db: &Connection, bucket: &BucketName) -> Result<Ve
         Ok((Location { bucket: bucket.clone(), path }, from_json(row, 1)?))
     });
     found?.collect()
+}
+
+/// The locations that have one of that kind.
+pub(super) fn everywhere<T: Note>(db: &Connection) -> Result<Vec<Location>> {
+    let start = format!("{} s3://", T::KIND);
+    let mut select =
+        db.prepare_cached("SELECT name FROM settings WHERE name > ?1 AND name < ?2")?;
+    let found = select.query_map([&start, &format!("{start}{}", char::MAX)], |row| {
+        let place = row.get_ref(0)?.as_str()?[start.len()..].split_once('/');
+        Ok(place.and_then(|(bucket, path)| {
+            Some(Location { bucket: bucket.parse().ok()?, path: path.to_owned() })
+        }))
+    });
+    found?.filter_map(Result::transpose).collect()
 }
 
 pub(super) fn forget_staged_before(db: &Connection, millis: i64) -> Result<()> {

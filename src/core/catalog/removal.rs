@@ -3,9 +3,10 @@
 use bytes::Bytes;
 use rusqlite::Connection;
 
-use super::derived::DEREGISTERED_MARKER;
+use super::derived::{DEREGISTERED_MARKER, SUFFIX};
+use super::notes::{self, Notes};
 use super::transaction::Space;
-use super::{Catalog, Error, Format, Kind, NamespaceId, Result, Table, TableId};
+use super::{Catalog, Error, Format, Kind, Location, NamespaceId, Result, Table, TableId};
 use super::{namespaces, resources, rows, succession, tables};
 use crate::core::auth::{Action, Grant, Need};
 use crate::core::store::Precondition;
@@ -17,7 +18,42 @@ pub(crate) struct Seen {
     pub(crate) at_nanos: i64,
 }
 
+/// Files that have lost their name, and can be registered again.
+pub(crate) struct Deregistered {
+    /// The name that they had, or else their directory's.
+    pub(crate) name: String,
+    pub(crate) kind: Kind,
+    pub(crate) location: Location,
+}
+
 impl Catalog {
+    /// The first `limit` that were in the namespace or below it, each with its own. Checks no right.
+    pub(crate) fn deregistered_in(
+        &self,
+        top: &NamespaceId,
+        limit: usize,
+    ) -> Result<Vec<(NamespaceId, Deregistered)>> {
+        self.db.read(|db| {
+            let mut found = Vec::new();
+            for (namespace, kind, location) in rows::all_deregistered(db, &top.bucket)? {
+                if found.len() == limit {
+                    break;
+                }
+                let notes: Notes = notes::of(db, &location)?;
+                if top.contains(&namespace)
+                    && notes.part_of.is_none()
+                    && !self.is_vacant(&location)?
+                {
+                    let dir = location.path.rsplit('/').next().unwrap_or_default();
+                    let name =
+                        notes.last_name.unwrap_or_else(|| dir.trim_end_matches(SUFFIX).into());
+                    found.push((namespace, Deregistered { name, kind, location }));
+                }
+            }
+            Ok(found)
+        })
+    }
+
     /// Removes the name and keeps the files, which no later drop or cascade will touch.
     pub(crate) fn deregister(&self, grant: &Grant, kind: Kind, id: &TableId) -> Result<Table> {
         self.write(|db| self.deregister_in(db, grant, kind, id))
@@ -105,7 +141,7 @@ impl Catalog {
     fn require_as_seen(&self, db: &Connection, grant: &Grant, seen: &Seen) -> Result<()> {
         let Table { id, kind, location, .. } = &seen.table;
         if self.table_in(db, grant, Action::Write, *kind, id)? != seen.table
-            || self.dropped_since(&location.bucket, &location.dir(), seen.at_nanos)?
+            || self.replaced_since(&location.bucket, &location.dir(), seen.at_nanos)?
         {
             return Err(Error::Changed(id.clone()));
         }
@@ -125,6 +161,7 @@ impl Catalog {
         } else {
             grant.authorize(Need::all_under(Action::Write), &id.bucket, &id.dir())?;
         }
+        self.release_emptied_in(id)?;
         if cascade {
             if id.is_bucket() {
                 self.require_only_tables(format, id)?;

@@ -81,6 +81,21 @@ pub(super) fn deregistered(
     .optional()
 }
 
+/// Each with the namespace that it was in.
+pub(super) fn all_deregistered(
+    db: &Connection,
+    bucket: &BucketName,
+) -> Result<Vec<(NamespaceId, Kind, Location)>> {
+    db.prepare_cached(
+        "SELECT namespace, kind, location FROM entries WHERE bucket = ?1 AND state = 'deregistered'",
+    )?
+    .query_map([bucket], |row| {
+        let namespace = NamespaceId { bucket: bucket.clone(), path: row.get(0)? };
+        Ok((namespace, row.get(1)?, Location { bucket: bucket.clone(), path: row.get(2)? }))
+    })?
+    .collect()
+}
+
 /// Writes a live entry, in place of whatever held its location.
 pub(super) fn save(db: &Connection, table: &Table) -> Result<()> {
     remove(db, &table.location)?;

@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 use rusqlite::Connection;
 
 use super::derived::DEREGISTERED_MARKER;
-use super::notes::{self, Found, Layer, Notes, Staged};
+use super::notes::{self, Found, Layer, Notes, Staged, Written};
 use super::tables::require;
 use super::{Catalog, Error, Kind, Location, Result, Table, key_in_bucket, rows};
 use crate::core::auth::{Action, Grant};
@@ -223,8 +223,9 @@ pub(super) fn former_of(
 
 /// Notes that an entry has lost its name and kept its files.
 pub(super) fn leave(db: &Connection, table: &Table) -> Result<()> {
+    let last_name = Some(table.id.name.clone());
     if table.kind == Kind::LanceTable {
-        return Ok(notes::forget::<Notes>(db, &table.location)?);
+        return Ok(notes::save(db, &table.location, &Notes { last_name, ..Notes::default() })?);
     }
     let (own, dropped_nanos) = (notes::of::<Notes>(db, &table.location)?, Some(clock::now_nanos()));
     for place in former_of(db, &table.location, &own)? {
@@ -235,7 +236,11 @@ pub(super) fn leave(db: &Connection, table: &Table) -> Result<()> {
         )?;
     }
     let Notes { id, former, .. } = own;
-    Ok(notes::save(db, &table.location, &Notes { id, former, dropped_nanos, ..Notes::default() })?)
+    Ok(notes::save(
+        db,
+        &table.location,
+        &Notes { id, former, dropped_nanos, last_name, ..Notes::default() },
+    )?)
 }
 
 /// Engines delete a dropped table's files themselves, with its keys. So those last until now, when
@@ -249,6 +254,7 @@ pub(super) fn release(db: &Connection, location: &Location) -> Result<()> {
     end_keys(db, location, &notes::of(db, location)?)?;
     notes::forget::<Notes>(db, location)?;
     notes::forget::<Found>(db, location)?;
+    notes::forget::<Written>(db, location)?;
     Ok(rows::remove(db, location)?)
 }
 
@@ -265,7 +271,8 @@ pub(super) fn release_purged(db: &Connection, location: &Location) -> Result<()>
 pub(super) fn forget_bucket(db: &Connection, bucket: &BucketName) -> Result<()> {
     let noted = notes::all_in::<Notes>(db, bucket)?.into_iter().map(|it| it.0);
     let found = notes::all_in::<Found>(db, bucket)?.into_iter().map(|it| it.0);
-    noted.chain(found).try_for_each(|location| release(db, &location))?;
+    let written = notes::all_in::<Written>(db, bucket)?.into_iter().map(|it| it.0);
+    noted.chain(found).chain(written).try_for_each(|location| release(db, &location))?;
     let staged = notes::all_in::<Staged>(db, bucket)?;
     Ok(staged.iter().try_for_each(|(location, _)| notes::forget::<Staged>(db, location))?)
 }

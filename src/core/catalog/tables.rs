@@ -3,6 +3,7 @@
 use rusqlite::Connection;
 
 use super::derived::DEREGISTERED_MARKER;
+use super::notes::{self, Written};
 use super::transaction::Space;
 use super::{Bucket, Catalog, Error, Kind, Location, Properties, Result, TableId};
 use super::{names, placement, resources, rows};
@@ -130,9 +131,14 @@ impl Catalog {
 
     /// Reserves a name and an empty location.
     pub(crate) fn declare(&self, grant: &Grant, new: NewTable) -> Result<Table> {
-        self.write(|db| {
+        let record = |db: &Connection| {
             let table = self.plan_table(db, grant, new.clone())?;
+            notes::forget::<Written>(db, &table.location)?;
             rows::save(db, &table)?;
+            Ok(table)
+        };
+        self.transact(Space::Takes, record, |table| {
+            self.written.write().remove(&table.location);
             Ok(table)
         })
     }
@@ -147,6 +153,7 @@ impl Catalog {
         let NewTable { id, kind, location, properties } = new;
         let bucket = self.prepare_name(db, grant, kind, &id)?;
         self.require_free_name(db, &bucket, kind, &id)?;
+        self.store.require_writable(&bucket.name)?;
         let location = match location {
             Some(location) => {
                 require(grant, Action::Write, &location)?;
@@ -312,6 +319,7 @@ impl Catalog {
         names::check_new("table", &id.name)?;
         let bucket = self.bucket_for(db, kind.format(), id.bucket())?;
         self.adopt_namespace(db, &bucket, &id.namespace)?;
+        self.release_if_emptied(db, id)?;
         Ok(bucket)
     }
 

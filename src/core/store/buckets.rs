@@ -32,6 +32,7 @@ impl Store {
             let (name, kind) = entry.context("list", "buckets/")?;
             names.extend(name.parse::<BucketName>().ok().filter(|_| kind.is_dir()));
         }
+        names.extend(self.0.folders.iter().map(|it| it.bucket.clone()));
         names.sort();
         Ok(names)
     }
@@ -48,14 +49,18 @@ impl Store {
 
     /// When the bucket's directory last changed, in nanoseconds since 1970.
     pub(crate) fn bucket_mtime(&self, bucket: &BucketName) -> Result<i64> {
-        let stat = tree::stat(self.0.tree.root(), bucket).context("inspect", bucket)?;
-        Ok(Fingerprint::of(&stat.ok_or_else(|| Error::NoSuchBucket(bucket.clone()))?).mtime_nanos)
+        let dir = self.0.tree.open_dir(bucket).context("open", bucket)?;
+        let dir = dir.ok_or_else(|| Error::NoSuchBucket(bucket.clone()))?;
+        Ok(Fingerprint::of(&fs::fstat(dir).context("inspect", bucket)?).mtime_nanos)
     }
 
     /// Creates the bucket unless it exists.
     pub(crate) fn create_bucket(&self, bucket: &BucketName) -> Result<()> {
         if self.has_bucket(bucket)? {
             return Ok(());
+        }
+        if self.is_symlink(bucket) {
+            return Err(Error::BucketIsSymlink(bucket.clone()));
         }
         let (root, path) = (self.0.tree.root(), format!("buckets/{bucket}"));
         let ended_uploads = self.rebuilding(|| {
@@ -127,8 +132,8 @@ impl Store {
         self.end_uploads_in(locked, bucket)
     }
 
-    fn prune_empty_dirs(&self, bucket: &BucketName) -> std::io::Result<()> {
-        let mut to_visit = vec![bucket.to_string()];
+    pub(super) fn prune_empty_dirs(&self, top: &str) -> std::io::Result<()> {
+        let mut to_visit = vec![top.to_owned()];
         while let Some(path) = to_visit.pop() {
             let Some(dir) = self.0.tree.open_dir(&path)? else { continue };
             for entry in tree::entries(dir.as_fd())? {

@@ -169,7 +169,9 @@ impl Store {
         to_free: &mut Vec<File>,
     ) -> Result<Removed> {
         check_key(key)?;
+        self.require_same_history()?;
         let current = self.repair(locked, bucket, key)?;
+        current.iter().try_for_each(|_| self.require_writable(bucket))?;
         match (allows(current.as_ref())?, self.versioning(bucket), &current) {
             (true, Some(mode), _) => {
                 return self.add_marker(locked, (bucket, key, mode), current.as_ref(), to_free);

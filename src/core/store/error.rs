@@ -45,6 +45,28 @@ pub(crate) enum Error {
     BadDigest(String),
     #[error("bucket {0} is a mounted filesystem; it is empty, so unmount it to remove it")]
     BucketIsMount(BucketName),
+    #[error(
+        "bucket {0} is a folder that is mounted read-only; to change it, start mini with \
+         -mount={0}=DIR:rw"
+    )]
+    ReadOnly(BucketName),
+    #[error(
+        "bucket {0} is a folder of your own, which mini never empties or removes; start mini \
+         without its -mount"
+    )]
+    BucketIsFolder(BucketName),
+    #[error(
+        "the data directory has a bucket {0} that is not empty, and -mount would hide it; give the \
+         folder another name"
+    )]
+    FolderHidesBucket(BucketName),
+    #[error(
+        "buckets/{0} is a symlink, and mini follows none; to serve that folder, start mini with \
+         -mount={0}=DIR"
+    )]
+    BucketIsSymlink(BucketName),
+    #[error("a snapshot was restored meanwhile, so nothing was changed; start again")]
+    Restored,
     #[error("the table at s3://{0} is still being dropped; write there once that has ended")]
     BeingDropped(String),
     #[error(
@@ -91,6 +113,11 @@ impl Error {
             _ if self.is_disk_full() => Class::DiskFull,
             Self::BeingDropped(_) | Self::Unscanned(_) | Self::Uncopied(..) => Class::Busy,
             Self::BucketIsMount(_)
+            | Self::ReadOnly(_)
+            | Self::BucketIsFolder(_)
+            | Self::FolderHidesBucket(_)
+            | Self::BucketIsSymlink(_)
+            | Self::Restored
             | Self::FileInTheWay(_)
             | Self::BucketHasVersions(_)
             | Self::Locked(_) => Class::Refused,
@@ -134,7 +161,7 @@ pub(crate) fn is_disk_full(error: &io::Error) -> bool {
 }
 
 /// Names the action and the path that an I/O error came from.
-pub(super) trait Context<T> {
+pub(crate) trait Context<T> {
     fn context(self, action: &'static str, path: impl Display) -> Result<T>;
 }
 

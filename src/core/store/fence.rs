@@ -25,7 +25,15 @@ impl Store {
         Fence { store: self.clone(), path }
     }
 
+    pub(super) fn require_no_fence(&self) -> Result<()> {
+        let fences = self.0.fences.0.lock();
+        fences.keys().next().map_or(Ok(()), |dir| Err(Error::BeingDropped(dir.clone())))
+    }
+
+    /// Stands before every write, and so also refuses those that no fence is about.
     pub(super) fn require_unfenced(&self, bucket: &BucketName, key: &str) -> Result<()> {
+        self.require_writable(bucket)?;
+        self.require_same_history()?;
         let fences = self.0.fences.0.lock();
         if fences.is_empty() {
             return Ok(());

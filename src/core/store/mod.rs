@@ -11,11 +11,13 @@ mod commit;
 mod delete;
 mod error;
 mod fence;
+mod folders;
 mod index;
 mod list;
 mod mounts;
 mod multipart;
 mod object;
+mod pause;
 mod place;
 mod read;
 mod rebuild;
@@ -26,6 +28,7 @@ mod retention;
 mod scans;
 mod spelling;
 mod stage;
+mod staged_dir;
 #[cfg(test)]
 mod tests;
 mod tree;
@@ -47,12 +50,14 @@ pub(crate) use checksum::{Algorithm, Checksum, Hasher};
 pub(crate) use commit::Precondition;
 pub(crate) use commit::Prepared;
 pub(crate) use delete::Deletion;
-pub(crate) use error::{Class, Error, Result, is_disk_full};
+pub(crate) use error::{Class, Context, Error, Result, is_disk_full};
 pub(crate) use fence::Fence;
+pub(crate) use folders::Folder;
 pub(crate) use index::SCHEMA;
-pub(crate) use list::{ListQuery, Listed};
+pub(crate) use list::{ListQuery, Listed, Listing};
 pub(crate) use multipart::{ChosenPart, Completion};
 pub(crate) use object::{Attributes, ObjectInfo, PartInfo};
+pub(crate) use pause::Paused;
 pub(crate) use read::Object;
 pub(crate) use reserve::Reserve;
 pub(crate) use retention::{
@@ -60,12 +65,13 @@ pub(crate) use retention::{
 };
 pub(crate) use scans::Scan;
 pub(crate) use stage::Staged;
+pub(crate) use staged_dir::StagedDir;
+pub(crate) use tree::WORK_DIR;
 pub(crate) use uploads::{ListedUpload, Upload, UploadChecksum};
 pub(crate) use versions::{
     Removed, SCHEMA as VERSIONS_SCHEMA, Version, VersionEntry, VersionId, Versioning,
 };
 
-use error::Context;
 use unsaved::{Index, Locked};
 
 /// The longest key that S3 allows, in bytes.
@@ -76,9 +82,9 @@ const BATCH: usize = 64;
 
 type Observer = Box<dyn Fn(&BucketName, &str) + Send + Sync>;
 
-/// A cheap handle to the store.
+/// A cheap handle to the store. The number is from [`Store::as_of`].
 #[derive(Clone)]
-pub(crate) struct Store(Arc<Inner>);
+pub(crate) struct Store(Arc<Inner>, Option<i64>);
 
 struct Inner {
     index: Index,
@@ -89,6 +95,8 @@ struct Inner {
     tree: tree::Tree,
     buckets: PathBuf,
     mounts: mounts::Mounts,
+    folders: Vec<Folder>,
+    restores: pause::Restores,
     fences: fence::Fences,
     overflow: PathBuf,
     staging: PathBuf,
@@ -99,6 +107,7 @@ struct Inner {
     unwalked: reconcile::Unwalked,
     turns: scans::Turns,
     observers: parking_lot::RwLock<Vec<Observer>>,
+    on_removal: OnceLock<Observer>,
     table_finder: OnceLock<vacancy::TableFinder>,
     versions: versions::Versions,
 }
@@ -106,7 +115,7 @@ struct Inner {
 impl Store {
     /// Opens the store in `dir` and finishes what a crash interrupted. It does not look for files
     /// edited meanwhile: run [`Store::reconcile_all`] in the background for that.
-    pub(crate) fn open(dir: &Path, fsync: bool) -> Result<Self> {
+    pub(crate) fn open(dir: &Path, fsync: bool, folders: &[Folder]) -> Result<Self> {
         let [buckets, overflow, staging, parts] =
             ["buckets", "overflow", "staging", "uploads"].map(|name| dir.join(name));
         for path in [&buckets, &overflow, &staging, &parts] {
@@ -115,12 +124,22 @@ impl Store {
         for leftover in fs::read_dir(&staging).context("list", staging.display())?.flatten() {
             fs::remove_file(leftover.path()).context("remove", leftover.path().display())?;
         }
-        let store = Self(Arc::new(Inner {
+        let imports = dir.join(staged_dir::DIR_NAME);
+        place::remove_dir_if_present(&imports).context("remove", imports.display())?;
+        let mut tree =
+            tree::Tree::open(&buckets, &staging, fsync).context("open", buckets.display())?;
+        for Folder { bucket, path, .. } in folders {
+            tree.graft(bucket, path).context("open", path.display())?;
+        }
+        let inner = Inner {
             index: Index::open(dir, fsync)?,
             bulk: parking_lot::Mutex::default(),
             rebuilds: AtomicU64::new(0),
             reserve: Reserve::new(dir),
-            tree: tree::Tree::open(&buckets, &staging, fsync).context("open", buckets.display())?,
+            tree,
+            folders: folders.to_owned(),
+            restores: pause::Restores::default(),
+            on_removal: OnceLock::new(),
             buckets,
             mounts: mounts::Mounts::default(),
             fences: fence::Fences::default(),
@@ -135,10 +154,12 @@ impl Store {
             observers: parking_lot::RwLock::default(),
             table_finder: OnceLock::new(),
             versions: versions::Versions::new(dir),
-        }));
+        };
+        let store = Self(Arc::new(inner), None);
         store.sync_dir(dir).context("sync", dir.display())?;
         store.find_mounted_buckets(&store.buckets()?);
         store.open_versions()?;
+        store.make_way_for_folders()?;
         store.rebuilding(|| store.recover_pending_commit())?;
         Ok(store)
     }
@@ -151,6 +172,15 @@ impl Store {
     /// runs under the commit lock, so it must be quick and must not call the store.
     pub(crate) fn observe(&self, observer: impl Fn(&BucketName, &str) + Send + Sync + 'static) {
         self.0.observers.write().push(Box::new(observer));
+    }
+
+    /// Like [`Store::observe`], for the keys that go.
+    pub(crate) fn observe_removals(
+        &self,
+        observer: impl Fn(&BucketName, &str) + Send + Sync + 'static,
+    ) {
+        let first = self.0.on_removal.set(Box::new(observer)).is_ok();
+        debug_assert!(first, "the store takes one observer of removals");
     }
 
     /// Runs `change`, which takes the commit lock, and again after what it could not do under that.

@@ -29,7 +29,7 @@ pub(super) struct WorkDir {
 
 impl WorkDir {
     pub(super) fn path(&self) -> PathBuf {
-        self.store.0.buckets.join(&self.mount).join(WORK_DIR)
+        self.store.disk_path(&self.mount).join(WORK_DIR)
     }
 }
 
@@ -103,8 +103,10 @@ impl Store {
 
     /// Removes the working directory in the directory at `path`, unless it is in use.
     pub(super) fn clear_work_dir(&self, path: &str) {
-        let (mounts, dir) = (self.0.mounts.0.lock(), self.0.buckets.join(path).join(WORK_DIR));
+        let (mounts, dir) = (self.0.mounts.0.lock(), self.disk_path(path).join(WORK_DIR));
+        let bucket = path.split('/').next().unwrap_or_default();
         if mounts.get(path).is_none_or(|users| *users == 0)
+            && self.folder(bucket).is_none_or(|it| it.is_writable)
             && dir.exists()
             && let Err(error) = remove_dir_if_present(&dir)
         {
@@ -125,7 +127,7 @@ impl Store {
 
 /// Equal for directories between which a file can be renamed. A bind mount may be of the same
 /// device, and only Linux since 5.8 tells it apart.
-fn identity(dir: BorrowedFd<'_>) -> io::Result<(i128, u64)> {
+pub(super) fn identity(dir: BorrowedFd<'_>) -> io::Result<(i128, u64)> {
     #[cfg(target_os = "linux")]
     let mount = fs::statx(dir, "", AtFlags::EMPTY_PATH, fs::StatxFlags::MNT_ID)
         .map_or(0, |found| found.stx_mnt_id);

@@ -5,13 +5,13 @@
 
 use std::sync::atomic::Ordering::SeqCst;
 
-use rusqlite::backup::Backup;
 use rusqlite::types::Value;
 use rusqlite::{Connection, Row, params_from_iter};
 
 use super::error::Context;
 use super::{Error, Result, Store, index, upload_rows};
-use crate::util::{db, fail};
+use crate::util::db::{self, copy};
+use crate::util::fail;
 
 const SET_ASIDE: &str = "index.db.damaged";
 
@@ -43,7 +43,7 @@ impl Store {
         }
         let file = tempfile::NamedTempFile::new_in(&self.0.staging);
         let file = file.context("create a file in", self.0.staging.display())?.into_temp_path();
-        let mut fresh = db::create_scratch(&file, &index::SCHEMA)?;
+        let mut fresh = db::open_scratch(&file, &index::SCHEMA)?;
         self.salvage(&locked.db, &mut fresh)?;
         // Second, so that on a nearly full disk it is this that goes without.
         let set_aside = self.0.staging.with_file_name(SET_ASIDE);
@@ -93,11 +93,6 @@ impl Store {
             .all_by("upload", "CAST(?1 AS TEXT)")?;
         Ok(fresh.commit()?)
     }
-}
-
-/// Copies page by page, which damage does not hinder.
-fn copy(from: &Connection, to: &mut Connection) -> rusqlite::Result<()> {
-    Backup::new(from, to)?.run_to_completion(i32::MAX, std::time::Duration::from_millis(10), None)
 }
 
 /// The copying of one table's rows.

@@ -43,6 +43,9 @@ impl Store {
         old: Option<&ObjectInfo>,
         new: Option<ObjectInfo>,
     ) {
+        if let Some(observer) = self.0.on_removal.get().filter(|_| new.is_none()) {
+            observer(bucket, key);
+        }
         let upload_of = |info: Option<&ObjectInfo>| info?.attributes.upload_id.clone();
         let (old_upload, new_upload) = (upload_of(old), upload_of(new.as_ref()));
         locked.note(|unsaved| {

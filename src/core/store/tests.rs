@@ -21,7 +21,7 @@ struct Fixture {
 impl Fixture {
     fn new() -> Self {
         let home = TempDir::new().unwrap();
-        let store = Store::open(&home.path().join("data"), false).unwrap();
+        let store = Store::open(&home.path().join("data"), false, &[]).unwrap();
         let bucket = "bucket".parse().unwrap();
         store.create_bucket(&bucket).unwrap();
         Self { store, bucket, home }
@@ -32,7 +32,7 @@ impl Fixture {
         let Self { store, bucket, home } = self;
         drop(store);
         meanwhile(&home.path().join("data"));
-        Self { store: Store::open(&home.path().join("data"), false).unwrap(), bucket, home }
+        Self { store: Store::open(&home.path().join("data"), false, &[]).unwrap(), bucket, home }
     }
 
     fn path(&self, key: &str) -> PathBuf {

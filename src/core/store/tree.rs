@@ -18,10 +18,12 @@ use super::watches::{ABSENT, Watch, Watches};
 
 const DIRECTORY: OFlags = OFlags::RDONLY.union(OFlags::DIRECTORY).union(OFlags::CLOEXEC);
 /// Where bodies are staged on a [mount](super::mounts). A key with this name in it goes to the overflow.
-pub(super) const WORK_DIR: &str = ".mini-staging-5b1e7c94";
+pub(crate) const WORK_DIR: &str = ".mini-staging-5b1e7c94";
 
 pub(super) struct Tree {
     root: OwnedFd,
+    /// The buckets that are [folders](super::folders) elsewhere.
+    grafts: Vec<(String, OwnedFd)>,
     /// Some filesystem under the root may answer for one spelling of a name with another.
     may_fold_names: AtomicBool,
     spellings: Spellings,
@@ -34,11 +36,22 @@ impl Tree {
     pub(super) fn open(root: &Path, scratch: &Path, fsync: bool) -> io::Result<Self> {
         Ok(Self {
             root: fs::open(root, DIRECTORY, Mode::empty())?,
+            grafts: Vec::new(),
             may_fold_names: folds_names(scratch).into(),
             spellings: Spellings::default(),
             fsync,
             watched: Mutex::default(),
         })
+    }
+
+    pub(super) fn graft(&mut self, bucket: &str, dir: &Path) -> io::Result<()> {
+        self.grafts.push((bucket.to_owned(), fs::open(dir, DIRECTORY, Mode::empty())?));
+        self.expect_folded_names();
+        Ok(())
+    }
+
+    fn grafted(&self, bucket: &str) -> Option<BorrowedFd<'_>> {
+        self.grafts.iter().find(|(name, _)| name == bucket).map(|(_, dir)| dir.as_fd())
     }
 
     /// For a mount, which is not probed because it is the user's own folder.
@@ -57,9 +70,13 @@ impl Tree {
         }
         // Linux can do the whole walk in one call, where the kernel and any sandbox know that call.
         #[cfg(target_os = "linux")]
-        match fs::openat2(self.root(), path, flags, Mode::empty(), fs::ResolveFlags::NO_SYMLINKS) {
-            Err(Errno::NOSYS | Errno::PERM) => {}
-            opened => return if_present(opened),
+        {
+            let (bucket, below) = path.split_once('/').unwrap_or((path, "."));
+            let (top, path) = self.grafted(bucket).map_or((self.root(), path), |top| (top, below));
+            match fs::openat2(top, path, flags, Mode::empty(), fs::ResolveFlags::NO_SYMLINKS) {
+                Err(Errno::NOSYS | Errno::PERM) => {}
+                opened => return if_present(opened),
+            }
         }
         self.descend(path, |parent, name, parent_path| {
             let is_last =
@@ -117,7 +134,11 @@ impl Tree {
                 return Ok(None);
             }
             let parent = current.as_ref().map_or(self.root(), OwnedFd::as_fd);
-            match step(parent, name, &path[..walked.saturating_sub(1)])? {
+            let child = match self.grafted(name).filter(|_| walked == 0) {
+                Some(folder) => open_child(folder, ".")?,
+                None => step(parent, name, &path[..walked.saturating_sub(1)])?,
+            };
+            match child {
                 Some(child) => current = Some(child),
                 None => return Ok(None),
             }
@@ -252,7 +273,10 @@ pub(super) fn entries(
     Ok(fs::Dir::read_from(dir)?.map(describe).filter_map(Result::transpose))
 }
 
-fn open_child(parent: BorrowedFd<'_>, name: &str) -> io::Result<Option<OwnedFd>> {
+pub(super) fn open_child(
+    parent: BorrowedFd<'_>,
+    name: impl rustix::path::Arg,
+) -> io::Result<Option<OwnedFd>> {
     if_present(fs::openat(parent, name, DIRECTORY | OFlags::NOFOLLOW, Mode::empty()))
 }
 

@@ -19,8 +19,9 @@ use super::throttle::Throttle;
 use super::visit::{Visit, is_json};
 use crate::core::auth::{Action, Grant, Secret};
 use crate::doors::Services;
+use crate::formats::import::CONTENT_TYPE as STREAM_TYPE;
 use crate::front::routes::Route;
-use crate::front::{Admitted, Reason, header, read_body};
+use crate::front::{Admitted, BodyKind, Operation, Reason, header, read_body};
 use crate::util::random;
 
 #[derive(Clone)]
@@ -177,7 +178,7 @@ pub(super) async fn guard(caller: Caller, route: Route<Caller>, request: Admitte
         }
         Err(error) => return error.into_response(),
     };
-    let mut response = match check_change(&visit, &parts, body, operation.body_limit()).await {
+    let mut response = match check_change(&visit, &parts, body, &operation).await {
         Ok(body) => route.serve(parts, body, Caller { visit: Some(visit.clone()), ..caller }).await,
         Err(error) => error.into_response(),
     };
@@ -190,11 +191,21 @@ pub(super) async fn guard(caller: Caller, route: Route<Caller>, request: Admitte
 
 /// Another site can make a browser post a form, but can neither learn its token nor send JSON:
 /// that takes a preflight, which the front refuses.
-async fn check_change(visit: &Visit, parts: &Parts, body: Body, limit: usize) -> Result<Body> {
+async fn check_change(
+    visit: &Visit,
+    parts: &Parts,
+    body: Body,
+    operation: &Operation,
+) -> Result<Body> {
     if matches!(parts.method, Method::GET | Method::HEAD) {
         return Ok(body);
     }
-    let body = read_body(body, limit).await?;
+    if matches!(operation.body, BodyKind::Streamed) {
+        let message = format!("send this body as {STREAM_TYPE}, which no form of another site can");
+        let is_stream = header(&parts.headers, "content-type") == Some(STREAM_TYPE);
+        return is_stream.then_some(body).ok_or_else(|| Error::new(StatusCode::FORBIDDEN, message));
+    }
+    let body = read_body(body, operation.body_limit()).await?;
     let has_token = || {
         form_urlencoded::parse(&body)
             .any(|(name, value)| name == "csrf" && visit.form_token.is(&value))

@@ -47,7 +47,7 @@ pub(super) async fn log_in(
         let page = form(&gate, &next, Some(&error.message));
         return Ok((error.status, Extension(Reason(error.message)), page).into_response());
     }
-    let cookie = gate.sessions.start(user, password.into());
+    let cookie = gate.sessions.start(&parts.headers, user, password.into());
     let cookie = if is_https { cookie + "; Secure" } else { cookie };
     Ok(([(SET_COOKIE, cookie)], Redirect::to(own_path(&next))).into_response())
 }

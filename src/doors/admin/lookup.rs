@@ -1,6 +1,9 @@
 //! Finds tables of any format. The catalog's own calls each ask for one kind.
 
+use http::StatusCode;
+
 use super::error::Result;
+use super::visit::{namespace_id, table_id};
 use crate::core::auth::{Action, Grant};
 use crate::core::catalog::{
     self, Catalog, Format, Kind, NamespaceId, Page, Paging, Table, TableId,
@@ -65,4 +68,32 @@ pub(super) fn namespaces(
 
 pub(super) fn properties(catalog: &Catalog, id: &NamespaceId) -> Result<catalog::Properties> {
     Ok(catalog.namespace(&Grant::unrestricted(), format_of(catalog, id)?, id)?)
+}
+
+/// The written tables that `id` stands for, or without one all, and whether it is the name of one.
+pub(super) fn selection(catalog: &Catalog, id: Option<&str>) -> Result<(Vec<Table>, bool)> {
+    let under = |top| {
+        let mut tables = Vec::new();
+        for kind in [Kind::LanceTable, Kind::IcebergTable] {
+            let only_written = kind == Kind::LanceTable;
+            match catalog.all_tables(&Grant::unrestricted(), kind, top, only_written, Paging::ALL) {
+                Err(catalog::Error::WrongFormat { .. }) => {}
+                page => tables.extend(page?.items),
+            }
+        }
+        Ok::<_, catalog::Error>(tables)
+    };
+    let Some(id) = id else { return Ok((under(None)?, false)) };
+    if !id.contains('/') {
+        return Ok((under(Some(&namespace_id(id)?))?, false));
+    }
+    let no_table = match table(catalog, &table_id(id)?) {
+        Err(error) if error.status == StatusCode::NOT_FOUND => error,
+        found => return Ok((vec![found?], true)),
+    };
+    let Ok(namespace) = namespace_id(id) else { return Err(no_table) };
+    match under(Some(&namespace)) {
+        Err(catalog::Error::NoSuchNamespace(_)) => Err(no_table),
+        tables => Ok((tables?, false)),
+    }
 }

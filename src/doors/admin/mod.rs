@@ -4,6 +4,7 @@ mod access;
 mod api;
 mod assets;
 mod changes;
+mod download;
 mod error;
 mod html;
 mod iceberg_metadata;
@@ -12,10 +13,14 @@ mod lookup;
 mod maintenance;
 mod metrics;
 mod pages;
+mod rows;
 mod sessions;
+mod snapshots;
 mod snippets;
 mod table_settings;
 mod throttle;
+mod transfer;
+mod upload;
 mod visit;
 
 use std::sync::Arc;
@@ -33,7 +38,10 @@ use crate::front::routes::{Route, Routes, get, post};
 use crate::front::{Admitted, AnyDoor, BodyKind, Door, Operation, Rejection, Rights};
 use access::{Caller, Gate};
 use error::Error;
-use pages::{bucket_settings, confirm, forms, home, listing, objects, requests, table, versions};
+use pages::{
+    bucket_settings, confirm, forms, home, listing, object, object_changes, objects, requests,
+    table, versions,
+};
 
 /// Forms and API calls hold a few names.
 const MAX_BODY_BYTES: usize = 64 << 10;
@@ -44,6 +52,10 @@ fn public(name: &'static str) -> Operation {
 
 fn admin(name: &'static str) -> Operation {
     Operation::new(name, Rights::Administrator, BodyKind::Whole(MAX_BODY_BYTES))
+}
+
+fn streamed(name: &'static str) -> Operation {
+    Operation::new(name, Rights::Administrator, BodyKind::Streamed)
 }
 
 fn routes() -> Routes<Caller> {
@@ -62,7 +74,13 @@ fn routes() -> Routes<Caller> {
         .route("/objects", get(admin("ObjectsPage"), objects::page))
         .route("/versions", get(admin("VersionsPage"), versions::page))
         .route("/settings", get(admin("SettingsPage"), bucket_settings::page))
-        .route("/download", get(admin("Download"), objects::download))
+        .route("/download", get(admin("Download"), object::download))
+        .route("/object", get(admin("ObjectPage"), object::page))
+        .route("/object/image", get(admin("ObjectImage"), object::image))
+        .route("/object/upload", post(streamed("UploadObject"), object_changes::upload))
+        .route("/object/delete", get(admin("DeleteObjectPage"), object_changes::ask_to_delete))
+        .route("/object/delete", post(admin("DeleteObject"), object_changes::delete))
+        .route("/object/restore", post(admin("RestoreObjectVersion"), object_changes::restore))
         .route("/requests", get(admin("RequestsPage"), requests::page))
         .route("/bucket/create", post(admin("CreateBucket"), forms::create_bucket))
         .route("/namespace/create", post(admin("CreateNamespace"), forms::create_namespace))
@@ -85,7 +103,9 @@ fn routes() -> Routes<Caller> {
         .route("/api/v1/settings", post(admin("ChangeTableSettings"), table_settings::change))
         .route("/api/v1/table/declare", post(admin("DeclareTable"), api::declare))
         .route("/api/v1/table/drop", post(admin("DropTable"), api::drop_table));
-    maintenance::add_to(assets::add_to(routes))
+    let more =
+        [assets::add_to, maintenance::add_to, rows::add_to, snapshots::add_to, transfer::add_to];
+    more.into_iter().fold(routes, |routes, add_to| add_to(routes))
 }
 
 struct Admin {

@@ -33,12 +33,15 @@ impl Sessions {
         Self { cookie_name: format!("mini_session_{port}"), live: Mutex::default() }
     }
 
-    /// Returns the `Set-Cookie` value.
-    pub(super) fn start(&self, user: String, password: Secret) -> String {
+    /// Returns the `Set-Cookie` value. The browser's earlier session ends, and its other tabs' forms
+    /// stay good.
+    pub(super) fn start(&self, headers: &HeaderMap, user: String, password: Secret) -> String {
         let id = random::hex(32);
         let cookie = self.cookie(&id, LIFETIME);
         let ends_millis = clock::now_millis() + LIFETIME.as_millis() as i64;
-        let form_token = random::hex(16).into();
+        let form_token =
+            self.find(headers).map_or_else(|| random::hex(16).into(), |it| it.form_token);
+        self.end(headers);
         let mut live = self.live.lock();
         live.truncate(MAX_SESSIONS - 1);
         live.push_front(Session { id: id.into(), ends_millis, user, password, form_token });

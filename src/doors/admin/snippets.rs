@@ -4,12 +4,14 @@ use maud::{Markup, html};
 use percent_encoding::utf8_percent_encode;
 
 use super::visit::Visit;
-use crate::core::catalog::{Format, TableId};
+use crate::core::catalog::{Format, NamespaceId, TableId};
 use crate::front::Port;
 use crate::front::sigv4::COMPONENT;
 
 const READ_KEYS: &str =
     r#"keys = os.environ["AWS_ACCESS_KEY_ID"] + ":" + os.environ["AWS_SECRET_ACCESS_KEY"]"#;
+
+const LANCE_IMPORTS: &str = "import lance, lance_namespace";
 
 /// How to reach one of the catalogs.
 struct Access {
@@ -25,29 +27,51 @@ pub(super) fn reading(visit: &Visit, format: Format, id: &TableId) -> Markup {
     })
 }
 
-/// Tabs with code that writes a table into an empty bucket.
-pub(super) fn starting(visit: &Visit, format: Format, bucket: &str) -> Markup {
+/// A tab with pylance code that opens the table as `dataset`, and then goes on with `code`.
+#[cfg(feature = "engine")]
+pub(super) fn with_dataset(visit: &Visit, id: &TableId, code: &str) -> Markup {
+    tabs(visit, Format::Lance, |access| {
+        vec![(
+            "pylance",
+            access.python(LANCE_IMPORTS, &format!("{}\n{code}", access.open_dataset(id))),
+        )]
+    })
+}
+
+/// Tabs with code that writes a first table into a bucket or a namespace.
+pub(super) fn starting(visit: &Visit, format: Format, id: &NamespaceId) -> Markup {
     tabs(visit, format, |access| match format {
         Format::Lance => {
             let code = format!(
                 "db = lancedb.connect_namespace(\"rest\", {})\n\
                  db.create_table(\"demo\", [{{\"id\": 1, \"vector\": [0.1, 0.2]}}])",
-                access.lance_properties(&format!("/{bucket}"))
+                access.lance_properties(&scope_of(id))
             );
             vec![("LanceDB", access.python("import lancedb", &code))]
         }
         Format::Iceberg => {
+            let (first, table) = match &id.parts()[1..] {
+                [] => (
+                    "catalog.create_namespace_if_not_exists(\"demo\")\n",
+                    "\"demo.events\"".to_owned(),
+                ),
+                levels => ("", format!("({}, \"demo\")", python_strings(levels))),
+            };
             let code = format!(
-                "{}\n\
-                 catalog.create_namespace_if_not_exists(\"demo\")\n\
+                "{}\n{first}\
                  rows = pa.table({{\"id\": [1, 2]}})\n\
-                 catalog.create_table(\"demo.events\", rows.schema).append(rows)",
-                access.load_catalog(bucket)
+                 catalog.create_table({table}, rows.schema).append(rows)",
+                access.load_catalog(&id.bucket)
             );
             let imports = "import pyarrow as pa\nfrom pyiceberg.catalog import load_catalog";
             vec![("PyIceberg", access.python(imports, &code))]
         }
     })
+}
+
+/// The path under which the Lance catalog has only that namespace.
+fn scope_of(id: &NamespaceId) -> String {
+    id.parts().iter().map(|it| format!("/{}", utf8_percent_encode(it, COMPONENT))).collect()
 }
 
 type Snippets = Vec<(&'static str, String)>;
@@ -86,13 +110,18 @@ impl Access {
         format!(r#"catalog = load_catalog("mini", uri="{}", warehouse="{bucket}"{keys})"#, self.url)
     }
 
+    fn open_dataset(&self, id: &TableId) -> String {
+        format!(
+            "catalog = lance_namespace.connect(\"rest\", {})\n\
+             dataset = lance.dataset(namespace_client=catalog, table_id=[{}])",
+            self.lance_properties(""),
+            python_strings(&id.parts())
+        )
+    }
+
     fn read_lance(&self, id: &TableId) -> Snippets {
         let (properties, namespace) = (self.lance_properties(""), id.namespace.parts());
-        let open = format!(
-            "catalog = lance_namespace.connect(\"rest\", {properties})\n\
-             dataset = lance.dataset(namespace_client=catalog, table_id=[{}])",
-            python_strings(&id.parts())
-        );
+        let open = self.open_dataset(id);
         let lancedb = format!(
             "db = lancedb.connect_namespace(\"rest\", {properties})\n\
              table = db.open_table({}, namespace_path=[{}])\n\
@@ -101,8 +130,7 @@ impl Access {
             python_strings(&namespace)
         );
         // DuckDB tries a table's bare name first, which under a scoped URL is the right table.
-        let scope: String =
-            namespace.iter().map(|it| format!("/{}", utf8_percent_encode(it, COMPONENT))).collect();
+        let scope = scope_of(&id.namespace);
         let duckdb = format!(
             "INSTALL lance; LOAD lance;\n\
              ATTACH '$' AS mini (TYPE lance, ENDPOINT '{}{scope}'{});\n\
@@ -112,12 +140,11 @@ impl Access {
             sql_name(id.name())
         );
         let polars = format!("{open}\nprint(pl.scan_lance(dataset).head(10).collect())");
-        let imports = "import lance, lance_namespace";
         vec![
-            ("pylance", self.python(imports, &format!("{open}\nprint(dataset.head(10))"))),
+            ("pylance", self.python(LANCE_IMPORTS, &format!("{open}\nprint(dataset.head(10))"))),
             ("LanceDB", self.python("import lancedb", &lancedb)),
             ("DuckDB", duckdb),
-            ("Polars", self.python(&format!("{imports}, polars as pl"), &polars)),
+            ("Polars", self.python(&format!("{LANCE_IMPORTS}, polars as pl"), &polars)),
         ]
     }
 
@@ -152,7 +179,7 @@ impl Access {
 }
 
 /// A JSON string is a Python string too.
-fn python_strings(texts: &[&str]) -> String {
+pub(super) fn python_strings(texts: &[&str]) -> String {
     texts.iter().map(|it| serde_json::Value::from(*it).to_string()).collect::<Vec<_>>().join(", ")
 }
 

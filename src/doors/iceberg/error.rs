@@ -12,13 +12,14 @@ use super::call::Target;
 use crate::core::catalog::{self, Format, Kind, TableId};
 use crate::core::store::Class;
 use crate::formats::iceberg as format;
-use crate::front::{HOW_TO_AUTHENTICATE, Reason, Rejection};
+use crate::front::{Absence, HOW_TO_AUTHENTICATE, Reason, Rejection};
 use crate::util::budget::Refusal;
 
 pub(super) type Result<T, E = Error> = std::result::Result<T, E>;
 
 const NO_SUCH_NAMESPACE: &str = "NoSuchNamespaceException";
 const NO_SUCH_TABLE: &str = "NoSuchTableException";
+const NO_SUCH_VIEW: &str = "NoSuchViewException";
 pub(super) const NO_SUCH_WAREHOUSE: &str = "NoSuchWarehouseException";
 
 #[derive(Debug)]
@@ -106,7 +107,7 @@ impl Error {
             self.message = format!("{}; {}", self.message, endpoints.advice_for(format));
         }
         if kind == Kind::IcebergView && self.exception == NO_SUCH_TABLE {
-            self.exception = "NoSuchViewException";
+            self.exception = NO_SUCH_VIEW;
             self.message = self.message.replacen("Table", "View", 1);
         }
         self
@@ -116,7 +117,13 @@ impl Error {
 impl IntoResponse for Error {
     fn into_response(self) -> Response {
         let error = json!({ "message": self.message, "type": self.exception, "code": self.status.as_u16() });
-        (self.status, Extension(Reason(self.message)), Json(json!({ "error": error })))
+        let is_absence = [NO_SUCH_NAMESPACE, NO_SUCH_TABLE, NO_SUCH_VIEW].contains(&self.exception);
+        (
+            self.status,
+            is_absence.then_some(Extension(Absence)),
+            Extension(Reason(self.message)),
+            Json(json!({ "error": error })),
+        )
             .into_response()
     }
 }

@@ -8,7 +8,7 @@ use serde_json::json;
 use crate::core::catalog;
 use crate::core::store::Class;
 use crate::formats::lance as manifest;
-use crate::front::{Endpoints, HOW_TO_AUTHENTICATE, Reason, Rejection};
+use crate::front::{Absence, Endpoints, HOW_TO_AUTHENTICATE, Reason, Rejection};
 use crate::util::budget::Refusal;
 
 pub(super) type Result<T, E = Error> = std::result::Result<T, E>;
@@ -102,7 +102,10 @@ impl Error {
 impl IntoResponse for Error {
     fn into_response(self) -> Response {
         let body = Json(json!({ "code": self.code as u8, "error": self.message }));
-        (self.status, Extension(self.code), Extension(Reason(self.message)), body).into_response()
+        let is_absence = matches!(self.code, Code::TableNotFound | Code::NamespaceNotFound);
+        let absence = is_absence.then_some(Extension(Absence));
+        (self.status, Extension(self.code), absence, Extension(Reason(self.message)), body)
+            .into_response()
     }
 }
 

@@ -1,5 +1,7 @@
 //! The catalog's operations on tables. None reads a manifest, unless a describe asks for details.
 
+use std::sync::Arc;
+
 use axum::Json;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -9,7 +11,7 @@ use super::details::{self, Details, Revision};
 use super::error::{Error, Result};
 use super::namespaces::create_scope;
 use super::vending::{self, StorageOptions};
-use crate::core::catalog::{Kind, Location, NewTable, Page, Properties, Table};
+use crate::core::catalog::{self, Kind, Location, NewTable, Page, Properties, Table};
 use crate::util::clock;
 
 const KIND: Kind = Kind::LanceTable;
@@ -132,7 +134,10 @@ pub(super) async fn describe(
 ) -> Result<Json<Description>> {
     let seen_at = clock::now_nanos();
     let wants_details = request.load_detailed_metadata || request.revision.is_given();
-    let table = target.table().await?;
+    let mut table = target.table().await?;
+    if target.catalog().may_be_emptied(&table) {
+        table = Arc::clone(&target).run(move |target| unless_emptied(target, table)).await?;
+    }
     let describe = move |target: &Target, table: Table| {
         let description = Description::of(target, table, request.vend_credentials, seen_at);
         Description {
@@ -153,9 +158,16 @@ pub(super) async fn describe(
     target.run(with_storage).await
 }
 
+fn unless_emptied(target: &Target, table: Table) -> Result<Table> {
+    match target.catalog().is_emptied(&table)? {
+        true => Err(catalog::Error::NoSuchTable(table.id).into()),
+        false => Ok(table),
+    }
+}
+
 pub(super) async fn exists(Call(target, revision): Call<Revision>) -> Result<()> {
     let exists = move |target: &Target| {
-        let table = target.table().wait()?;
+        let table = unless_emptied(target, target.table().wait()?)?;
         if revision.is_given() {
             details::of(target, &table, &revision).map(|_| ())
         } else {

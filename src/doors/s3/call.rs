@@ -7,11 +7,12 @@ use http::HeaderMap;
 use percent_encoding::utf8_percent_encode;
 use s3s::{S3Result, s3_error};
 
+use super::copy::Source;
 use super::form::Form;
 use super::request::Query;
 use crate::core::auth::Grant;
-use crate::core::catalog::BucketSettings;
-use crate::core::store::{BucketName, Store, VersionId};
+use crate::core::catalog::{Alias, BucketSettings};
+use crate::core::store::{BucketName, Precondition, Store, VersionId};
 use crate::doors::Services;
 use crate::front::sigv4::PATH;
 use crate::front::{Operation, Resource, header};
@@ -27,6 +28,10 @@ pub(super) struct Call {
     /// Its `versionId`.
     pub(super) version: Option<VersionId>,
     pub(super) form: Option<Box<Form>>,
+    /// By which it named its key or prefix.
+    pub(super) alias: Option<Box<Alias>>,
+    /// What it copies.
+    pub(super) source: Option<Box<Source>>,
     pub(super) scheme: &'static str,
     pub(super) is_virtual_hosted: bool,
     pub(super) creates_buckets: bool,
@@ -47,6 +52,15 @@ impl Call {
 
     pub(super) fn bucket(&self) -> S3Result<&BucketName> {
         Ok(self.resource()?.0)
+    }
+
+    /// What must hold for its write to go ahead. An alias replaces nothing.
+    pub(super) fn precondition(&self) -> Precondition {
+        let asked = super::conditions::for_write(&self.headers);
+        match self.alias {
+            Some(_) => Precondition { if_match: asked.if_match, ..Precondition::absent() },
+            None => asked,
+        }
     }
 
     /// `None` if its bucket has none.

@@ -15,6 +15,7 @@ use super::conditions::{self, Failed, Outcome};
 use super::intake::{Destination, Intake, Received};
 use super::request::{self, option};
 use super::{labels, multipart, put, set_header, versions, xml};
+use crate::core::catalog::Alias;
 use crate::core::store::{self, Algorithm, Attributes, BucketName, Object, VersionId};
 use crate::front::streaming;
 use crate::util::clock;
@@ -23,7 +24,7 @@ pub(super) const SOURCE: &str = "x-amz-copy-source";
 
 pub(super) async fn object(call: &Call) -> Reply {
     let ((bucket, key), headers) = (call.resource()?, &call.headers);
-    let from = source(headers)?;
+    let from = source_of(call)?;
     let onto_itself = (&from.bucket, &*from.key) == (bucket, key)
         && !super::router::names_version(call.store(), bucket, from.version);
     let source = open_source(call).await?;
@@ -102,6 +103,12 @@ pub(super) struct Source {
     pub(super) bucket: BucketName,
     pub(super) key: String,
     pub(super) version: Option<VersionId>,
+    /// By which the request named `key`.
+    pub(super) alias: Option<Box<Alias>>,
+}
+
+fn source_of(call: &Call) -> S3Result<&Source> {
+    call.source.as_deref().ok_or_else(|| request::missing(SOURCE))
 }
 
 pub(super) fn source(headers: &HeaderMap) -> S3Result<Source> {
@@ -111,6 +118,7 @@ pub(super) fn source(headers: &HeaderMap) -> S3Result<Source> {
             bucket: request::bucket_name(&bucket)?,
             key: key.into(),
             version: version_id.as_deref().map(versions::parse_id).transpose()?,
+            alias: None,
         }),
         _ => Err(s3_error!(
             NotImplemented,
@@ -120,8 +128,8 @@ pub(super) fn source(headers: &HeaderMap) -> S3Result<Source> {
 }
 
 async fn open_source(call: &Call) -> S3Result<Object> {
-    let Source { bucket, key, version } = source(&call.headers)?;
-    let object = versions::open(call, &bucket, &key, version).await.map_err(|error| match error
+    let Source { bucket, key, version, .. } = source_of(call)?;
+    let object = versions::open(call, bucket, key, *version).await.map_err(|error| match error
         .code()
     {
         S3ErrorCode::MethodNotAllowed => {

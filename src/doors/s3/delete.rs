@@ -83,6 +83,8 @@ pub(super) fn objects(call: &Call, document: &Document) -> Reply {
 /// Checks the caller's right to it.
 fn deletion_of(call: &Call, object: &dto::ObjectIdentifier) -> S3Result<Deletion> {
     let (bucket, key) = (call.bucket()?, &object.key);
+    let alias = call.services.catalog.alias_of(bucket, key).wait()?;
+    let key = &alias.as_ref().and_then(|it| it.resolve(key)).unwrap_or_else(|| key.clone());
     let version = object
         .version_id
         .as_deref()
@@ -100,6 +102,7 @@ fn deletion_of(call: &Call, object: &dto::ObjectIdentifier) -> S3Result<Deletion
         bucket,
         key,
     )?;
+    alias.map_or(Ok(()), |it| Err(super::alias::refusal_to_change(&it)))?;
     let precondition = Precondition {
         if_match: object.e_tag.as_ref().map(|etag| etag.value().to_owned()),
         if_none_match: None,

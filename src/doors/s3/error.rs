@@ -47,7 +47,7 @@ impl From<store::Error> for S3Error {
                 return refusal;
             }
             E::NoSuchVersion(..) => S3ErrorCode::NoSuchVersion,
-            E::Locked(_) => S3ErrorCode::AccessDenied,
+            E::Locked(_) | E::ReadOnly(_) => S3ErrorCode::AccessDenied,
             E::NoSuchBucket(_) => S3ErrorCode::NoSuchBucket,
             E::BucketNotEmpty(_) | E::BucketHasVersions(_) => S3ErrorCode::BucketNotEmpty,
             E::NoSuchKey(_) => S3ErrorCode::NoSuchKey,
@@ -59,7 +59,12 @@ impl From<store::Error> for S3Error {
             E::InvalidPartOrder => S3ErrorCode::InvalidPartOrder,
             E::PartTooSmall(_) => S3ErrorCode::EntityTooSmall,
             E::BadDigest(_) => S3ErrorCode::BadDigest,
-            E::BucketIsMount(_) | E::FileInTheWay(_) => S3ErrorCode::InvalidRequest,
+            E::BucketIsMount(_)
+            | E::FileInTheWay(_)
+            | E::BucketIsFolder(_)
+            | E::FolderHidesBucket(_)
+            | E::BucketIsSymlink(_)
+            | E::Restored => S3ErrorCode::InvalidRequest,
             // Clients try these again by themselves.
             E::BeingDropped(_) | E::Unscanned(_) | E::Uncopied(..) => {
                 S3ErrorCode::ServiceUnavailable

@@ -9,7 +9,8 @@ use super::buckets::owner;
 use super::call::{Call, Reply};
 use super::document::Document;
 use super::{checksums, xml};
-use crate::core::store::{BucketName, ListQuery, Listed};
+use crate::core::catalog::Alias;
+use crate::core::store::{BucketName, ListQuery, Listed, Listing};
 use crate::front::sigv4::PATH;
 
 const MAX_KEYS: i32 = 1000;
@@ -66,7 +67,10 @@ struct Page {
 }
 
 fn page(call: &Call, scope: &Scope<'_>, after: &str, with_owner: bool) -> S3Result<Page> {
-    let listing = call.store().list(scope.bucket, scope.query(after))?;
+    let listing = match &call.alias {
+        None => call.store().list(scope.bucket, scope.query(after))?,
+        Some(alias) => through(alias, call, scope, after)?,
+    };
     let next_after = listing.next_after().map(str::to_owned);
     let mut page = Page {
         objects: Vec::with_capacity(listing.entries.len()),
@@ -99,6 +103,17 @@ fn page(call: &Call, scope: &Scope<'_>, after: &str, with_owner: bool) -> S3Resu
     Ok(page)
 }
 
+/// Lists the table's location, and spells its keys as the request did.
+fn through(alias: &Alias, call: &Call, scope: &Scope<'_>, after: &str) -> S3Result<Listing> {
+    let beyond = || if after < &*alias.dir { String::new() } else { char::MAX.to_string() };
+    let after = alias.resolve(after).unwrap_or_else(beyond);
+    let mut listing = call.store().list(scope.bucket, scope.query(&after))?;
+    for Listed { key, .. } in &mut listing.entries {
+        *key = alias.spell(key).unwrap_or_default();
+    }
+    Ok(listing)
+}
+
 pub(super) fn objects(call: &Call, _: &Document) -> Reply {
     let scope = Scope::of(call, "max-keys")?;
     let marker = call.query.text("marker")?.unwrap_or_default();
@@ -106,7 +121,7 @@ pub(super) fn objects(call: &Call, _: &Document) -> Reply {
     xml::reply(&dto::ListObjectsOutput {
         name: Some(scope.bucket.to_string()),
         // botocore leaves this one field encoded. The Java SDK 1 decodes it, and pages with it.
-        prefix: Some(scope.encode(scope.prefix)),
+        prefix: Some(scope.encode(call.query.text("prefix")?.unwrap_or_default())),
         marker: Some(scope.encode(marker)),
         max_keys: Some(scope.limit),
         is_truncated: Some(page.next_after.is_some()),
@@ -134,7 +149,7 @@ pub(super) fn objects_v2(call: &Call, _: &Document) -> Reply {
     let page = page(call, &scope, &after, call.query.parsed("fetch-owner")? == Some(true))?;
     xml::reply(&dto::ListObjectsV2Output {
         name: Some(scope.bucket.to_string()),
-        prefix: Some(scope.encode(scope.prefix)),
+        prefix: Some(scope.encode(call.query.text("prefix")?.unwrap_or_default())),
         max_keys: Some(scope.limit),
         key_count: (page.objects.len() + page.prefixes.len()).try_into().ok(),
         continuation_token: token.map(Into::into),

@@ -2,6 +2,7 @@
 //! and [`payload`] decodes its body. s3s gives the wire's types and their XML.
 
 mod acl;
+mod alias;
 mod attributes;
 mod buckets;
 mod call;
@@ -72,7 +73,7 @@ impl Door for S3 {
         body: &mut Body,
         host_bucket: Option<&str>,
     ) -> (Operation, Self::Plan) {
-        router::classify(&self.services.store, parts, body, host_bucket).await
+        router::classify(&self.services, parts, body, host_bucket).await
     }
 
     fn signed_form(plan: &Self::Plan) -> Option<SignedForm> {
@@ -94,7 +95,17 @@ impl Door for S3 {
         let Admitted { id, operation, grant, parts, body, chunk_signer, .. } = request;
         let mut payload = Payload::new(body, &parts.headers);
         let reply = match plan {
-            Ok(Plan { handler, query, version, link_headers, form, is_virtual_hosted, .. }) => {
+            Ok(Plan {
+                handler,
+                query,
+                version,
+                link_headers,
+                form,
+                is_virtual_hosted,
+                alias,
+                source,
+                ..
+            }) => {
                 let call = Call {
                     services: Arc::clone(&self.services),
                     creates_buckets: self.creates_buckets,
@@ -106,6 +117,8 @@ impl Door for S3 {
                     version,
                     form,
                     is_virtual_hosted,
+                    alias,
+                    source,
                 };
                 run(handler, call, &mut payload, chunk_signer).await
             }
@@ -130,6 +143,7 @@ async fn run(
     signer: Option<ChunkSigner>,
 ) -> Reply {
     payload.expect(&call.headers, signer)?;
+    alias::check(&call.operation, &call.headers, call.alias.as_deref(), call.source.as_deref())?;
     match handler {
         Handler::Streaming(handler) => {
             handler(&call, payload).await.map_err(|it| conditions::blame(&call, it))

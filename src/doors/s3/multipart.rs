@@ -14,7 +14,7 @@ use super::list::{Scope, page_size};
 use super::payload::Payload;
 use super::request::option;
 use super::settings::lifecycle;
-use super::{conditions, labels, put, set_header, xml};
+use super::{labels, put, set_header, xml};
 use crate::core::store::{
     Algorithm, Checksum, ChosenPart, Completion, ListedUpload, PartInfo, Upload, UploadChecksum,
 };
@@ -136,7 +136,7 @@ pub(super) fn complete(call: &Call, document: &Document) -> Reply {
         parts: parts.into_iter().map(chosen_part).collect::<S3Result<_>>()?,
         expected_size: option(headers, "x-amz-mp-object-size")?.map(i64::cast_unsigned),
         expected_checksum: checksums::stated_in(headers)?,
-        precondition: conditions::for_write(headers),
+        precondition: call.precondition(),
     };
     let info = call.store().complete_upload(bucket, key, upload_id(call)?, &completion)?;
 

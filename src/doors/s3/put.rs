@@ -8,7 +8,7 @@ use super::checksums::{self, Expected};
 use super::intake::{Destination, Received, Verified};
 use super::payload::Payload;
 use super::settings::lifecycle;
-use super::{acl, buckets, conditions, labels, lock, set_header, tagging, versions};
+use super::{acl, buckets, labels, lock, set_header, tagging, versions};
 use crate::core::store::{Attributes, Lock, ObjectInfo, VersionId};
 
 /// The headers stored with an object, beside `x-amz-meta-*`.
@@ -55,7 +55,7 @@ pub(super) async fn commit(
     received: Received,
     attributes: Attributes,
 ) -> S3Result<ObjectInfo> {
-    let ((bucket, key), precondition) = (call.resource()?, conditions::for_write(&call.headers));
+    let ((bucket, key), precondition) = (call.resource()?, call.precondition());
     let Verified { staged, etag, checksum } = received.verify().await?;
     let attributes = Attributes { checksum, ..attributes };
     Ok(call.store().commit(bucket, key, staged, Some(etag), attributes, &precondition).await?)

@@ -12,9 +12,11 @@ use super::form::Form;
 use super::payload::Payload;
 use super::request::{self, On, Query};
 use super::routes::{GET, HOLD, PUT_TAGS, RETAIN, ROUTES};
-use super::{copy, lock, tagging, versions};
+use super::{alias, copy, lock, tagging, versions};
 use crate::core::auth::Need;
+use crate::core::catalog::Alias;
 use crate::core::store::{BucketName, Store, VersionId};
+use crate::doors::Services;
 use crate::front::{BodyKind, Operation, Resource, Rights};
 
 /// A GET ignores parameters that it does not know, as in S3, but must not pass for one of these.
@@ -127,13 +129,14 @@ pub(super) struct Plan {
     pub(super) form: Option<Box<Form>>,
     pub(super) is_virtual_hosted: bool,
     pub(super) is_listing: bool,
-    pub(super) has_source: bool,
+    pub(super) alias: Option<Box<Alias>>,
+    pub(super) source: Option<Box<copy::Source>>,
     pub(super) judged: Judged,
 }
 
 /// A request that fits no route needs keys, and no right, to be told why.
 pub(super) async fn classify(
-    store: &Store,
+    services: &Services,
     parts: &Parts,
     body: &mut Body,
     host_bucket: Option<&str>,
@@ -146,7 +149,10 @@ pub(super) async fn classify(
         }
         located => located,
     };
-    let plan = plan.and_then(|(route, plan)| add_rights(store, route, plan, parts, &mut operation));
+    let plan = match plan {
+        Ok((route, plan)) => add_rights(services, route, plan, parts, &mut operation).await,
+        Err(error) => Err(error),
+    };
     (operation, plan)
 }
 
@@ -168,7 +174,6 @@ fn locate(
             return Err(s3_error!(InvalidArgument, "{name} takes no versionId; leave it out"));
         }
     };
-    let Shape { has_source, judged, .. } = *shape;
     let (handler, is_listing) = (*handler, shape.on == On::Prefix);
     Ok((
         route,
@@ -180,8 +185,9 @@ fn locate(
             form: None,
             is_virtual_hosted,
             is_listing,
-            has_source,
-            judged,
+            alias: None,
+            source: None,
+            judged: shape.judged,
         },
     ))
 }
@@ -206,24 +212,28 @@ async fn with_form(
 }
 
 /// Sets the rights last, so that a request which is refused here needs none.
-fn add_rights(
-    store: &Store,
+async fn add_rights(
+    Services { store, catalog, .. }: &Services,
     route: &Route,
-    plan: Plan,
+    mut plan: Plan,
     parts: &Parts,
     operation: &mut Operation,
 ) -> S3Result<Plan> {
     let (shape, headers) = (&route.shape, plan.link_headers.as_deref().unwrap_or(&parts.headers));
     request::refuse_unimplemented(headers)?;
     let mut further = Vec::new();
-    if let Resource::Stored(bucket, path) = &mut operation.resource {
+    if let (Resource::Stored(_, path), true) = (&mut operation.resource, plan.is_listing) {
+        *path = plan.query.text("prefix")?.unwrap_or_default().to_owned();
+    }
+    plan.alias = alias::resolve(catalog, operation, plan.is_listing).await?;
+    if let Resource::Stored(bucket, path) = &operation.resource {
         operation.names_version = names_version(store, bucket, plan.version);
-        if plan.is_listing {
-            *path = plan.query.text("prefix")?.unwrap_or_default().to_owned();
-        }
         if shape.has_source {
-            let copy::Source { bucket, key, version } = copy::source(headers)?;
-            further.push((GET.given(names_version(store, &bucket, version)), bucket, key));
+            let mut source = Box::new(copy::source(headers)?);
+            source.alias = alias::resolve_key(catalog, &source.bucket, &mut source.key).await?;
+            let need = GET.given(names_version(store, &source.bucket, source.version));
+            further.push((need, source.bucket.clone(), source.key.clone()));
+            plan.source = Some(source);
         }
         if shape.is_creating {
             let (lock, has_tags) = (lock::given(headers)?, !tagging::given(headers)?.is_empty());

@@ -67,7 +67,7 @@ fn facts(plan: &Plan, operation: &Operation, parts: &Parts, peer: SocketAddr) ->
             .flatten()
             .for_each(|it| facts.add(&format!("s3:{name}"), it));
     }
-    let source = copy::source(headers).ok().filter(|_| plan.has_source);
+    let source = plan.source.as_deref();
     plan.version
         .or(source.and_then(|it| it.version))
         .into_iter()
@@ -76,7 +76,8 @@ fn facts(plan: &Plan, operation: &Operation, parts: &Parts, peer: SocketAddr) ->
         matches!(operation.name, "CreateMultipartUpload" | "UploadPart" | "UploadPartCopy");
     facts.add("s3:objectcreationoperation", !is_part);
 
-    if plan.has_source || matches!(plan.judged, Judged::OnItsVersion | Judged::OnItsVersionAndBody)
+    if plan.source.is_some()
+        || matches!(plan.judged, Judged::OnItsVersion | Judged::OnItsVersionAndBody)
     {
         facts.defer(EXISTING_TAG);
     }

@@ -4,6 +4,7 @@ use std::error::Error as StdError;
 
 use datafusion::error::DataFusionError;
 
+use crate::core::store;
 use crate::engine::{Operation, io_failure, plain_message};
 
 pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
@@ -54,11 +55,7 @@ impl Error {
     }
 
     pub(super) fn of_io(action: &'static str, what: &str, source: std::io::Error) -> Self {
-        let error = io_failure(action, what, source);
-        Self::new(
-            if error.is_disk_full() { Fault::DiskFull } else { Fault::Internal },
-            error.to_string(),
-        )
+        io_failure(action, what, source).into()
     }
 
     /// A full disk is the cause of whatever fails after it.
@@ -69,6 +66,15 @@ impl Error {
     /// Whether DataFusion ran out of its share of memory, or of room to spill to.
     pub(super) fn is_shortage(&self) -> bool {
         self.fault == Fault::DiskFull || self.message.contains("Resources exhausted")
+    }
+}
+
+impl From<store::Error> for Error {
+    fn from(error: store::Error) -> Self {
+        Self::new(
+            if error.is_disk_full() { Fault::DiskFull } else { Fault::Internal },
+            error.to_string(),
+        )
     }
 }
 

@@ -3,6 +3,7 @@
 //! An operation is a function of an open dataset. [`DataTable`] opens it anew each time, so that it
 //! sees the latest commit, and runs it on the engine's threads until the caller stops waiting.
 
+pub(crate) mod browse;
 pub(crate) mod columns;
 mod error;
 pub(in crate::engine) mod extent;

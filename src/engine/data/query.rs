@@ -49,6 +49,7 @@ pub(crate) enum Projection {
     Expressions(Vec<(String, String)>),
 }
 
+#[derive(Default)]
 pub(crate) struct Nearest {
     /// One query if the column holds several vectors a row, and otherwise one query each.
     pub(crate) vectors: Vec<Vec<f32>>,

@@ -13,7 +13,7 @@ use crate::engine::counted;
 use crate::formats::iceberg::commit::Outline;
 
 /// Iceberg's default.
-const TARGET_BYTES: i64 = 512 << 20;
+pub(super) const TARGET_BYTES: i64 = 512 << 20;
 /// So many small files in a partition, or small manifests, are worth rewriting unasked.
 pub(super) const ENOUGH: usize = 8;
 /// As in Spark, a large file is rewritten once this share of its rows is deleted.

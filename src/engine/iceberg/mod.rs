@@ -4,6 +4,7 @@
 //! engine's background thread.
 
 mod compact;
+mod create;
 mod expire;
 mod files;
 mod halt;
@@ -18,6 +19,7 @@ mod state;
 
 use std::sync::Arc;
 
+pub(super) use create::create;
 pub(super) use sample::first_rows;
 
 use super::handle::Tables;

@@ -147,7 +147,7 @@ pub(super) fn delete(files: &Files, doomed: Doomed, since_nanos: i64) -> Result<
             .catalog
             .table_at(crate::core::catalog::Kind::IcebergTable, &files.location)?
             .is_none()
-            || files.catalog.dropped_since(bucket, &files.location.dir(), since_nanos)?
+            || files.catalog.replaced_since(bucket, &files.location.dir(), since_nanos)?
         {
             return Err(Halt::lost_race());
         }

@@ -24,6 +24,10 @@ fn owned(entry: &Entry) -> Identity {
     (entry.path.clone(), entry.identity().1)
 }
 
+pub(super) fn new_snapshot_id() -> i64 {
+    (uuid::Uuid::new_v4().as_u64_pair().1 >> 1) as i64
+}
+
 pub(super) struct Rewrite {
     pub(super) snapshot_id: i64,
     pub(super) added: Vec<Entry>,
@@ -37,7 +41,7 @@ pub(super) struct Rewrite {
 impl Rewrite {
     pub(super) fn from(start: &Snapshot, version: u8) -> Self {
         Self {
-            snapshot_id: (uuid::Uuid::new_v4().as_u64_pair().1 >> 1) as i64,
+            snapshot_id: new_snapshot_id(),
             added: Vec::new(),
             start: (start.snapshot_id, version),
             start_number: start.sequence_number.unwrap_or(0),
@@ -212,7 +216,7 @@ pub(super) fn commit(
             parent_snapshot_id: Some(current.snapshot_id),
             sequence_number: (outline.version > 1).then_some(outline.last_sequence_number + 1),
             timestamp_ms: clock::now_millis(),
-            summary: summary(&rewrite.added, &gone, &staying),
+            summary: summary("replace", &rewrite.added, &gone, &staying),
             schema_id: Some(outline.schema.0),
             first_row_id: (outline.version > 2).then_some(outline.next_row_id),
             ..Snapshot::default()
@@ -241,7 +245,12 @@ pub(super) fn commit(
 }
 
 /// Engines plan by the totals, and the next writer adds to them.
-fn summary(added: &[Entry], gone: &[&Entry], staying: &[&Entry]) -> BTreeMap<String, String> {
+pub(super) fn summary(
+    operation: &str,
+    added: &[Entry],
+    gone: &[&Entry],
+    staying: &[&Entry],
+) -> BTreeMap<String, String> {
     let (added, mut figures): (Vec<_>, _) =
         (added.iter().collect(), BTreeMap::<String, i64>::new());
     for name in [
@@ -276,7 +285,7 @@ fn summary(added: &[Entry], gone: &[&Entry], staying: &[&Entry]) -> BTreeMap<Str
             }
         }
     }
-    let fixed = [("operation", "replace"), ("engine-name", "mini")]
+    let fixed = [("operation", operation), ("engine-name", "mini")]
         .map(|(name, value)| (name.to_owned(), value.to_owned()));
     figures.into_iter().map(|(name, amount)| (name, amount.to_string())).chain(fixed).collect()
 }

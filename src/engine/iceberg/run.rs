@@ -123,7 +123,8 @@ fn all_jobs(
     report: &mut Report,
     announce: &Announce,
 ) -> Result<Option<Duration>> {
-    let (tables, since_nanos, automatic) = (&upkeep.tables, order.decided_nanos, report.automatic);
+    let (tables, since_nanos, automatic) =
+        (&upkeep.tables.as_of(order.decided_nanos), order.decided_nanos, report.automatic);
     let state = State::load(&Files::anywhere(tables, location), since_nanos)?;
     if state.outline.is_off(SWITCH) && !order.by_name {
         return Err(Halt::skipped(format!(

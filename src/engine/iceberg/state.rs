@@ -37,7 +37,8 @@ impl State {
         let mut missing = None;
         loop {
             let table = catalog.table_at(Kind::IcebergTable, location)?;
-            let is_same = !catalog.dropped_since(&location.bucket, &location.dir(), since_nanos)?;
+            let is_same =
+                !catalog.replaced_since(&location.bucket, &location.dir(), since_nanos)?;
             let Some((url, table)) =
                 table.filter(|_| is_same).and_then(|it| Some((it.metadata_location.clone()?, it)))
             else {

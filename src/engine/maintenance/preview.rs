@@ -105,7 +105,7 @@ impl LanceUpkeep {
             Err(error) => return Err(error.into()),
         };
         let catalog = &self.tables.catalog;
-        let was_dropped = catalog.dropped_since(bucket, &location.dir(), preview.made_nanos)?;
+        let was_dropped = catalog.replaced_since(bucket, &location.dir(), preview.made_nanos)?;
         Ok((is_same && !was_dropped).then_some(preview))
     }
 }

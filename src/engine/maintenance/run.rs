@@ -141,7 +141,7 @@ impl Run {
     }
 
     fn handle(&self) -> TableHandle {
-        self.upkeep.tables.handle(&self.location)
+        self.upkeep.tables.as_of(self.order.decided_nanos).handle(&self.location)
     }
 
     /// The catalog's entry as it is now.
@@ -149,7 +149,7 @@ impl Run {
         let (tables, location) = (self.upkeep.tables.clone(), self.location.clone());
         let decided_nanos = self.order.decided_nanos;
         let found = blocking(move || {
-            match tables.catalog.dropped_since(&location.bucket, &location.dir(), decided_nanos)? {
+            match tables.catalog.replaced_since(&location.bucket, &location.dir(), decided_nanos)? {
                 true => Ok(None),
                 false => survey::table_at(&tables, &location),
             }

@@ -41,12 +41,13 @@ impl Scope {
         location: &Location,
         of: &Arc<Operation>,
     ) -> Self {
+        let began_nanos = clock::now_nanos();
         Self {
-            store: tables.store.clone(),
+            store: tables.store.as_of(began_nanos),
             catalog: tables.catalog.clone(),
             location: location.clone(),
             dir: location.dir(),
-            began_nanos: clock::now_nanos(),
+            began_nanos,
             anchor: Mutex::default(),
             written: Mutex::new(Some(BTreeSet::new())),
             may_clean_up: AtomicBool::new(false),
@@ -90,6 +91,10 @@ impl Scope {
     /// a refused write.
     pub(in crate::engine) fn blame_drop(&self, error: data::Error) -> data::Error {
         let (fault, what) = match self.was_dropped() {
+            _ if self.store.was_restored_since(self.began_nanos) => (
+                Fault::Conflict,
+                "was restored from a snapshot while this request ran; open it again",
+            ),
             Ok(true) => (Fault::Dropped, "was dropped while this request ran"),
             _ if self.has_met_fence.load(Relaxed) => {
                 (Fault::BeingDropped, "is being dropped, so nothing was written; try again")

@@ -50,6 +50,7 @@ struct Totals {
     operation: Option<String>,
     total_records: Option<String>,
     total_data_files: Option<String>,
+    total_files_size: Option<String>,
     total_delete_files: Option<String>,
     total_position_deletes: Option<String>,
     total_equality_deletes: Option<String>,
@@ -152,6 +153,10 @@ impl Snapshot {
 
     pub(crate) fn data_files(&self) -> Option<u64> {
         number(&self.summary.total_data_files)
+    }
+
+    pub(crate) fn bytes(&self) -> Option<u64> {
+        number(&self.summary.total_files_size)
     }
 
     /// Delete files may hide any number of these.

@@ -64,16 +64,21 @@ impl Manifest {
         self.fragments.iter().map(|fragment| fragment.deleted_rows).sum()
     }
 
+    /// The size of its data files.
+    pub(crate) fn bytes(&self) -> Option<u64> {
+        let mut files = self.fragments.iter().flat_map(|fragment| &fragment.files);
+        files.try_fold(0u64, |sum, f| sum.checked_add(f.size).filter(|_| f.size > 0))
+    }
+
     /// What Lance reports as a version's metadata, without the totals that weren't recorded.
     pub(crate) fn version_metadata(&self) -> BTreeMap<String, String> {
         let fragments = || self.fragments.iter();
         let files = || fragments().flat_map(|fragment| &fragment.files);
-        let bytes = files().try_fold(0u64, |sum, f| sum.checked_add(f.size).filter(|_| f.size > 0));
         let count = |count: usize| Some(count as u64);
         [
             ("total_fragments", count(self.fragments.len())),
             ("total_data_files", count(files().count())),
-            ("total_files_size", bytes),
+            ("total_files_size", self.bytes()),
             ("total_deletion_files", count(fragments().filter(|f| f.has_deletion_file).count())),
             ("total_data_file_rows", fragments().map(|f| f.physical_rows).sum()),
             ("total_deletion_file_rows", self.deleted_rows()),

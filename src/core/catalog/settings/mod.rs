@@ -122,10 +122,7 @@ impl Catalog {
 
     pub(super) fn load_settings(&self) -> Result<()> {
         let db = self.db.writer();
-        let mut select =
-            db.prepare("SELECT substr(name, 8), value FROM settings WHERE name LIKE 'bucket %'")?;
-        for row in select.query_map([], |row| Ok((row.get(0)?, from_json(row, 1)?)))? {
-            let (name, settings): (BucketName, BucketSettings) = row?;
+        for (name, settings) in all(&db)? {
             if settings.versioning.is_some() {
                 self.store.prepare_for_versioning()?;
             }
@@ -134,11 +131,28 @@ impl Catalog {
         Ok(())
     }
 
+    /// Reads them all again while the store is paused. Returns what that must be told.
+    pub(super) fn replace_settings(
+        &self,
+        db: &Connection,
+    ) -> Result<HashMap<BucketName, Versioning>> {
+        let all = all(db)?;
+        let modes = all.iter().filter_map(|(name, it)| Some((name.clone(), it.mode()?))).collect();
+        *self.settings.write() = all.into_iter().map(|(name, it)| (name, Arc::new(it))).collect();
+        Ok(modes)
+    }
+
     /// Whether `key` lies in the location of a table that has a name. Never waits for a lock.
     pub(crate) fn is_in_live_table(&self, bucket: &BucketName, key: &str) -> Result<bool> {
         let held = self.db.read(|db| placement::reservations_of_key(db, bucket, key))?;
         Ok(held.iter().any(|it| it.table.is_some()))
     }
+}
+
+fn all(db: &Connection) -> rusqlite::Result<Vec<(BucketName, BucketSettings)>> {
+    db.prepare("SELECT substr(name, 8), value FROM settings WHERE name LIKE 'bucket %'")?
+        .query_map([], |row| Ok((row.get(0)?, from_json(row, 1)?)))?
+        .collect()
 }
 
 pub(super) fn save(db: &Connection, name: &BucketName, settings: &BucketSettings) -> Result<()> {

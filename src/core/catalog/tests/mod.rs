@@ -47,7 +47,7 @@ impl Fixture {
     }
 
     fn open(dir: TempDir, suffix: bool) -> Self {
-        let store = Store::open(dir.path(), false).unwrap();
+        let store = Store::open(dir.path(), false, &[]).unwrap();
         let catalog = Catalog::open(dir.path(), store, false, suffix).unwrap();
         catalog.ensure_bucket(&bucket(), Some(Format::Lance)).unwrap();
         Self { catalog, dir }

@@ -7,6 +7,7 @@
 mod archive;
 mod chain;
 mod change;
+mod copies;
 mod id;
 mod list;
 mod read;

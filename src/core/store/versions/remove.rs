@@ -96,11 +96,13 @@ impl Store {
         allows: impl Fn(Option<&Version>) -> Result<bool>,
     ) -> Result<Removed> {
         self.require_bucket(bucket)?;
+        self.require_writable(bucket)?;
         check_key(key)?;
         let (mut heir, mut to_free) = (None::<Heir>, Vec::new());
         for _ in 0..MAX_ATTEMPTS {
             let attempt = self.rebuilding(|| {
                 self.in_bulk(|locked| {
+                    self.require_same_history()?;
                     let (file, mut chain) = self.chain(locked, bucket, key, Some(id))?;
                     let at = chain.position(Some(id));
                     let found = at.map(|at| Version::of(key, &chain.rows[at], at == 0));

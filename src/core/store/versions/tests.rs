@@ -76,7 +76,7 @@ proptest! {
     #[test]
     fn any_history_reads_and_lists_as_a_stack_of_versions(steps in steps(), limit in 1..5_usize) {
         let (home, bucket) = (TempDir::new().unwrap(), "bucket".parse::<BucketName>().unwrap());
-        let (mut store, mut model, mut mode) = (Store::open(home.path(), false).unwrap(), Model::new(), None);
+        let (mut store, mut model, mut mode) = (Store::open(home.path(), false, &[]).unwrap(), Model::new(), None);
         store.create_bucket(&bucket).unwrap();
         for (n, step) in steps.into_iter().enumerate() {
             let deletion = |key: &str, version| Deletion { key: key.into(), version, ..Deletion::default() };
@@ -105,7 +105,7 @@ proptest! {
                     if loses_index {
                         fs::remove_file(home.path().join("index.db")).unwrap();
                     }
-                    store = Store::open(home.path(), false).unwrap();
+                    store = Store::open(home.path(), false, &[]).unwrap();
                 }
             }
             store.set_versioning(&bucket, mode);

@@ -52,9 +52,11 @@ impl Store {
         change: impl Fn(&ObjectInfo) -> Result<Attributes, E>,
     ) -> Result<Option<VersionId>, E> {
         self.require_bucket(bucket)?;
+        self.require_writable(bucket)?;
         check_key(key)?;
         self.rebuilding(|| {
             let locked = self.0.index.lock();
+            self.require_same_history()?;
             let (file, mut chain) = self.chain(&locked, bucket, key, id)?;
             let is_versioned = self.versioning(bucket).is_some();
             let (at, mut info) =

@@ -12,6 +12,15 @@ function showLocalTimes(root) {
   }
 }
 
+// After a run, a table's page shows what it has become.
+async function refreshFigures() {
+  const fresh = new DOMParser().parseFromString(await (await fetch(location.href)).text(), "text/html");
+  showLocalTimes(fresh);
+  for (const part of [".tiles", ".columns"]) {
+    if (fresh.querySelector(part)) document.querySelector(part)?.replaceWith(fresh.querySelector(part));
+  }
+}
+
 // Fills an element with the fragment at its data-load, again and again while that has a data-poll.
 async function load(element) {
   try {
@@ -19,7 +28,12 @@ async function load(element) {
     if (!reply.ok) throw new Error((await reply.json()).error);
     element.innerHTML = await reply.text();
     showLocalTimes(element);
-    if (element.querySelector("[data-poll]")) setTimeout(load, POLL_MILLIS, element);
+    if (element.querySelector("[data-poll]")) {
+      element.dataset.stale = "";
+      setTimeout(load, POLL_MILLIS, element);
+    } else if (element.closest("[data-stale]")) {
+      await refreshFigures();
+    }
   } catch (error) {
     const problem = document.createElement("p");
     problem.className = "problem";
@@ -41,6 +55,45 @@ async function copy(button) {
   setTimeout(() => (button.textContent = "Copy"), 1500);
 }
 
+async function upload(input) {
+  const status = document.getElementById("uploading");
+  const show = (className, textContent) => Object.assign(status, { hidden: false, className, textContent });
+  try {
+    for (const file of input.files) {
+      const key = input.dataset.prefix + file.name;
+      const send = (replace) =>
+        fetch(`${input.dataset.upload}&${new URLSearchParams({ key, type: file.type, replace })}`, {
+          method: "POST",
+          headers: { "content-type": "application/octet-stream" },
+          body: file,
+        });
+      show("notice", `Uploading ${file.name}…`);
+      let reply = await send(false);
+      if (reply.status === 412) {
+        if (!confirm(`${key} exists already. Replace it?`)) continue;
+        reply = await send(true);
+      }
+      if (!reply.ok) throw new Error(`${file.name}: ${(await reply.json()).error}`);
+    }
+    location.reload();
+  } catch (error) {
+    show("problem", error.message);
+    input.value = "";
+  }
+}
+
+document.addEventListener("change", (event) => {
+  if (event.target.matches("[data-upload]")) upload(event.target);
+});
+
+// A double click must not make a change twice. Coming back to the page allows it again.
+let sentForms = new WeakSet();
+addEventListener("pageshow", () => (sentForms = new WeakSet()));
+document.addEventListener("submit", (event) => {
+  if (sentForms.has(event.target)) event.preventDefault();
+  if (event.target.method === "post") sentForms.add(event.target);
+});
+
 document.addEventListener("click", (event) => {
   if (event.target.matches("[data-copy]")) copy(event.target);
   if (event.target.matches("[data-back]") && history.length > 1) {
@@ -48,6 +101,10 @@ document.addEventListener("click", (event) => {
     history.back();
   }
 });
+
+// A page that answers a form takes another address, so that a reload does not send the form again.
+const landing = document.querySelector("[data-lands-at]");
+if (landing) history.replaceState(null, "", landing.dataset.landsAt);
 
 showLocalTimes(document);
 document.querySelectorAll("[data-load]").forEach(load);

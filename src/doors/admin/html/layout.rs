@@ -4,19 +4,21 @@ use axum::response::Html;
 use http::StatusCode;
 use maud::{DOCTYPE, Markup, html};
 
-use super::{form, problem};
+use super::{card, form, problem};
 use crate::doors::admin::visit::Visit;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(in crate::doors::admin) enum Tab {
     Buckets,
     Tables,
+    Snapshots,
     Requests,
 }
 
-const TABS: [(Tab, &str, &str); 3] = [
+const TABS: [(Tab, &str, &str); 4] = [
     (Tab::Buckets, "Buckets", "/"),
     (Tab::Tables, "Tables", "/tables"),
+    (Tab::Snapshots, "Snapshots", "/snapshots"),
     (Tab::Requests, "Requests", "/requests"),
 ];
 
@@ -69,6 +71,25 @@ pub(in crate::doors::admin) fn page(
         main { (main) }
     };
     document(title, body)
+}
+
+/// What is asked before a change that is hard to take back.
+pub(in crate::doors::admin) struct Question {
+    pub(in crate::doors::admin) title: String,
+    pub(in crate::doors::admin) effect: Markup,
+    /// Where the form posts its `fields`.
+    pub(in crate::doors::admin) action: String,
+    pub(in crate::doors::admin) fields: Markup,
+    /// Where Cancel leads.
+    pub(in crate::doors::admin) back: String,
+    pub(in crate::doors::admin) button: Markup,
+}
+
+pub(in crate::doors::admin) fn question(visit: &Visit, tab: Tab, asked: Question) -> Html<String> {
+    let Question { title, effect, action, fields, back, button } = asked;
+    let fields = html! { (fields) div.row.more { a.button href=(back) { "Cancel" } (button) } };
+    let body = html! { (effect) (form(visit, &action, fields)) };
+    page(visit, tab, &title, html! { div.narrow.stack { h1 { (title) } (card(body)) } })
 }
 
 pub(in crate::doors::admin) fn error_page(

@@ -6,12 +6,13 @@ mod plot;
 mod values;
 mod widgets;
 
-pub(super) use layout::{Tab, brand, document, error_page, page};
+pub(super) use crate::util::units::{bytes, count};
+pub(super) use layout::{Question, Tab, brand, document, error_page, page, question};
 pub(super) use navigation::{files_url, heading, pager, search, trail};
-pub(super) use plot::plot;
-pub(super) use values::{bytes, count, known, moment};
+pub(super) use plot::{Point, Series, plots};
+pub(super) use values::{known, moment};
 pub(super) use widgets::{
-    card, facts, form, format_badge, problem, properties, section, table, tile,
+    card, facts, form, format_badge, problem, properties, section, table, text, tile,
 };
 
 /// `path` with those of the parameters that are not empty.

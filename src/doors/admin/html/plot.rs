@@ -1,41 +1,60 @@
-//! A small plot of rows over versions.
+//! Small plots of a table's figures over its versions.
 
 use maud::{Markup, html};
 
-use super::count;
-
 const WIDTH: f64 = 540.0;
-const TOP: f64 = 10.0;
-const BASELINE: f64 = 92.0;
+const TOP: f64 = 20.0;
+const BASELINE: f64 = 68.0;
+const LEFT: f64 = 84.0;
 const MARGIN: f64 = 6.0;
-const DIGIT_WIDTH: f64 = 7.0;
 
-/// `points` are labels with their rows, oldest first. Fewer than two make no plot.
-pub(in crate::doors::admin) fn plot(points: &[(String, u64)]) -> Markup {
-    let [(first, _), .., (last, _)] = points else { return html! {} };
-    let most = points.iter().map(|(_, rows)| *rows).max().unwrap_or(0).max(1);
-    let (left, right) = (count(most).len() as f64 * DIGIT_WIDTH + 2.0 * MARGIN, WIDTH - MARGIN);
-    let place = |(n, (_, rows)): (usize, &(String, u64))| {
-        let x = left + (right - left) * n as f64 / (points.len() - 1) as f64;
-        (x.round(), (BASELINE - (BASELINE - TOP) * *rows as f64 / most as f64).round())
+pub(in crate::doors::admin) struct Series {
+    pub(in crate::doors::admin) name: &'static str,
+    /// Follows a figure, unless `show` gives it one.
+    pub(in crate::doors::admin) unit: &'static str,
+    pub(in crate::doors::admin) show: fn(u64) -> String,
+}
+
+/// A version's label, and its figure in each series if that is known.
+pub(in crate::doors::admin) type Point = (String, [Option<u64>; 3]);
+
+/// `points` are oldest first. Fewer than two make no plot.
+pub(in crate::doors::admin) fn plots(series: &[Series; 3], points: &[Point]) -> Markup {
+    let all =
+        html! { @for (at, series) in series.iter().enumerate() { (plot(series, points, at)) } };
+    html! { @if !all.0.is_empty() { div.card { (all) } } }
+}
+
+fn plot(Series { name, unit, show }: &Series, points: &[Point], at: usize) -> Markup {
+    let known: Vec<_> = points
+        .iter()
+        .enumerate()
+        .filter_map(|(n, (label, it))| Some((n, label, it[at]?)))
+        .collect();
+    let ([(first, _), .., (last, _)], [_, _, ..]) = (points, &*known) else { return html! {} };
+    let most = known.iter().map(|(.., figure)| *figure).max().unwrap_or(0).max(1);
+    let right = WIDTH - MARGIN;
+    let place = |(n, _, figure): &(usize, &String, u64)| {
+        let x = LEFT + (right - LEFT) * *n as f64 / (points.len() - 1) as f64;
+        (x.round(), (BASELINE - (BASELINE - TOP) * *figure as f64 / most as f64).round())
     };
-    let places: Vec<_> = points.iter().enumerate().map(place).collect();
+    let places: Vec<_> = known.iter().map(place).collect();
     let line: String = places.iter().map(|(x, y)| format!("{x},{y} ")).collect();
+    let (start, end) = (places[0].0, places[places.len() - 1].0);
     html! {
-        div.card {
-            svg.plot viewBox={ "0 0 " (WIDTH) " 112" } role="img" aria-label="Rows over versions" {
-                @for (y, rows) in [(TOP, most), (BASELINE, 0)] {
-                    line x1=(left) x2=(right) y1=(y) y2=(y) {}
-                    text x=(left - MARGIN) y=(y + 4.0) text-anchor="end" { (count(rows)) }
-                }
-                polygon points={ (line) (right) "," (BASELINE) " " (left) "," (BASELINE) } {}
-                polyline points=(line) {}
-                @for ((x, y), (label, rows)) in places.iter().zip(points) {
-                    circle cx=(x) cy=(y) r="3" { title { (label) ": " (count(*rows)) " rows" } }
-                }
-                text x=(left) y="109" { (first) }
-                text x=(right) y="109" text-anchor="end" { (last) }
+        svg.plot viewBox={ "0 0 " (WIDTH) " 88" } role="img" aria-label={ (name) " over versions" } {
+            text.title x=(LEFT) y="11" { (name) }
+            @for (y, figure) in [(TOP, most), (BASELINE, 0)] {
+                line x1=(LEFT) x2=(right) y1=(y) y2=(y) {}
+                text x=(LEFT - MARGIN) y=(y + 4.0) text-anchor="end" { (show(figure)) }
             }
+            polygon points={ (line) (end) "," (BASELINE) " " (start) "," (BASELINE) } {}
+            polyline points=(line) {}
+            @for ((x, y), (_, label, figure)) in places.iter().zip(&known) {
+                circle cx=(x) cy=(y) r="3" { title { (label) ": " (show(*figure)) (unit) } }
+            }
+            text x=(LEFT) y="83" { (first) }
+            text x=(right) y="83" text-anchor="end" { (last) }
         }
     }
 }

@@ -4,29 +4,11 @@ use maud::{Markup, html};
 use time::OffsetDateTime;
 use time::macros::format_description;
 
-/// `1,234,567`.
-pub(in crate::doors::admin) fn count(number: u64) -> String {
-    let mut text = number.to_string();
-    for at in (1..text.len()).rev().skip(2).step_by(3) {
-        text.insert(at, ',');
-    }
-    text
-}
+use crate::util::units::count;
 
 /// A count that the files may not record.
 pub(in crate::doors::admin) fn known(number: Option<u64>) -> String {
     number.map_or_else(|| "unknown".to_owned(), count)
-}
-
-/// `1.5 MiB`.
-pub(in crate::doors::admin) fn bytes(size: u64) -> String {
-    const UNITS: [&str; 7] = ["B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"];
-    match size.checked_ilog(1024).unwrap_or(0) {
-        0 => format!("{size} B"),
-        power => {
-            format!("{:.1} {}", size as f64 / 1024f64.powi(power as i32), UNITS[power as usize])
-        }
-    }
 }
 
 /// A time in milliseconds since 1970. It is sent as UTC, and the script makes it local.

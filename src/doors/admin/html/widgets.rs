@@ -21,7 +21,7 @@ pub(in crate::doors::admin) fn table(headings: &[&str], rows: Markup, if_empty: 
         @if rows.0.is_empty() {
             p.card.muted { (if_empty) }
         } @else {
-            div.sheet {
+            div.sheet tabindex="0" {
                 table {
                     thead { tr { @for it in headings {
                         th.number[it.starts_with('#')] { (it.trim_start_matches('#')) }
@@ -45,7 +45,12 @@ pub(in crate::doors::admin) fn tile(name: &str, value: impl Render) -> Markup {
     html! { div.tile { span { (name) } strong { (value) } } }
 }
 
-/// Messages begin in lower case, to follow a prefix. The style sheet gives them a capital.
+/// A user's text, line for line. HTML drops a line break that comes first in a `pre`, but not in `code`.
+pub(in crate::doors::admin) fn text(text: &str) -> Markup {
+    html! { pre.text { code { (text) } } }
+}
+
+/// The message keeps its case, since it may begin with a name.
 pub(in crate::doors::admin) fn problem(message: impl ToString) -> Markup {
     html! { p.problem role="alert" { (message.to_string()) } }
 }

@@ -2,7 +2,7 @@
 
 use maud::{Markup, html};
 
-pub(super) use self::{refuse as rows, refuse as start};
+pub(super) use self::refuse as start;
 use super::NEEDS_ENGINE;
 use crate::core::catalog::{Kind, Table};
 use crate::doors::admin::error::Error;
@@ -11,10 +11,6 @@ use crate::doors::admin::visit::Visit;
 
 pub(super) async fn refuse() -> Error {
     super::needs_engine()
-}
-
-pub(super) fn placeholder(_: &Table) -> Markup {
-    card(html! { p.muted { "Reading rows " (NEEDS_ENGINE) } })
 }
 
 pub(super) fn controls(visit: &Visit, table: &Table) -> Markup {

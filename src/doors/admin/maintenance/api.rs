@@ -6,12 +6,11 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::WithUpkeep;
-use crate::core::auth::Grant;
-use crate::core::catalog::{self, Catalog, Kind, Paging, Table};
+use crate::core::catalog::{Catalog, Kind, Table};
 use crate::core::jobs::{Request, Task};
 use crate::doors::admin::error::{Error, Result};
 use crate::doors::admin::lookup;
-use crate::doors::admin::visit::{ById, Input, Visit, namespace_id, table_id};
+use crate::doors::admin::visit::{ById, Input, Visit, table_id};
 use crate::maintenance::{Progress, parse_duration};
 use crate::util::clock;
 
@@ -32,7 +31,14 @@ pub(super) async fn run(
 ) -> Result<Json<Value>> {
     let started = visit.run(move |visit| {
         let decided_nanos = clock::now_nanos();
-        let (tables, by_name) = select(&visit.services.catalog, run.id.as_deref())?;
+        let (mut tables, by_name) = lookup::selection(&visit.services.catalog, run.id.as_deref())?;
+        match &run.id {
+            Some(id) if by_name => _ = maintainable(&visit.services.catalog, id)?,
+            Some(_) => {}
+            // A folder of the user's is maintained only when it is named.
+            None => tables.retain(|it| visit.services.store.folder(it.id.bucket()).is_none()),
+        }
+        tables.iter().try_for_each(|it| visit.services.store.require_writable(it.id.bucket()))?;
         let retain = retention(run.retain.as_deref())?;
         let asked = Request { retain, decided_nanos, dry_run: run.dry_run, by_name };
         request(visit, tasks_for(visit, tables, asked)?)
@@ -71,7 +77,7 @@ pub(super) async fn history(
 }
 
 /// A table of either format.
-pub(super) fn maintainable(catalog: &Catalog, id: &str) -> Result<Table> {
+pub(in crate::doors::admin) fn maintainable(catalog: &Catalog, id: &str) -> Result<Table> {
     let table = lookup::table(catalog, &table_id(id)?)?;
     match table.kind {
         Kind::IcebergView => {
@@ -101,31 +107,4 @@ pub(super) fn retention(text: Option<&str>) -> Result<Option<std::time::Duration
 pub(super) fn request(visit: &Visit, tasks: Vec<Task>) -> Result<String> {
     let started = visit.services.maintenance.request(tasks);
     started.map_err(|error| Error::new(StatusCode::TOO_MANY_REQUESTS, error))
-}
-
-/// The tables that `id` stands for, and whether it is the name of one.
-fn select(catalog: &Catalog, id: Option<&str>) -> Result<(Vec<Table>, bool)> {
-    let under = |top| {
-        let mut tables = Vec::new();
-        for kind in [Kind::LanceTable, Kind::IcebergTable] {
-            match catalog.all_tables(&Grant::unrestricted(), kind, top, true, Paging::ALL) {
-                Err(catalog::Error::WrongFormat { .. }) => {}
-                page => tables.extend(page?.items),
-            }
-        }
-        Ok::<_, catalog::Error>(tables)
-    };
-    let Some(id) = id else { return Ok((under(None)?, false)) };
-    if !id.contains('/') {
-        return Ok((under(Some(&namespace_id(id)?))?, false));
-    }
-    let no_table = match maintainable(catalog, id) {
-        Err(error) if error.status == StatusCode::NOT_FOUND => error,
-        found => return Ok((vec![found?], true)),
-    };
-    let Ok(namespace) = namespace_id(id) else { return Err(no_table) };
-    match under(Some(&namespace)) {
-        Err(catalog::Error::NoSuchNamespace(_)) => Err(no_table),
-        tables => Ok((tables?, false)),
-    }
 }

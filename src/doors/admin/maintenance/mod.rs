@@ -1,4 +1,4 @@
-//! Maintenance and sample rows. Both need the engine, and without it say how to get it.
+//! Maintenance. It needs the engine, and without it says how to get it.
 
 #[cfg(not(feature = "engine"))]
 mod absent;
@@ -8,20 +8,20 @@ mod panel;
 #[cfg(feature = "engine")]
 mod question;
 mod runs;
-#[cfg(feature = "engine")]
-mod sample;
 
+#[cfg(not(feature = "engine"))]
+use absent as panel;
+#[cfg(feature = "engine")]
+pub(super) use api::maintainable;
 use axum::extract::FromRequestParts;
 use http::StatusCode;
 use http::request::Parts;
-use maud::{Markup, html};
-#[cfg(not(feature = "engine"))]
-use {absent as panel, absent as sample};
+use maud::Markup;
 
 use super::access::Caller;
 use super::admin;
 use super::error::{Error, Result};
-use super::html::section;
+use super::html;
 use super::visit::Visit;
 use crate::core::catalog::{Kind, Table};
 use crate::front::routes::{Routes, get, post};
@@ -37,18 +37,13 @@ pub(super) fn add_to(routes: Routes<Caller>) -> Routes<Caller> {
         .route("/api/v1/maintenance/history", get(admin("MaintenanceHistory"), api::history))
         .route("/table/maintenance", get(admin("MaintenancePanel"), runs::panel))
         .route("/table/maintenance", post(admin("RunMaintenance"), panel::start))
-        .route("/table/sample", get(admin("SampleRows"), sample::rows))
 }
 
-/// The part of a table's page that follows its schema.
-pub(super) fn sections(visit: &Visit, table: &Table) -> Markup {
-    html! {
-        (section("Sample rows", sample::placeholder(table)))
-        (section("Maintenance", panel::controls(visit, table)))
-    }
+pub(super) fn section(visit: &Visit, table: &Table) -> Markup {
+    html::section("Maintenance", panel::controls(visit, table))
 }
 
-fn needs_engine() -> Error {
+pub(super) fn needs_engine() -> Error {
     Error::new(StatusCode::NOT_IMPLEMENTED, format!("this {NEEDS_ENGINE}"))
 }
 

@@ -84,13 +84,13 @@ fn ask(
     effect: Markup,
     button: Markup,
 ) -> axum::response::Html<String> {
-    let title = format!("{verb} {id}?");
-    let fields = html! {
-        input type="hidden" name="id" value=(id);
-        div.row.more { a.button href=(url_of(subject, id)) { "Cancel" } (button) }
+    let question = html::Question {
+        title: format!("{verb} {id}?"),
+        effect,
+        action: format!("{subject}/{}", verb.to_lowercase()),
+        fields: html! { input type="hidden" name="id" value=(id); },
+        back: url_of(subject, id),
+        button,
     };
-    let form = html::form(visit, &format!("{subject}/{}", verb.to_lowercase()), fields);
-    let main =
-        html! { div.narrow.stack { h1 { (title) } (html::card(html! { (effect) (form) })) } };
-    html::page(visit, Tab::Buckets, &title, main)
+    html::question(visit, Tab::Buckets, question)
 }

@@ -10,7 +10,7 @@ use crate::core::catalog::{
 };
 use crate::core::store::Store;
 use crate::doors::admin::error::{Error, Result};
-use crate::doors::admin::html::url_of;
+use crate::doors::admin::html::{url, url_of};
 use crate::doors::admin::visit::{Input, Visit, namespace_id, table_id};
 use crate::doors::admin::{changes, iceberg_metadata, lookup};
 
@@ -71,25 +71,27 @@ pub(in crate::doors::admin) async fn drop_namespace(
 }
 
 pub(in crate::doors::admin) async fn drop_table(visit: Visit, Input(form): Input<Fields>) -> Next {
-    remove_table(visit, form, Catalog::drop_as_seen).await
+    let table = remove_table(visit, form, Catalog::drop_as_seen).await?;
+    Ok(Redirect::to(&url_of("/namespace", table.id.namespace)))
 }
 
 pub(in crate::doors::admin) async fn deregister(visit: Visit, Input(form): Input<Fields>) -> Next {
-    remove_table(visit, form, Catalog::deregister_as_seen).await
+    let table = remove_table(visit, form, Catalog::deregister_as_seen).await?;
+    let (namespace, location) = (table.id.namespace.to_string(), table.location.to_string());
+    Ok(Redirect::to(&url("/namespace", &[("id", &namespace), ("deregistered", &location)])))
 }
 
 async fn remove_table(
     visit: Visit,
     form: Fields,
     remove: fn(&Catalog, &Grant, &Seen) -> catalog::Result<Table>,
-) -> Next {
-    let store = visit.services.store.clone();
-    change(visit, move |catalog| {
-        let table = lookup::table(catalog, &table_id(&form.id)?)?;
-        let seen = shown::confirm(&store, table, &form.location, &form.shown)?;
-        Ok(url_of("/namespace", remove(catalog, &Grant::unrestricted(), &seen)?.id.namespace))
-    })
-    .await
+) -> Result<Table> {
+    let remove = move |visit: &Visit| {
+        let table = lookup::table(&visit.services.catalog, &table_id(&form.id)?)?;
+        let seen = shown::confirm(&visit.services.store, table, &form.location, &form.shown)?;
+        Ok(remove(&visit.services.catalog, &Grant::unrestricted(), &seen)?)
+    };
+    visit.run(remove).await
 }
 
 pub(in crate::doors::admin) async fn register(visit: Visit, Input(form): Input<Fields>) -> Next {

@@ -89,7 +89,7 @@ fn how_to_start(visit: &Visit, buckets: &[Bucket]) -> Markup {
         Some((format, bucket)) => html! {
             div.stack {
                 p.muted { "Write a first table into " code { (*bucket.name) } " from Python, then reload this page." }
-                (snippets::starting(visit, format, &bucket.name))
+                (snippets::starting(visit, format, &NamespaceId::of_bucket(bucket.name.clone())))
             }
         },
         None => html::card(html! {

@@ -8,9 +8,15 @@ use super::PAGE_SIZE;
 use super::table::{self, Contents};
 use crate::core::catalog::Table;
 use crate::core::store::Store;
-use crate::doors::admin::html::{self, count, known, section};
+use crate::doors::admin::html::{self, Series, count, known, section};
 use crate::doors::admin::iceberg_metadata;
 use crate::formats::iceberg::{Snapshot, Summary};
+
+const SERIES: [Series; 3] = [
+    Series { name: "Rows", unit: " rows", show: count },
+    Series { name: "Data files", unit: " data files", show: count },
+    Series { name: "Size of the files", unit: "", show: html::bytes },
+];
 
 /// `skipped` is the number of snapshots on earlier pages.
 pub(super) fn contents(store: &Store, table: &Table, skipped: Option<u64>) -> Contents {
@@ -39,8 +45,7 @@ pub(super) fn contents(store: &Store, table: &Table, skipped: Option<u64>) -> Co
     };
     let shared = Contents { facts, structure, ..Contents::default() };
     if let Some(view) = metadata.view_version.as_ref() {
-        let queries =
-            view.representations.iter().map(|it| (&it.dialect, html! { code { (it.sql) } }));
+        let queries = view.representations.iter().map(|it| (&it.dialect, html::text(&it.sql)));
         return Contents { history: section("SQL", html::facts(queries)), ..shared };
     }
     let current = metadata.current_snapshot();
@@ -69,8 +74,10 @@ fn snapshots(metadata: &Summary, table: &Table, skipped: Option<u64>) -> Markup 
     while let Some(id) = ancestor {
         ancestor = parents.remove(&id).flatten();
     }
-    let point = |it: &&Snapshot| Some((format!("snapshot {}", it.snapshot_id), it.exact_rows()?));
-    let points = shown.iter().filter(|it| !parents.contains_key(&it.snapshot_id)).filter_map(point);
+    let point = |it: &&Snapshot| {
+        (format!("snapshot {}", it.snapshot_id), [it.exact_rows(), it.data_files(), it.bytes()])
+    };
+    let points = shown.iter().filter(|it| !parents.contains_key(&it.snapshot_id)).map(point);
 
     let rows = html! {
         @for snapshot in &shown {
@@ -88,5 +95,5 @@ fn snapshots(metadata: &Summary, table: &Table, skipped: Option<u64>) -> Markup 
         }
     };
     let list = html::table(&["Snapshot", "Committed", "Operation", "#Rows"], rows, "No snapshots.");
-    table::history(&table.id, points.collect(), list, [skipped, next])
+    table::history(&table.id, (&SERIES, points.collect()), list, [skipped, next])
 }

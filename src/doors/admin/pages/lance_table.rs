@@ -6,12 +6,18 @@ use super::PAGE_SIZE;
 use super::table::{self, Contents};
 use crate::core::catalog::Table;
 use crate::core::store::Store;
-use crate::doors::admin::html::{self, count, known, section};
+use crate::doors::admin::html::{self, Series, count, known, section};
+use crate::doors::admin::rows;
 use crate::formats::lance::{Dataset, Error, Manifest, Order, StoredTable};
 
 /// A manifest lists every fragment, so a page of history ends early once it has read this much.
 const HISTORY_BYTES: u64 = 16 << 20;
 const MAX_TAGS: usize = 500;
+const SERIES: [Series; 3] = [
+    Series { name: "Rows", unit: " rows", show: count },
+    Series { name: "Fragments", unit: " fragments", show: count },
+    Series { name: "Size of the data files", unit: "", show: html::bytes },
+];
 
 pub(super) fn contents(store: &Store, table: &Table, after: Option<u64>) -> Contents {
     let files = StoredTable { store, location: &table.location };
@@ -20,7 +26,7 @@ pub(super) fn contents(store: &Store, table: &Table, after: Option<u64>) -> Cont
     let history = || {
         html! {
             (section("Versions", or_problem(versions(&dataset, table, after))))
-            (section("Tags", or_problem(tags(&dataset))))
+            (section("Tags", or_problem(tags(&dataset, table))))
         }
     };
     let manifest = match dataset.manifest(None) {
@@ -81,15 +87,16 @@ fn indices(dataset: &Dataset<'_>, manifest: &Manifest) -> Result<Markup, Error> 
     ))
 }
 
-fn tags(dataset: &Dataset<'_>) -> Result<Markup, Error> {
+fn tags(dataset: &Dataset<'_>, table: &Table) -> Result<Markup, Error> {
     let names = dataset.tag_names()?;
     let rows = html! {
         @for name in names.iter().take(MAX_TAGS) {
-            @let tag = dataset.tag(name)?;
             tr {
-                td.name { (name) }
-                td { (tag.branch.as_deref().unwrap_or("main")) }
-                td.number { (tag.version) }
+                td.name { (rows::link(&table.id, ("tag", name), name)) }
+                @match dataset.tag(name) {
+                    Ok(tag) => { td { (tag.branch.as_deref().unwrap_or("main")) } td.number { (tag.version) } }
+                    Err(error) => td.reason colspan="2" { (error.to_string()) },
+                }
             }
         }
         @if names.len() > MAX_TAGS {
@@ -115,10 +122,12 @@ fn versions(dataset: &Dataset<'_>, table: &Table, after: Option<u64>) -> Result<
     for file in &page.versions {
         let read = dataset.read(file);
         let known_rows = read.as_ref().ok().and_then(Manifest::rows);
-        points.extend(known_rows.map(|rows| (format!("version {}", file.version), rows)));
+        let figures = |it: &Manifest| [known_rows, Some(it.fragments.len() as u64), it.bytes()];
+        points.extend(read.iter().map(|it| (format!("version {}", file.version), figures(it))));
+        let version = file.version.to_string();
         rows.push(html! {
             tr {
-                td { (file.version) }
+                td { (rows::link(&table.id, ("version", &version), &version)) }
                 @match read {
                     Ok(manifest) => {
                         td.muted { (html::moment(manifest.committed_millis())) }
@@ -132,5 +141,5 @@ fn versions(dataset: &Dataset<'_>, table: &Table, after: Option<u64>) -> Result<
     }
     let headings = ["Version", "Committed", "#Fragments", "#Rows"];
     let list = html::table(&headings, html! { @for row in rows { (row) } }, "No older versions.");
-    Ok(table::history(&table.id, points, list, [after, page.next]))
+    Ok(table::history(&table.id, (&SERIES, points), list, [after, page.next]))
 }

@@ -3,12 +3,12 @@
 use maud::{Markup, html};
 use serde::Deserialize;
 
-use super::{PAGE_SIZE, Page};
+use super::{PAGE_SIZE, Page, deregistered};
 use crate::core::catalog::{Format, Kind, NamespaceId, Paging, Table};
 use crate::doors::admin::error::Result;
 use crate::doors::admin::html::{self, Tab, section, url_of};
 use crate::doors::admin::visit::{Input, Visit, namespace_id};
-use crate::doors::admin::{iceberg_metadata, lookup};
+use crate::doors::admin::{iceberg_metadata, lookup, snippets};
 use crate::formats::lance::{self as manifest, Dataset, StoredTable};
 
 #[derive(Default, Deserialize)]
@@ -18,6 +18,8 @@ pub(in crate::doors::admin) struct Query {
     q: String,
     after: String,
     after_namespace: String,
+    /// The location of the table that has just been deregistered.
+    deregistered: String,
 }
 
 impl Query {
@@ -52,6 +54,8 @@ pub(in crate::doors::admin) async fn namespace(visit: Visit, Input(query): Input
         let format = catalog.bucket(&id.bucket)?.format;
         let properties = lookup::properties(catalog, &id)?;
         let name = id.levels().next_back().unwrap_or(&id.bucket);
+        let (notice, deregistered) =
+            deregistered::notice_and_list(visit, &id, &query.deregistered)?;
         let actions = html! {
             (html::search("/namespace", &[("id", &query.id)], &query.q, "Search in here"))
             a.button href=(html::files_url(&id.bucket, &id.dir())) { "Files" }
@@ -60,7 +64,10 @@ pub(in crate::doors::admin) async fn namespace(visit: Visit, Input(query): Input
         };
         let main = html! {
             (html::heading(&html::trail(id.parent().as_ref()), name, html::format_badge(format), actions))
+            (notice)
             (section("Tables", tables(visit, "/namespace", Some(&id), &query)?))
+            (deregistered)
+            @if let Some(format) = format { (section("Write a table here", snippets::starting(visit, format, &id))) }
             div.columns {
                 (section("Namespaces", namespaces(visit, &id, &query)?))
                 div.column { (forms(visit, &id, format)) (html::properties("Properties", &properties)) }

@@ -2,11 +2,14 @@
 
 pub(super) mod bucket_settings;
 pub(super) mod confirm;
+mod deregistered;
 pub(super) mod forms;
 pub(super) mod home;
 mod iceberg_table;
 mod lance_table;
 pub(super) mod listing;
+pub(super) mod object;
+pub(super) mod object_changes;
 pub(super) mod objects;
 pub(super) mod requests;
 mod shown;

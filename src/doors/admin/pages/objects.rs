@@ -2,20 +2,15 @@
 
 use std::time::UNIX_EPOCH;
 
-use axum::body::Body;
-use axum::response::IntoResponse;
 use maud::html;
-use percent_encoding::utf8_percent_encode;
 use serde::Deserialize;
 
 use super::{PAGE_SIZE, Page};
 use crate::core::catalog::NamespaceId;
 use crate::core::store::{BucketName, ListQuery};
-use crate::doors::admin::error::{Error, Result};
+use crate::doors::admin::error::Error;
 use crate::doors::admin::html::{self, Tab, files_url};
 use crate::doors::admin::visit::{Input, Visit};
-use crate::front::sigv4::COMPONENT;
-use crate::front::streaming;
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -48,7 +43,7 @@ fn render(visit: &Visit, Query { bucket, prefix, q, after }: &Query) -> Page {
             tr {
                 @if let Some(info) = &entry.info {
                     @let modified = info.modified().duration_since(UNIX_EPOCH).unwrap_or_default();
-                    td.name { (name) }
+                    td.name { a href=(html::url("/object", &[("bucket", &bucket), ("key", &entry.key)])) { (name) } }
                     td.number { (html::bytes(info.size())) }
                     td.number.muted { (html::moment(modified.as_millis() as i64)) }
                     td.number {
@@ -64,13 +59,7 @@ fn render(visit: &Visit, Query { bucket, prefix, q, after }: &Query) -> Page {
         }
     };
 
-    let mut trail = html::trail(Some(&NamespaceId::of_bucket(bucket.clone())));
-    trail.push(("Files".to_owned(), files_url(&bucket, "")));
-    let mut end = 0;
-    for segment in prefix.split_inclusive('/') {
-        end += segment.len();
-        trail.push((segment.trim_end_matches('/').to_owned(), files_url(&bucket, &prefix[..end])));
-    }
+    let mut trail = trail(&bucket, prefix);
     let (title, _) = trail.pop().unwrap_or_default();
     let place = [("bucket", &*bucket), ("prefix", prefix)];
     let search = html::search("/objects", &place, q, "Names that begin with");
@@ -81,6 +70,12 @@ fn render(visit: &Visit, Query { bucket, prefix, q, after }: &Query) -> Page {
     };
     let main = html! {
         (html::heading(&trail, &title, html! {}, actions))
+        @if visit.services.store.require_writable(&bucket).is_ok() {
+            div.stack {
+                label.row { "Upload files here" input type="file" multiple data-upload=(html::url("/object/upload", &place[..1])) data-prefix=(prefix); }
+                p #uploading role="status" hidden {}
+            }
+        }
         div #objects {
             (html::table(&["Name", "#Size", "#Modified", "#"], rows, "No objects here."))
             (html::pager("/objects", &[place[0], place[1], ("q", q)], ("after", after), listing.next_after()))
@@ -89,32 +84,14 @@ fn render(visit: &Visit, Query { bucket, prefix, q, after }: &Query) -> Page {
     Ok(html::page(visit, Tab::Buckets, &format!("{bucket}/{prefix}"), main))
 }
 
-#[derive(Deserialize)]
-pub(in crate::doors::admin) struct Download {
-    bucket: String,
-    key: String,
-    version: Option<String>,
-}
-
-/// Ignores the object's own headers: whatever it holds must never run in the admin's origin.
-pub(in crate::doors::admin) async fn download(
-    visit: Visit,
-    Input(Download { bucket, key, version }): Input<Download>,
-) -> Result<impl IntoResponse> {
-    let version = version.map(|it| it.parse()).transpose().map_err(Error::invalid)?;
-    let object = visit
-        .services
-        .store
-        .get_version(&bucket.parse().map_err(Error::invalid)?, &key, version)
-        .await?;
-    let name = key.rsplit('/').find(|segment| !segment.is_empty()).unwrap_or("object");
-    let (name, size) = (utf8_percent_encode(name, COMPONENT), object.info.size());
-    let headers = [
-        ("content-type", "application/octet-stream".to_owned()),
-        ("content-disposition", format!("attachment; filename*=UTF-8''{name}")),
-        ("content-security-policy", "sandbox; default-src 'none'".to_owned()),
-        ("content-length", size.to_string()),
-    ];
-    let chunks = streaming::object(object, 0..size);
-    Ok((headers, Body::from_stream(streaming::paced(chunks))))
+/// The way to each segment of a key or a prefix.
+pub(super) fn trail(bucket: &BucketName, prefix: &str) -> Vec<(String, String)> {
+    let mut trail = html::trail(Some(&NamespaceId::of_bucket(bucket.clone())));
+    trail.push(("Files".to_owned(), files_url(bucket, "")));
+    let mut end = 0;
+    for segment in prefix.split_inclusive('/') {
+        end += segment.len();
+        trail.push((segment.trim_end_matches('/').to_owned(), files_url(bucket, &prefix[..end])));
+    }
+    trail
 }

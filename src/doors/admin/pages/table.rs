@@ -5,9 +5,9 @@ use serde::Deserialize;
 
 use super::{Page, iceberg_table, lance_table};
 use crate::core::catalog::Kind;
-use crate::doors::admin::html::{self, Tab, section, url_of};
+use crate::doors::admin::html::{self, Point, Series, Tab, section, url_of};
 use crate::doors::admin::visit::{Input, Visit, table_id};
-use crate::doors::admin::{lookup, maintenance, snippets};
+use crate::doors::admin::{lookup, maintenance, rows, snippets};
 use crate::util::clock;
 
 #[derive(Deserialize)]
@@ -41,6 +41,8 @@ pub(in crate::doors::admin) async fn page(visit: Visit, Input(query): Input<Quer
 fn render(visit: &Visit, query: &Query) -> Page {
     let (id, store) = (table_id(&query.id)?, &visit.services.store);
     let table = lookup::table(&visit.services.catalog, &id)?;
+    // Asked first, so that a run which ends while the figures are read still has them read again.
+    let is_maintained = visit.services.maintenance.activity(&table.location).is_some();
     let (format, read_at) = (table.kind.format(), clock::now_millis());
     let Contents { notice, tiles, mut facts, structure, history } = match table.kind {
         Kind::LanceTable => lance_table::contents(store, &table, query.after),
@@ -53,6 +55,7 @@ fn render(visit: &Visit, query: &Query) -> Page {
     let is_view = table.kind == Kind::IcebergView;
     let badges = html! { (html::format_badge(Some(format))) @if is_view { span.badge { "View" } } };
     let actions = html! {
+        @if cfg!(feature = "engine") && table.kind == Kind::LanceTable { a.button href=(url_of("/table/rows", &id)) { "Rows" } }
         a.button href=(html::files_url(id.bucket(), &table.location.dir())) { "Files" }
         a.button href=(url_of("/table/deregister", &id)) { "Deregister" }
         a.button.danger href=(url_of("/table/drop", &id)) { "Drop" }
@@ -75,7 +78,11 @@ fn render(visit: &Visit, query: &Query) -> Page {
             div.column { (history) }
         }
         @if !is_view { (section("Open it", snippets::reading(visit, format, &id))) }
-        @if !is_view { (maintenance::sections(visit, &table)) }
+        // Rows arrive later, and would push whatever is below them out of view.
+        @if !is_view {
+            div data-stale[is_maintained] { (maintenance::section(visit, &table)) }
+            (section("Sample rows", rows::placeholder(&table)))
+        }
     };
     Ok(html::page(visit, Tab::Tables, &id.to_string(), main))
 }
@@ -90,10 +97,10 @@ pub(super) fn schema<'a>(columns: impl Iterator<Item = (&'a str, String, bool)>)
     section("Schema", html::table(&["Column", "Type", "Nullable"], rows, "No columns."))
 }
 
-/// A plot above one page of versions. `points` are newest first, like the list.
+/// Plots above one page of versions. `points` are newest first, like the list.
 pub(super) fn history(
     id: impl ToString,
-    mut points: Vec<(String, u64)>,
+    (series, mut points): (&[Series; 3], Vec<Point>),
     list: Markup,
     [after, next]: [Option<u64>; 2],
 ) -> Markup {
@@ -101,7 +108,7 @@ pub(super) fn history(
     let [after, next] = [after, next].map(|it| it.map(|number| number.to_string()));
     let cursor = ("after", after.as_deref().unwrap_or_default());
     html! {
-        div.stack { (html::plot(&points)) (list) }
+        div.stack { (html::plots(series, &points)) (list) }
         (html::pager("/table", &[("id", &id.to_string())], cursor, next.as_deref()))
     }
 }

@@ -46,7 +46,7 @@ fn render(visit: &Visit, Query { bucket, key, prefix, after }: &Query) -> Page {
         .get(PAGE_SIZE)
         .map(|_| found[PAGE_SIZE - 1])
         .map(|(key, it)| format!("{}:{key}", it.id));
-    let rows = html! { @for (key, version) in found.iter().take(PAGE_SIZE) { (row(&bucket, key, version)) } };
+    let rows = html! { @for (key, version) in found.iter().take(PAGE_SIZE) { (row(visit, &bucket, key, version)) } };
 
     let mut trail = html::trail(Some(&NamespaceId::of_bucket(bucket.clone())));
     trail.push((
@@ -64,8 +64,13 @@ fn render(visit: &Visit, Query { bucket, key, prefix, after }: &Query) -> Page {
     Ok(html::page(visit, Tab::Buckets, &title, main))
 }
 
-fn row(bucket: &str, key: &str, version: &Version) -> Markup {
+fn row(visit: &Visit, bucket: &str, key: &str, version: &Version) -> Markup {
     let id = version.id.to_string();
+    let place = [("bucket", bucket), ("key", key), ("version", &id)];
+    let restore = html! {
+        @for (name, value) in place { input type="hidden" name=(name) value=(value); }
+        button title="Copy this version to the top" { "Restore" }
+    };
     html! {
         tr {
             td.name { (key) }
@@ -75,7 +80,9 @@ fn row(bucket: &str, key: &str, version: &Version) -> Markup {
             td.number.muted { (html::moment(version.modified_nanos / 1_000_000)) }
             td.number {
                 @if version.info.is_some() {
-                    a href=(html::url("/download", &[("bucket", bucket), ("key", key), ("version", &id)])) { "Download" }
+                    a href=(html::url("/object", &place)) { "Preview" } " · "
+                    a href=(html::url("/download", &place)) { "Download" }
+                    @if !version.is_latest { " " (html::form(visit, "/object/restore", restore)) }
                 }
             }
         }

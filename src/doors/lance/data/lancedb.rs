@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 
 use super::reads;
 use super::request::{DataCall, revision};
-use crate::doors::lance::call::{Call, PageRequest, query_of};
+use crate::doors::lance::call::{Call, Nothing, PageRequest, query_of};
 use crate::doors::lance::error::{Code, Error, Result};
 use crate::doors::lance::tables::{self, ListRequest, RenameRequest};
 use crate::doors::lance::{Table, details, lists, writes};
@@ -86,6 +86,7 @@ pub(in crate::doors::lance) fn adapt(routes: Table) -> Table {
         .route("/v1/namespace/{id}/table/list", get(lists("ListTables"), list))
         .route("/v1/table/{id}/describe", post(reads("DescribeTable"), describe))
         .route("/v1/table/{id}/tags/list", post(reads("ListTableTags"), list_tags))
+        .route("/v1/table/{id}/get_rte_spec", post(reads("GetTableRteSpec"), no_write_spec))
         .route("/v1/table/{id}/rename", post(writes("RenameTable"), rename))
 }
 
@@ -110,6 +111,11 @@ async fn rename(Call(target, rename): Call<Rename>) -> Result<Json<Value>> {
     let Rename { mut request, new_namespace } = rename;
     request.new_namespace_id = new_namespace.or(request.new_namespace_id);
     tables::rename(Call(target, request)).await
+}
+
+/// No table here takes real-time writes. The client asks before it builds a permutation.
+async fn no_write_spec(Call(target, _): Call<Nothing>) -> Result<Json<Value>> {
+    target.table().await.map(|_| Json(json!({})))
 }
 
 /// Always with the version and the schema, in Lance's names for types, and never with keys.

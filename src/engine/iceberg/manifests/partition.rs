@@ -86,6 +86,13 @@ pub(in crate::engine::iceberg) struct Partition {
 }
 
 impl Partition {
+    /// The only one of a new table that has no partition fields.
+    pub(in crate::engine::iceberg) fn whole_table() -> Self {
+        let schema = json!({ "type": "record", "name": "r102", "fields": [] });
+        let encoding = Rc::new(Encoding { schema, is_decimal: Vec::new() });
+        Self { spec_id: 0, values: Vec::new(), encoding, encoded: Vec::new() }
+    }
+
     pub(super) fn read(
         value: Option<Value>,
         spec_id: i32,

@@ -76,6 +76,10 @@ impl<'a> DataWriter<'a> {
         Ok(self.writer.write(batch)?)
     }
 
+    pub(in crate::engine::iceberg) fn bytes(&self) -> usize {
+        self.writer.bytes_written()
+    }
+
     /// The file's entry, or `None` if every row was deleted.
     pub(in crate::engine::iceberg) fn finish(
         mut self,

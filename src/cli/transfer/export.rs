@@ -1,0 +1,107 @@
+//! `mini export`.
+
+use std::fs::{self, File};
+use std::io::{self, Read, Write};
+use std::path::{Component, Path, PathBuf};
+use std::process::ExitCode;
+
+use serde::Deserialize;
+
+use super::progress::Progress;
+use crate::cli::remote::{Locate, Remote};
+use crate::cli::shell::admin_api::AdminApi;
+use crate::cli::{Failure, printable, say};
+use crate::formats::lance::check_copy;
+use crate::util::units::counted;
+
+#[derive(clap::Args)]
+pub(in crate::cli) struct Flags {
+    /// A Lance table, or a namespace or bucket for all the tables in it
+    #[arg(value_name = "BUCKET/NAMESPACE[/TABLE]")]
+    id: String,
+    /// Gets a folder <table>.lance for each, so that LanceDB can connect to it
+    #[arg(value_name = "FOLDER")]
+    folder: PathBuf,
+    #[command(flatten)]
+    locate: Locate,
+}
+
+#[derive(Deserialize)]
+struct Table {
+    id: String,
+    /// The namespaces between it and the one that was asked for, and its name.
+    names: Vec<String>,
+}
+
+#[derive(Deserialize)]
+struct Files {
+    bucket: String,
+    dir: String,
+    /// Each by its path in `dir`, with its size and ETag.
+    files: Vec<(String, u64, String)>,
+}
+
+pub(in crate::cli) fn run(flags: &Flags) -> Result<ExitCode, Failure> {
+    let api = AdminApi::of(&Remote::find(&flags.locate)?)?;
+    let id = flags.id.trim_start_matches("s3://").trim_end_matches('/');
+    let mut planned = Vec::new();
+    for table in api.get::<Vec<Table>>("/export/tables", &[("id", id)])? {
+        let path = inside(&flags.folder, &format!("{}.lance", table.names.join("/")))?;
+        if path.symlink_metadata().is_ok() {
+            return Err(format!(
+                "{} exists already; remove it, or export to another folder",
+                path.display()
+            )
+            .into());
+        }
+        planned.push((table.id, path));
+    }
+    for (id, path) in planned {
+        let rows = export(&api, &id, &path).map_err(|error| {
+            printable(&format!("cannot export {id} to {}: {error}", path.display()))
+        })?;
+        let rows = rows.map(|it| format!("{}, ", counted(it, "row"))).unwrap_or_default();
+        say(&printable(&format!("Exported {id}: {rows}to {}", path.display())));
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+/// The table appears at `path` whole, or not at all. Returns its rows.
+fn export(api: &AdminApi, id: &str, path: &Path) -> Result<Option<u64>, Failure> {
+    let Files { bucket, dir, files } = api.get("/export/files", &[("id", id)])?;
+    let parent = path.parent().unwrap_or(path);
+    fs::create_dir_all(parent)?;
+    let holder = tempfile::Builder::new().prefix(".mini-export-").tempdir_in(parent)?;
+    let (unfinished, mut progress) = (holder.path().join("table"), Progress::new());
+    let (mut done, total) = (0, files.iter().map(|(_, bytes, _)| bytes).sum());
+    for (name, _, etag) in &files {
+        let (key, file) = (format!("{dir}{name}"), inside(&unfinished, name)?);
+        file.parent().map_or(Ok(()), fs::create_dir_all)?;
+        let query = [("bucket", &*bucket), ("key", &key), ("etag", etag)];
+        let (mut from, mut to) = (api.fetch("/export/file", &query)?, File::create_new(file)?);
+        while let copied @ 1.. = io::copy(&mut (&mut from).take(8 << 20), &mut to)? {
+            done += copied;
+            progress.show_bytes("Received", done, total);
+        }
+    }
+    drop(progress);
+    let contents = check_copy(&unfinished)?;
+    if contents.has_branches {
+        let _ = writeln!(
+            io::stderr(),
+            "note: the branches of {} still read older rows from s3://{bucket}/{}",
+            printable(id),
+            printable(&dir)
+        );
+    }
+    fs::rename(unfinished, path)?;
+    Ok(contents.rows)
+}
+
+/// A key may be any text, and must not lead out of the folder.
+fn inside(folder: &Path, name: &str) -> Result<PathBuf, String> {
+    match Path::new(name).components().all(|it| matches!(it, Component::Normal(_))) {
+        true => Ok(folder.join(name)),
+        false => Err(format!("{name:?} cannot be a file's name; delete that object first")),
+    }
+}

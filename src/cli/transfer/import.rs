@@ -1,0 +1,205 @@
+//! `mini import`.
+
+use std::collections::VecDeque;
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Read, Write};
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use serde::Serialize;
+use serde_json::Value;
+
+use super::progress::Progress;
+use super::source::{self, Source, SourceFile};
+use crate::cli::remote::{Locate, Remote};
+use crate::cli::shell::admin_api::AdminApi;
+use crate::cli::{Failure, bucket_list, printable, say};
+use crate::formats::import::{CONTENT_TYPE, Hints, Item, Kind, MAX_LINE_BYTES, Order, Report};
+use crate::util::units::counted;
+
+#[derive(clap::Args)]
+pub(in crate::cli) struct Flags {
+    /// A Lance table or a folder of them; with the engine, also Parquet, CSV or JSON lines
+    path: PathBuf,
+    /// Where it goes. Without a table's name, the source's is used
+    #[arg(value_name = "BUCKET/NAMESPACE[/TABLE]")]
+    target: String,
+    /// CSV: the character between values, or tab [default: found out]
+    #[arg(long, value_name = "CHARACTER", value_parser = separator)]
+    separator: Option<char>,
+    /// CSV: the number of lines above the header [default: found out]
+    #[arg(long, value_name = "LINES")]
+    skip: Option<u64>,
+    /// CSV: the decimal sign, . or , [default: found out]
+    #[arg(long, value_name = "SIGN", value_parser = decimal)]
+    decimal: Option<char>,
+    /// CSV: how dates are written, such as %d/%m/%Y [default: found out]
+    #[arg(long, value_name = "FORMAT")]
+    dates: Option<String>,
+    /// CSV and JSON: the columns to keep as text, or * for all
+    #[arg(long, value_name = "LIST")]
+    text: Option<String>,
+    #[command(flatten)]
+    locate: Locate,
+}
+
+fn separator(text: &str) -> Result<char, &'static str> {
+    match text {
+        "tab" | "\\t" => Ok('\t'),
+        _ => (text.parse().ok().filter(|it: &char| it.is_ascii() && !"\"\r\n".contains(*it)))
+            .ok_or("give one character, such as ';', or the word tab"),
+    }
+}
+
+fn decimal(text: &str) -> Result<char, &'static str> {
+    text.parse().ok().filter(|it| matches!(it, '.' | ',')).ok_or("give . or ,")
+}
+
+pub(in crate::cli) fn run(flags: &Flags) -> Result<ExitCode, Failure> {
+    let source = source::find(&flags.path)?;
+    let order =
+        Order { kind: source.kind, tables: ids(&source, &flags.target), hints: flags.hints() };
+    let for_csv = flags.separator.or(flags.decimal).is_some()
+        || flags.skip.is_some()
+        || flags.dates.is_some();
+    if source.kind != Kind::Csv && (for_csv || flags.text.is_some() && source.kind != Kind::Json) {
+        return Err("-separator, -skip, -decimal and -dates are for CSV, and -text also for JSON; leave them out".into());
+    }
+    if line(&order).len() as u64 > MAX_LINE_BYTES {
+        return Err(format!(
+            "{} tables are too many for one import; import their folders one by one",
+            order.tables.len()
+        )
+        .into());
+    }
+    let api = AdminApi::of(&Remote::find(&flags.locate)?)?;
+    // So that a name that is taken costs no upload.
+    api.post::<Value>("/import/check", &serde_json::to_value(&order)?)?;
+    let mut upload = Upload::of(&order, source);
+    let reply = api.send("/import", CONTENT_TYPE, &mut upload);
+    match upload.failure.take() {
+        Some(failure) => Err(format!("{failure}. Nothing was imported").into()),
+        None => follow(reply?, &mut upload.progress),
+    }
+}
+
+impl Flags {
+    fn hints(&self) -> Hints {
+        let text = bucket_list::items(self.text.as_deref().unwrap_or_default());
+        let Self { separator, skip, decimal, .. } = *self;
+        Hints {
+            separator,
+            skip,
+            decimal,
+            dates: self.dates.clone(),
+            text: text.map(Into::into).collect(),
+        }
+    }
+}
+
+/// A third part names one table, unless a slash follows it.
+fn ids(source: &Source, target: &str) -> Vec<String> {
+    let target = target.trim_start_matches("s3://");
+    if !source.is_folder && !target.ends_with('/') && target.split('/').count() > 2 {
+        return vec![target.to_owned()];
+    }
+    let namespace = target.trim_end_matches('/');
+    source.tables.iter().map(|it| format!("{namespace}/{}", it.names.join("/"))).collect()
+}
+
+fn follow(reply: impl Read, progress: &mut Progress) -> Result<ExitCode, Failure> {
+    for line in BufReader::new(reply).lines().map_while(Result::ok) {
+        let report = serde_json::from_str(&line)?;
+        if !matches!(report, Report::Progress(_)) {
+            progress.clear();
+        }
+        match report {
+            Report::Progress(text) => progress.show(|| text),
+            Report::Note(text) => _ = writeln!(io::stderr(), "note: {}", printable(&text)),
+            Report::Table { id, location, rows } => {
+                let rows = rows.map(|it| format!("{}, ", counted(it, "row"))).unwrap_or_default();
+                say(&printable(&format!("Imported {id}: {rows}at {location}")));
+            }
+            Report::Done => return Ok(ExitCode::SUCCESS),
+            Report::Error(message) => return Err(printable(&message).into()),
+        }
+    }
+    Err("the server stopped answering. Each table is there whole or not at all; look, and import again".into())
+}
+
+fn line(value: &impl Serialize) -> Vec<u8> {
+    [serde_json::to_vec(value).unwrap_or_default(), b"\n".to_vec()].concat()
+}
+
+enum Piece {
+    Line(io::Cursor<Vec<u8>>),
+    Unopened(SourceFile),
+    Open(PathBuf, io::Take<File>),
+}
+
+/// The request's body. It holds one file open at a time.
+struct Upload {
+    pieces: VecDeque<Piece>,
+    sent_bytes: u64,
+    total_bytes: u64,
+    progress: Progress,
+    /// The HTTP client would report it as the connection's.
+    failure: Option<String>,
+}
+
+impl Upload {
+    fn of(order: &Order, source: Source) -> Self {
+        let piece = |line| Piece::Line(io::Cursor::new(line));
+        let (mut pieces, mut total_bytes) = (VecDeque::from([piece(line(order))]), 0);
+        for table in source.tables {
+            for file in table.files {
+                total_bytes += file.bytes;
+                pieces.push_back(piece(line(&Item::File {
+                    path: file.name.clone(),
+                    bytes: file.bytes,
+                })));
+                pieces.push_back(Piece::Unopened(file));
+            }
+            pieces.push_back(piece(line(&Item::End)));
+        }
+        Self { pieces, sent_bytes: 0, total_bytes, progress: Progress::new(), failure: None }
+    }
+
+    fn next(&mut self, buffer: &mut [u8]) -> Result<usize, String> {
+        while let Some(piece) = self.pieces.front_mut() {
+            let count = match piece {
+                Piece::Line(line) => line.read(buffer).unwrap_or(0),
+                Piece::Unopened(SourceFile { path, bytes, .. }) => {
+                    let file =
+                        File::open(&path).map_err(|error| source::unreadable(path, &error))?;
+                    *piece = Piece::Open(path.clone(), file.take(*bytes));
+                    continue;
+                }
+                Piece::Open(path, file) => {
+                    let count =
+                        file.read(buffer).map_err(|error| source::unreadable(path, &error))?;
+                    if count == 0
+                        && (file.limit() > 0
+                            || file.get_mut().read(&mut [0]).is_ok_and(|it| it > 0))
+                    {
+                        return Err(format!("{} changed while it was being read", path.display()));
+                    }
+                    self.sent_bytes += count as u64;
+                    self.progress.show_bytes("Sent", self.sent_bytes, self.total_bytes);
+                    count
+                }
+            };
+            if count > 0 {
+                return Ok(count);
+            }
+            self.pieces.pop_front();
+        }
+        Ok(0)
+    }
+}
+
+impl Read for Upload {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.next(buffer).map_err(|failure| io::Error::other(self.failure.insert(failure).clone()))
+    }
+}

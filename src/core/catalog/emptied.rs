@@ -1,0 +1,90 @@
+//! Lance tables whose files have all been deleted through S3, as a test's teardown does.
+//!
+//! Such a table counts as gone: nobody is told of it, and its name is free. Its entry stays until
+//! the name is taken, so it is back if its files are. What tells it from a table that is only
+//! declared is a mark, made when one of its manifests goes.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use parking_lot::RwLock;
+use rusqlite::Connection;
+
+use super::notes::{self, Written};
+use super::transaction::Space;
+use super::{Catalog, Kind, Location, NamespaceId, Result, Table, TableId};
+use super::{placement, rows, succession};
+use crate::util::task::in_background;
+
+/// The marked locations. A note follows each, as soon as the catalog's lock is free.
+pub(super) type Marks = RwLock<HashSet<Location>>;
+
+impl Catalog {
+    pub(super) fn watch_for_emptying(&self) -> Result<()> {
+        self.load_written(&self.db.writer())?;
+        let (db, marks) = (Arc::clone(&self.db), Arc::clone(&self.written));
+        self.store.observe_removals(move |bucket, key| {
+            let path = key.rsplit_once("/_versions/").filter(|_| key.ends_with(".manifest"));
+            let Some(location) = path.and_then(|(path, _)| Location::parse(path, bucket).ok())
+            else {
+                return;
+            };
+            if db.read(|db| is_named(db, &location)).unwrap_or(false)
+                && marks.write().insert(location.clone())
+            {
+                let (db, marks) = (Arc::clone(&db), Arc::clone(&marks));
+                in_background(move || {
+                    let db = db.writer();
+                    if marks.read().contains(&location)
+                        && let Err(error) = notes::save(&db, &location, &Written {})
+                    {
+                        tracing::debug!("cannot note that {location} has had a version: {error}");
+                    }
+                });
+            }
+        });
+        Ok(())
+    }
+
+    pub(super) fn load_written(&self, db: &Connection) -> Result<()> {
+        *self.written.write() = notes::everywhere::<Written>(db)?.into_iter().collect();
+        Ok(())
+    }
+
+    /// If not, [`Catalog::is_emptied`] reads nothing.
+    pub(crate) fn may_be_emptied(&self, table: &Table) -> bool {
+        table.kind == Kind::LanceTable && self.written.read().contains(&table.location)
+    }
+
+    pub(crate) fn is_emptied(&self, table: &Table) -> Result<bool> {
+        let Location { bucket, .. } = &table.location;
+        Ok(self.may_be_emptied(table) && !self.store.has_objects(bucket, &table.location.dir())?)
+    }
+
+    /// Frees the name of an emptied table.
+    pub(super) fn release_if_emptied(&self, db: &Connection, id: &TableId) -> Result<()> {
+        match rows::entry(db, id)? {
+            Some(table) if self.is_emptied(&table)? => succession::release(db, &table.location),
+            _ => Ok(()),
+        }
+    }
+
+    /// Keeps them from standing in the way of their namespace's drop.
+    pub(super) fn release_emptied_in(&self, namespace: &NamespaceId) -> Result<()> {
+        let marked = self.written.read().clone();
+        for location in marked.iter().filter(|it| it.bucket == namespace.bucket) {
+            let held = self.db.read(|db| placement::reservations(db, location))?;
+            for id in held.into_iter().filter_map(|it| it.table) {
+                if id.namespace == *namespace {
+                    self.transact(Space::Frees, |db| self.release_if_emptied(db, &id), Ok)?;
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+fn is_named(db: &Connection, location: &Location) -> Result<bool> {
+    let held = placement::reservations(db, location)?;
+    Ok(held.iter().any(|it| it.location == *location && it.table.is_some()))
+}

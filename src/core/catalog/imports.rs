@@ -1,0 +1,82 @@
+//! Lance tables whose files are ready before they have a name.
+//!
+//! Their entries are recorded first, marked as [emptied](super::emptied), and so count only once
+//! their directories have been renamed into place. A crash in between leaves no table.
+
+use rusqlite::Connection;
+
+use super::notes::{self, Written};
+use super::transaction::Space;
+use super::{Catalog, Error, Kind, NamespaceId, NewTable, Properties, Result, Table, TableId};
+use super::{names, rows};
+use crate::core::auth::Grant;
+use crate::core::store::StagedDir;
+
+impl Catalog {
+    /// Fails as importing these would, and changes nothing.
+    pub(crate) fn check_import(&self, kind: Kind, ids: &[TableId]) -> Result<()> {
+        loop {
+            let mut writer = self.db.writer();
+            let rehearsal = writer.transaction()?;
+            let plan = |id| Ok(rows::save(&rehearsal, &self.plan_import(&rehearsal, kind, id)?)?);
+            match self.store.briefly(|| ids.iter().try_for_each(plan)) {
+                Err(Error::Store(crate::core::store::Error::Unscanned(scan))) => {
+                    drop(rehearsal);
+                    drop(writer);
+                    self.store.catch_up(&scan)?;
+                }
+                outcome => return outcome,
+            }
+        }
+    }
+
+    /// Creates the namespaces that they lack.
+    pub(crate) fn import(&self, staged: &[(TableId, StagedDir)]) -> Result<Vec<Table>> {
+        staged.iter().try_for_each(|(_, files)| self.store.seal_dir(files))?;
+        let record = |db: &Connection| {
+            let save = |(id, _): &(TableId, _)| {
+                let table = self.plan_import(db, Kind::LanceTable, id)?;
+                rows::save(db, &table)?;
+                notes::save(db, &table.location, &Written {})?;
+                Ok(table)
+            };
+            let tables = staged.iter().map(save).collect::<Result<Vec<_>>>()?;
+            self.written.write().extend(tables.iter().map(|it| it.location.clone()));
+            Ok(tables)
+        };
+        let tables = self.transact(Space::Takes, record, |tables| {
+            for (Table { location, .. }, (_, files)) in tables.iter().zip(staged) {
+                self.store.install_dir(files, &location.bucket, &location.path)?;
+            }
+            Ok(tables)
+        })?;
+        // They are whole whatever becomes of this, which only saves later requests some work.
+        for Table { location, .. } in &tables {
+            let settled = self.store.reconcile(&location.bucket, &location.dir());
+            if settled.is_ok() && notes::forget::<Written>(&self.db.writer(), location).is_ok() {
+                self.written.write().remove(location);
+            }
+        }
+        Ok(tables)
+    }
+
+    fn plan_import(&self, db: &Connection, kind: Kind, id: &TableId) -> Result<Table> {
+        self.add_namespaces(db, kind, &id.namespace)?;
+        let new = NewTable { id: id.clone(), kind, location: None, properties: Properties::new() };
+        self.plan_table(db, &Grant::unrestricted(), new)
+    }
+
+    /// Creates the namespace and those above it, as far as they are missing.
+    fn add_namespaces(&self, db: &Connection, kind: Kind, id: &NamespaceId) -> Result<()> {
+        let bucket = self.bucket_for(db, kind.format(), &id.bucket)?;
+        let Some(parent) = id.parent() else { return Ok(()) };
+        if self.find_namespace(db, &bucket, id)?.is_some() {
+            return Ok(());
+        }
+        self.add_namespaces(db, kind, &parent)?;
+        names::check_new("namespace", id.levels().next_back().unwrap_or_default())?;
+        self.adopt_namespace(db, &bucket, &parent)?;
+        self.check_namespace_dir(db, &bucket, id)?;
+        self.save_properties(db, id, &Properties::new())
+    }
+}

@@ -1,0 +1,80 @@
+//! The catalog with its changes paused, while a snapshot is saved or restored.
+
+use std::collections::HashMap;
+use std::path::Path;
+
+use parking_lot::MutexGuard;
+use rusqlite::Connection;
+
+use super::{Catalog, Format, Properties, Result, SCHEMA, buckets};
+use crate::core::store::{BucketName, Versioning};
+use crate::util::{clock, db};
+
+/// The bucket that a row of `settings` is about: `bucket <name>`, or `<kind> s3://<name>/<path>`.
+const BUCKET_OF_A_SETTING: &str = "CASE
+    WHEN name LIKE 'bucket %' THEN substr(name, 8)
+    ELSE substr(name, instr(name, '://') + 3, instr(substr(name, instr(name, '://') + 3), '/') - 1)
+END";
+
+pub(crate) struct Paused<'a> {
+    catalog: &'a Catalog,
+    db: MutexGuard<'a, Connection>,
+}
+
+impl Catalog {
+    pub(crate) fn pause(&self) -> Paused<'_> {
+        Paused { catalog: self, db: self.db.writer() }
+    }
+}
+
+impl Paused<'_> {
+    pub(crate) fn copy_database(&self, to: &Path) -> Result<()> {
+        Ok(db::copy_to_file(&self.db, &to.join(SCHEMA.file_name))?)
+    }
+
+    /// Makes the database in `dir`, which may be missing, fit to take the place of ours. It gets
+    /// `new_buckets`, our rows for `spared`, which is an SQL list of buckets, our key, and our record
+    /// of the keys that have ended. Those of the tables that it lacks end too.
+    pub(crate) fn prepare_database(
+        &self,
+        dir: &Path,
+        spared: &str,
+        new_buckets: &[(BucketName, Option<Format>)],
+    ) -> Result<()> {
+        let other = db::open_scratch(&dir.join(SCHEMA.file_name), &SCHEMA)?;
+        for (name, format) in new_buckets {
+            buckets::save(&other, &buckets::new_bucket(name, *format, Properties::new()))?;
+        }
+        drop(other);
+        let kept = [
+            ("buckets", format!("name IN {spared}")),
+            ("namespaces", format!("bucket IN {spared}")),
+            ("entries", format!("bucket IN {spared}")),
+            ("settings", format!("name = 'server key' OR {BUCKET_OF_A_SETTING} IN {spared}")),
+        ];
+        let mut script = String::new();
+        for (table, condition) in kept {
+            script += &format!(
+                "DELETE FROM other.{table} WHERE {condition};
+                 INSERT INTO other.{table} SELECT * FROM main.{table} WHERE {condition};"
+            );
+        }
+        script += &format!(
+            "INSERT OR REPLACE INTO other.drops SELECT * FROM main.drops;
+             INSERT OR REPLACE INTO other.drops
+                 SELECT bucket, location || '/', {now} FROM main.entries
+                 WHERE (bucket, place, location)
+                     NOT IN (SELECT bucket, place, location FROM other.entries);",
+            now = clock::now_nanos()
+        );
+        Ok(db::carry_over(&self.db, dir, &SCHEMA, &script)?)
+    }
+
+    /// Takes on the database in `dir`, and returns the buckets that have versioning. It can be
+    /// repeated.
+    pub(crate) fn load_database(&mut self, dir: &Path) -> Result<HashMap<BucketName, Versioning>> {
+        db::load_file(&dir.join(SCHEMA.file_name), &mut self.db)?;
+        self.catalog.load_written(&self.db)?;
+        self.catalog.replace_settings(&self.db)
+    }
+}

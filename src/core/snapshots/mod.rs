@@ -1,0 +1,247 @@
+//! Snapshots of a running server: its objects, their versions and the catalog together.
+//!
+//! One is a directory under `snapshots/` that is laid out like the data directory. No committed
+//! file is ever changed in place, so its files are [clones](clone) and cost no space. Writes pause
+//! while one is saved or restored.
+
+mod clone;
+mod record;
+mod restore;
+mod swap;
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use parking_lot::Mutex;
+pub(crate) use record::Snapshot;
+pub(crate) use restore::Restored;
+pub(crate) use swap::recover;
+
+use super::catalog::{self, Catalog, Format};
+use super::store::{self, BucketName, Context, Store};
+use crate::util::{clock, fail, random};
+
+/// The directories that have one below them for each bucket.
+const AREAS: [&str; 3] = ["buckets", "overflow", "versions"];
+const DIR_NAME: &str = "snapshots";
+const MAX_NAME_BYTES: usize = 64;
+/// How long a drop that is under way is waited for, and how often it is looked at.
+const PATIENCE: (Duration, Duration) = (Duration::from_secs(10), Duration::from_millis(20));
+
+pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Error {
+    #[error("there is no snapshot {0:?}; `mini snapshot list` shows those that there are")]
+    NoSuchSnapshot(String),
+    #[error("snapshot {0:?} exists already; delete it first, or choose another name")]
+    Exists(String),
+    #[error("{0}")]
+    Invalid(String),
+    #[error(transparent)]
+    Catalog(#[from] catalog::Error),
+}
+
+impl From<store::Error> for Error {
+    fn from(error: store::Error) -> Self {
+        Self::Catalog(error.into())
+    }
+}
+
+type Observer = Box<dyn Fn() + Send + Sync>;
+
+pub(crate) struct Snapshots {
+    data_dir: PathBuf,
+    store: Store,
+    catalog: Catalog,
+    fsync: bool,
+    /// What a reset leaves.
+    first_buckets: Vec<(BucketName, Option<Format>)>,
+    /// Makes the caches above the core forget. Requests are still waiting when it runs.
+    on_restore: Observer,
+    one_at_a_time: Mutex<()>,
+}
+
+/// The whole server, standing still. The store's lock is let go first.
+struct Paused<'a> {
+    store: store::Paused<'a>,
+    catalog: catalog::Paused<'a>,
+    /// The buckets that are in no snapshot, and that no restore touches.
+    apart: BTreeSet<BucketName>,
+}
+
+impl Snapshots {
+    pub(crate) fn new(
+        (data_dir, fsync): (&Path, bool),
+        store: &Store,
+        catalog: &Catalog,
+        first_buckets: &[(BucketName, Option<Format>)],
+        on_restore: impl Fn() + Send + Sync + 'static,
+    ) -> Self {
+        Self {
+            data_dir: data_dir.to_owned(),
+            store: store.clone(),
+            catalog: catalog.clone(),
+            fsync,
+            first_buckets: first_buckets.to_owned(),
+            on_restore: Box::new(on_restore),
+            one_at_a_time: Mutex::default(),
+        }
+    }
+
+    /// The oldest first. One that cannot be read has only its name and the reason.
+    pub(crate) fn list(&self) -> Vec<Snapshot> {
+        let describe = |name: String| {
+            Snapshot::read(&self.dir().join(&name), &name).unwrap_or_else(|error| Snapshot {
+                name,
+                problem: Some(error.to_string()),
+                ..Snapshot::default()
+            })
+        };
+        let mut all: Vec<_> =
+            self.entries().filter(|name| check_name(name).is_ok()).map(describe).collect();
+        all.sort_by_key(|it| (it.saved_millis, it.name.len(), it.name.clone()));
+        all
+    }
+
+    pub(crate) fn find(&self, name: &str) -> Result<Snapshot> {
+        Snapshot::read(&self.path_of(name)?, name)
+    }
+
+    pub(crate) fn save(&self, name: &str) -> Result<Snapshot> {
+        let _alone = self.one_at_a_time.lock();
+        match self.path_of(name) {
+            Ok(_) => Err(Error::Exists(name.to_owned())),
+            Err(Error::NoSuchSnapshot(_)) => self.save_paused(&self.pause()?, name),
+            Err(error) => Err(error),
+        }
+    }
+
+    /// Needs no free space.
+    pub(crate) fn delete(&self, name: &str) -> Result<()> {
+        let _alone = self.one_at_a_time.lock();
+        let (path, doomed) = (self.path_of(name)?, self.hidden_path());
+        let unnamed = fail::point("snapshot.delete").and_then(|()| fs::rename(&path, &doomed));
+        unnamed.context("remove", path.display())?;
+        remove(&doomed);
+        self.store.reserve().top_up();
+        Ok(())
+    }
+
+    /// Removes what a crash left of a save, a delete or a restore.
+    pub(crate) fn clear_up(&self) {
+        let _alone = self.one_at_a_time.lock();
+        let hidden = self.entries().filter(|name| name.starts_with('.'));
+        hidden
+            .map(|name| self.dir().join(name))
+            .filter(|it| it.is_dir())
+            .for_each(|it| remove(&it));
+    }
+
+    fn pause(&self) -> Result<Paused<'_>> {
+        let deadline = clock::instant() + PATIENCE.0;
+        loop {
+            let catalog = self.catalog.pause();
+            match self.store.pause() {
+                Err(store::Error::BeingDropped(_)) if clock::instant() < deadline => {}
+                Err(store::Error::BeingDropped(path)) => {
+                    return Err(Error::Invalid(format!(
+                        "the table at s3://{path} is still being dropped; try again once that has ended"
+                    )));
+                }
+                store => {
+                    let store = store?;
+                    self.require_one_filesystem(&store)?;
+                    return Ok(Paused { apart: store.buckets_apart()?, store, catalog });
+                }
+            }
+            drop(catalog);
+            std::thread::sleep(PATIENCE.1);
+        }
+    }
+
+    fn require_one_filesystem(&self, store: &store::Paused<'_>) -> Result<()> {
+        for name in AREAS.into_iter().chain([DIR_NAME]) {
+            let path = self.data_dir.join(name);
+            fs::create_dir_all(&path).context("create", path.display())?;
+            if !store.is_on_own_filesystem(&path)? {
+                return Err(Error::Invalid(format!(
+                    "{} is a filesystem of its own, and snapshots need the data directory to be \
+                     one; mount the whole data directory instead",
+                    path.display()
+                )));
+            }
+        }
+        Ok(())
+    }
+
+    fn save_paused(&self, paused: &Paused<'_>, name: &str) -> Result<Snapshot> {
+        let (unfinished, path) = (self.hidden_path(), self.dir().join(name));
+        let save = || {
+            let mut list = record::FileList::create(&unfinished)?;
+            let areas = clone::Areas { from: &self.data_dir, to: &unfinished, fsync: self.fsync };
+            areas.clone_without(&paused.apart, &mut |file, stat| list.add(file, stat))?;
+            fail::point("snapshot.databases").context("copy", "the databases")?;
+            paused.store.copy_databases(&unfinished)?;
+            paused.catalog.copy_database(&unfinished)?;
+            let snapshot = list.finish(name, &paused.apart)?;
+            let named = swap::sync_files_in(&unfinished, self.fsync)
+                .and_then(|()| fail::point("snapshot.name"))
+                .and_then(|()| fs::rename(&unfinished, &path))
+                .and_then(|()| swap::sync(&self.dir(), self.fsync));
+            named.context("write", path.display())?;
+            Ok(snapshot)
+        };
+        save().inspect_err(|_| remove(&unfinished))
+    }
+
+    fn dir(&self) -> PathBuf {
+        self.data_dir.join(DIR_NAME)
+    }
+
+    fn entries(&self) -> impl Iterator<Item = String> {
+        let entries = fs::read_dir(self.dir()).into_iter().flatten().flatten();
+        entries.filter_map(|it| it.file_name().into_string().ok())
+    }
+
+    fn hidden_path(&self) -> PathBuf {
+        hidden_path(&self.data_dir)
+    }
+
+    fn path_of(&self, name: &str) -> Result<PathBuf> {
+        check_name(name)?;
+        let path = Some(self.dir().join(name)).filter(|it| it.exists());
+        path.ok_or_else(|| Error::NoSuchSnapshot(name.to_owned()))
+    }
+}
+
+/// A new name for what is not yet a snapshot, or is on its way out.
+fn hidden_path(data_dir: &Path) -> PathBuf {
+    data_dir.join(DIR_NAME).join(format!(".{}", random::hex(8)))
+}
+
+/// What stays goes at the next start.
+fn remove(dir: &Path) {
+    match fs::remove_dir_all(dir) {
+        Err(error) if error.kind() != std::io::ErrorKind::NotFound => {
+            tracing::warn!("cannot remove {}: {error}", dir.display());
+        }
+        _ => {}
+    }
+}
+
+fn check_name(name: &str) -> Result<()> {
+    let is_allowed = |c: char| c.is_ascii_alphanumeric() || "-_.".contains(c);
+    if name.len() <= MAX_NAME_BYTES
+        && name.starts_with(|c: char| c.is_ascii_alphanumeric())
+        && name.chars().all(is_allowed)
+    {
+        return Ok(());
+    }
+    Err(Error::Invalid(format!(
+        "{name:.80?} is not a valid snapshot name: use up to {MAX_NAME_BYTES} letters, digits, \
+         hyphens, underscores and dots, and begin with a letter or a digit"
+    )))
+}

@@ -1,0 +1,182 @@
+//! The store with its writes paused, while a snapshot is saved or restored.
+
+use std::collections::{BTreeSet, HashMap};
+use std::io;
+use std::os::fd::AsFd;
+use std::path::Path;
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicBool, AtomicI64};
+
+use rustix::fs::FileType;
+use tokio::sync::Notify;
+
+use super::error::Context;
+use super::mounts::identity;
+use super::unsaved::Locked;
+use super::{BucketName, Error, Result, Store, Versioning, index, tree};
+use crate::util::{clock, db};
+
+#[derive(Default)]
+pub(super) struct Restores {
+    /// When the last one ended, or 0.
+    ended_nanos: AtomicI64,
+    is_under_way: AtomicBool,
+    ended: Notify,
+}
+
+pub(crate) struct Paused<'a> {
+    store: &'a Store,
+    locked: Locked<'a>,
+}
+
+impl Store {
+    /// A handle that changes nothing if a snapshot has been restored since `nanos`. It is for work
+    /// of several steps, which must not carry on in another history.
+    pub(crate) fn as_of(&self, nanos: i64) -> Self {
+        Self(self.0.clone(), Some(self.1.map_or(nanos, |own| own.min(nanos))))
+    }
+
+    pub(crate) fn was_restored_since(&self, nanos: i64) -> bool {
+        let ended = self.0.restores.ended_nanos.load(SeqCst);
+        // The upper bound is for a clock that has been set back.
+        ended != 0 && ended >= nanos && ended <= clock::now_nanos()
+    }
+
+    /// Exact under the commit lock.
+    pub(super) fn require_same_history(&self) -> Result<()> {
+        match self.1.is_some_and(|nanos| self.was_restored_since(nanos)) {
+            true => Err(Error::Restored),
+            false => Ok(()),
+        }
+    }
+
+    /// For readers, who take no lock and would find buckets missing while those change places.
+    pub(crate) async fn until_restored(&self) {
+        let restores = &self.0.restores;
+        while restores.is_under_way.load(SeqCst) {
+            let ended = restores.ended.notified();
+            if restores.is_under_way.load(SeqCst) {
+                ended.await;
+            }
+        }
+    }
+
+    /// Fails while a table is being dropped. The catalog's lock keeps another drop from beginning.
+    pub(crate) fn pause(&self) -> Result<Paused<'_>> {
+        self.require_no_fence()?;
+        let locked = self.0.index.lock();
+        self.settle_if_needed()?;
+        Ok(Paused { store: self, locked })
+    }
+}
+
+impl Paused<'_> {
+    /// The buckets that do not lie wholly on the data directory's filesystem, and the names under
+    /// `buckets/` that are no directories.
+    pub(crate) fn buckets_apart(&self) -> Result<BTreeSet<BucketName>> {
+        let inner = &self.store.0;
+        let mut apart: BTreeSet<_> = inner.folders.iter().map(|it| it.bucket.clone()).collect();
+        for entry in tree::entries(inner.tree.root()).context("list", "buckets/")? {
+            let (name, kind) = entry.context("list", "buckets/")?;
+            let Ok(bucket) = name.parse() else { continue };
+            if !kind.is_dir() || self.holds_a_mount(&name).context("list", &name)? {
+                apart.insert(bucket);
+            }
+        }
+        Ok(apart)
+    }
+
+    fn holds_a_mount(&self, bucket: &str) -> io::Result<bool> {
+        let root = self.store.0.tree.root();
+        let (own, mut to_visit) = (identity(root)?, vec![(None, bucket.into())]);
+        // By descriptors and raw names, since a mount may lie where no key leads.
+        while let Some((parent, name)) = to_visit.pop() {
+            let (parent, name): (Option<std::rc::Rc<std::os::fd::OwnedFd>>, Vec<u8>) =
+                (parent, name);
+            let parent = parent.as_deref().map_or(root, AsFd::as_fd);
+            let Some(dir) = tree::open_child(parent, &*name)?.map(std::rc::Rc::new) else {
+                continue;
+            };
+            if identity(dir.as_fd())? != own {
+                return Ok(true);
+            }
+            for entry in rustix::fs::Dir::read_from(&dir)? {
+                let entry = entry?;
+                let name = entry.file_name().to_bytes();
+                if matches!(entry.file_type(), FileType::Directory | FileType::Unknown)
+                    && !matches!(name, b"." | b"..")
+                {
+                    to_visit.push((Some(dir.clone()), name.to_owned()));
+                }
+            }
+        }
+        Ok(false)
+    }
+
+    /// Whether files can be renamed between `dir` and `staging/`.
+    pub(crate) fn is_on_own_filesystem(&self, dir: &Path) -> Result<bool> {
+        let of = |path: &Path| {
+            let found = std::fs::File::open(path).and_then(|it| identity(it.as_fd()));
+            found.context("inspect", path.display())
+        };
+        Ok(of(dir)? == of(&self.store.0.staging)?)
+    }
+
+    pub(crate) fn copy_databases(&self, to: &Path) -> Result<()> {
+        self.locked.save()?;
+        db::copy_to_file(&self.locked.db, &to.join(index::SCHEMA.file_name))?;
+        self.store.copy_versions(to)
+    }
+
+    /// Makes the databases in `dir`, which may be missing, fit to take the place of ours. They get
+    /// our rows for the buckets that `is_spared`, an SQL condition, takes.
+    pub(crate) fn prepare_databases(&self, dir: &Path, is_spared: &str) -> Result<()> {
+        // On a full disk, whatever is unsaved can be read off the files again.
+        self.locked.save_if_possible();
+        let spared_uploads = format!(
+            "SELECT id FROM main.uploads WHERE {is_spared}
+             UNION SELECT attributes ->> 'upload_id' FROM main.objects WHERE {is_spared}"
+        );
+        let carry_over = format!(
+            "DELETE FROM other.parts WHERE upload IN (SELECT id FROM other.uploads);
+             DELETE FROM other.uploads;
+             DELETE FROM other.pending;
+             DELETE FROM other.objects WHERE {is_spared};
+             INSERT INTO other.objects SELECT * FROM main.objects WHERE {is_spared};
+             INSERT INTO other.uploads SELECT * FROM main.uploads WHERE {is_spared};
+             INSERT OR REPLACE INTO other.parts
+                 SELECT * FROM main.parts WHERE upload IN ({spared_uploads});"
+        );
+        db::carry_over(&self.locked.db, dir, &index::SCHEMA, &carry_over)?;
+        self.store.prepare_versions(dir, is_spared)
+    }
+
+    /// Has new requests wait until this pause ends.
+    pub(crate) fn hold_readers(&self) {
+        self.store.0.restores.is_under_way.store(true, SeqCst);
+    }
+
+    /// Takes on the databases in `dir`, and forgets all that it knew. It can be repeated.
+    pub(crate) fn load_databases(
+        &mut self,
+        dir: &Path,
+        modes: HashMap<BucketName, Versioning>,
+    ) -> Result<()> {
+        let inner = &self.store.0;
+        db::load_file(&dir.join(index::SCHEMA.file_name), &mut self.locked.db)?;
+        self.locked.note(|unsaved| *unsaved = Default::default());
+        self.store.load_versions(dir, modes)?;
+        inner.rebuilds.fetch_add(1, SeqCst);
+        inner.unwalked.reset();
+        inner.tree.forget_scans();
+        inner.restores.ended_nanos.store(clock::now_nanos(), SeqCst);
+        Ok(())
+    }
+}
+
+impl Drop for Paused<'_> {
+    fn drop(&mut self) {
+        self.store.0.restores.is_under_way.store(false, SeqCst);
+        self.store.0.restores.ended.notify_waiters();
+    }
+}

@@ -1,0 +1,54 @@
+//! The tables that have lost their names, on their namespace's page.
+
+use maud::{Markup, html};
+
+use super::PAGE_SIZE;
+use crate::core::catalog::{Deregistered, NamespaceId};
+use crate::doors::admin::error::Result;
+use crate::doors::admin::html;
+use crate::doors::admin::visit::Visit;
+
+const MAX_READ: usize = 10_000;
+
+/// A notice if the one at the location `latest` is among them, and the list. Either may be empty.
+pub(super) fn notice_and_list(
+    visit: &Visit,
+    top: &NamespaceId,
+    latest: &str,
+) -> Result<(Markup, Markup)> {
+    let mut all = visit.services.catalog.deregistered_in(top, MAX_READ)?;
+    let is_latest = |it: &Deregistered| it.location.to_string() == latest;
+    all.sort_by_key(|(_, it)| !is_latest(it));
+    let notice = html! {
+        @if let Some((_, it)) = all.first().filter(|(_, it)| is_latest(it)) {
+            p.notice role="status" { strong { (it.name) " is deregistered." } " Its data stays, and you can " a href="#deregistered" { "restore it below" } "." }
+        }
+    };
+    let rows = html! {
+        @for (namespace, it) in all.iter().take(PAGE_SIZE) { (row(visit, namespace, it)) }
+        @if all.len() > PAGE_SIZE { tr { td.muted colspan="3" { "There are more. Register those by their location." } } }
+    };
+    let list = html! {
+        @if !all.is_empty() { (html::section("Deregistered", html::table(&["Location", "Format", "#"], rows, ""))) }
+    };
+    Ok((notice, list))
+}
+
+fn row(
+    visit: &Visit,
+    namespace: &NamespaceId,
+    Deregistered { name, kind, location }: &Deregistered,
+) -> Markup {
+    let fields = html! {
+        input type="hidden" name="id" value=(namespace.to_string());
+        input type="hidden" name="location" value=(location.to_string());
+        input name="name" value=(name) size="14" aria-label="Name to restore it under" required; " " button { "Restore" }
+    };
+    html! {
+        tr {
+            td { code { (location.to_string()) } }
+            td { (html::format_badge(Some(kind.format()))) }
+            td.number { (html::form(visit, "/table/register", fields)) }
+        }
+    }
+}

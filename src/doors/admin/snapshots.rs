@@ -1,0 +1,177 @@
+//! Snapshots: their page, and what `mini snapshot` and `mini reset` call.
+
+use axum::Json;
+use axum::response::{Html, Redirect};
+use http::StatusCode;
+use maud::{Markup, html};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::access::Caller;
+use super::admin;
+use super::error::{Error, Result};
+use super::html::{self, Tab, bytes, count};
+use super::visit::{Input, Visit};
+use crate::core::snapshots::{self, Restored, Snapshot};
+use crate::front::routes::{Routes, get, post};
+
+pub(super) fn add_to(routes: Routes<Caller>) -> Routes<Caller> {
+    routes
+        .route("/api/v1/snapshots", get(admin("ListSnapshots"), list))
+        .route("/api/v1/snapshot/save", post(admin("SaveSnapshot"), save))
+        .route("/api/v1/snapshot/restore", post(admin("RestoreSnapshot"), restore))
+        .route("/api/v1/snapshot/delete", post(admin("DeleteSnapshot"), delete))
+        .route("/api/v1/reset", post(admin("Reset"), reset))
+        .route("/snapshots", get(admin("SnapshotsPage"), page))
+        .route("/snapshot/save", post(admin("SaveSnapshot"), save_by_form))
+        .route("/snapshot/restore", get(admin("RestoreSnapshotPage"), ask_to_restore))
+        .route("/snapshot/restore", post(admin("RestoreSnapshot"), restore_by_form))
+        .route("/snapshot/delete", get(admin("DeleteSnapshotPage"), ask_to_delete))
+        .route("/snapshot/delete", post(admin("DeleteSnapshot"), delete_by_form))
+}
+
+impl From<snapshots::Error> for Error {
+    fn from(error: snapshots::Error) -> Self {
+        match error {
+            snapshots::Error::NoSuchSnapshot(_) => Self::new(StatusCode::NOT_FOUND, error),
+            snapshots::Error::Exists(_) => Self::new(StatusCode::CONFLICT, error),
+            snapshots::Error::Invalid(_) => Self::invalid(error),
+            snapshots::Error::Catalog(error) => error.into(),
+        }
+    }
+}
+
+#[derive(Deserialize)]
+struct Named {
+    name: String,
+    save: Option<bool>,
+}
+
+#[derive(Deserialize)]
+struct Reset {
+    save: Option<bool>,
+}
+
+async fn list(visit: Visit) -> Result<Json<Vec<Snapshot>>> {
+    visit.run(|visit| Ok(Json(visit.services.snapshots.list()))).await
+}
+
+async fn save(visit: Visit, Input(asked): Input<Named>) -> Result<Json<Snapshot>> {
+    visit.run(move |visit| Ok(Json(visit.services.snapshots.save(asked.name.trim())?))).await
+}
+
+async fn restore(visit: Visit, Input(asked): Input<Named>) -> Result<Json<Restored>> {
+    go_back(visit, Some(asked.name), asked.save).await
+}
+
+async fn reset(visit: Visit, Input(asked): Input<Reset>) -> Result<Json<Restored>> {
+    go_back(visit, None, asked.save).await
+}
+
+async fn go_back(visit: Visit, name: Option<String>, save: Option<bool>) -> Result<Json<Restored>> {
+    let restore = move |visit: &Visit| {
+        Ok(Json(visit.services.snapshots.restore(name.as_deref(), save != Some(false))?))
+    };
+    visit.run(restore).await
+}
+
+async fn delete(visit: Visit, Input(asked): Input<Named>) -> Result<Json<Value>> {
+    visit.run(move |visit| Ok(visit.services.snapshots.delete(&asked.name)?)).await?;
+    Ok(Json(json!({})))
+}
+
+async fn page(visit: Visit) -> Result<Html<String>> {
+    visit.run(|visit| Ok(render(visit, html! {}))).await
+}
+
+fn render(visit: &Visit, outcome: Markup) -> Html<String> {
+    let link = |verb: &str, name: &str| html::url(&format!("/snapshot/{verb}"), &[("name", name)]);
+    let rows = html! {
+        @for it in visit.services.snapshots.list().iter().rev() {
+            tr {
+                td.name { (it.name) }
+                @match &it.problem {
+                    Some(problem) => td.reason colspan="3" { (problem) },
+                    None => {
+                        td.muted { (html::moment(it.saved_millis)) }
+                        td.number { (count(it.files)) }
+                        td.number { (bytes(it.bytes)) }
+                    }
+                }
+                td.number {
+                    @if it.problem.is_none() { a href=(link("restore", &it.name)) { "Restore" } " · " }
+                    a href=(link("delete", &it.name)) { "Delete" }
+                }
+            }
+        }
+    };
+    let fields = html! {
+        div.row {
+            input name="name" placeholder="Snapshot name" aria-label="Snapshot name" required;
+            button.primary { "Save a snapshot" }
+        }
+    };
+    let main = html! {
+        div.row { h1.grow { "Snapshots" } (html::form(visit, "/snapshot/save", fields)) }
+        (outcome)
+        div #snapshots { (html::table(&["Name", "Saved", "#Files", "#Size", "#"], rows, "There are no snapshots yet.")) }
+        p.muted { "A snapshot holds the objects, their versions and both catalogs. It shares its files, so it takes space only for those that are deleted or replaced afterwards." }
+    };
+    html::page(visit, Tab::Snapshots, "Snapshots", main)
+}
+
+async fn save_by_form(visit: Visit, asked: Input<Named>) -> Result<Redirect> {
+    save(visit, asked).await.map(|_| Redirect::to("/snapshots"))
+}
+
+async fn delete_by_form(visit: Visit, asked: Input<Named>) -> Result<Redirect> {
+    delete(visit, asked).await.map(|_| Redirect::to("/snapshots"))
+}
+
+async fn restore_by_form(visit: Visit, Input(asked): Input<Named>) -> Result<Html<String>> {
+    let Json(restored) = go_back(visit.clone(), Some(asked.name.clone()), None).await?;
+    let outcome = html! {
+        p.notice role="status" data-lands-at="/snapshots" {
+            "Restored " (asked.name) ". The state before is saved as " (restored.saved_as.as_deref().unwrap_or_default()) "."
+        }
+        @for caveat in restored.caveats() { (html::problem(caveat)) }
+    };
+    visit.run(|visit| Ok(render(visit, outcome))).await
+}
+
+async fn ask_to_restore(
+    visit: Visit,
+    Input(Named { name, .. }): Input<Named>,
+) -> Result<Html<String>> {
+    let ask = move |visit: &Visit| {
+        let saved = html::moment(visit.services.snapshots.find(&name)?.saved_millis);
+        let effect = html! {
+            p.notice { strong { "Nothing is lost." } " The present is saved as a snapshot first." }
+            p { "All buckets and both catalogs go back to " (saved) ". Mounts stay as they are. Clients must open their tables again." }
+        };
+        Ok(question(visit, "Restore", &name, effect, html! { button.primary { "Restore" } }))
+    };
+    visit.run(ask).await
+}
+
+async fn ask_to_delete(visit: Visit, Input(Named { name, .. }): Input<Named>) -> Html<String> {
+    let effect = html! {
+        p.problem { strong { "Whatever only this snapshot holds is deleted." } " This cannot be undone." }
+    };
+    question(&visit, "Delete", &name, effect, html! { button.danger { "Delete the snapshot" } })
+}
+
+fn question(visit: &Visit, verb: &str, name: &str, effect: Markup, button: Markup) -> Html<String> {
+    html::question(
+        visit,
+        Tab::Snapshots,
+        html::Question {
+            title: format!("{verb} the snapshot {name}?"),
+            effect,
+            action: format!("/snapshot/{}", verb.to_lowercase()),
+            fields: html! { input type="hidden" name="name" value=(name); },
+            back: "/snapshots".to_owned(),
+            button,
+        },
+    )
+}

@@ -1,0 +1,74 @@
+//! The tables and files that `mini export` asks for.
+
+use axum::Json;
+use axum::response::Response;
+use http::StatusCode;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use crate::core::catalog::{Kind, Table};
+use crate::core::store::{self, ListQuery};
+use crate::doors::admin::error::{Error, Result};
+use crate::doors::admin::visit::{ById, Input, Visit, namespace_id, table_id};
+use crate::doors::admin::{download, lookup};
+
+pub(super) async fn tables(visit: Visit, Input(ById { id }): Input<ById>) -> Result<Json<Value>> {
+    let list = move |visit: &Visit| {
+        let catalog = &visit.services.catalog;
+        let (all, is_one) = lookup::selection(catalog, Some(&id))?;
+        let above = if is_one { table_id(&id)?.namespace } else { namespace_id(&id)? };
+        let mut found = Vec::new();
+        for Table { id, kind, location, .. } in all {
+            if kind == Kind::LanceTable && catalog.has_dataset(&location)? {
+                let names = &id.parts()[above.parts().len()..];
+                found.push(json!({ "id": id.to_string(), "names": names }));
+            }
+        }
+        match found.is_empty() {
+            true => Err(Error::invalid(format!(
+                "{id} has no Lance table that has been written, and only those can be exported"
+            ))),
+            false => Ok(Json(found.into())),
+        }
+    };
+    visit.run(list).await
+}
+
+/// In one listing, so that they are of one moment.
+pub(super) async fn files(visit: Visit, Input(ById { id }): Input<ById>) -> Result<Json<Value>> {
+    let list = move |visit: &Visit| {
+        let Table { location, .. } = lookup::table(&visit.services.catalog, &table_id(&id)?)?;
+        let (store, bucket, dir) = (&visit.services.store, &location.bucket, location.dir());
+        store.reconcile(bucket, &dir)?;
+        let all = store
+            .list(bucket, ListQuery { prefix: &dir, limit: usize::MAX, ..ListQuery::default() })?;
+        let files = all.entries.iter().filter(|it| !it.key.ends_with('/')).filter_map(|it| {
+            it.info.as_ref().map(|info| (&it.key[dir.len()..], info.size(), &info.etag))
+        });
+        Ok(Json(json!({ "bucket": bucket, "dir": dir, "files": files.collect::<Vec<_>>() })))
+    };
+    visit.run(list).await
+}
+
+#[derive(Deserialize)]
+pub(super) struct Listed {
+    bucket: String,
+    key: String,
+    etag: Option<String>,
+}
+
+pub(super) async fn file(visit: Visit, Input(listed): Input<Listed>) -> Result<Response> {
+    let Listed { bucket, key, etag } = listed;
+    match visit.services.store.get(&bucket.parse().map_err(Error::invalid)?, &key).await {
+        Ok(object) if etag.is_none_or(|it| it == object.info.etag) => {
+            Ok(download::attachment(object, &key))
+        }
+        Ok(_) | Err(store::Error::NoSuchKey(_)) => Err(Error::new(
+            StatusCode::CONFLICT,
+            format!(
+                "{key:?} has been replaced or removed meanwhile, as by a cleanup; export again"
+            ),
+        )),
+        Err(error) => Err(error.into()),
+    }
+}

@@ -1,0 +1,154 @@
+//! Takes in the stream of [`crate::formats::import`]. Files wait outside the buckets until all have come.
+
+use std::convert::Infallible;
+use std::io::{self, BufRead, Read, Write};
+
+use axum::Json;
+use axum::body::Body;
+use axum::response::Response;
+use futures::stream;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+use tokio::sync::mpsc;
+
+use crate::core::catalog::{self, Catalog, Format, Table, TableId};
+use crate::core::store::{Context, StagedDir, Store};
+use crate::doors::admin::error::{Error, Result};
+use crate::doors::admin::upload::Incoming;
+use crate::doors::admin::visit::{Input, Visit, table_id};
+use crate::formats::import::{Item, Kind, MAX_LINE_BYTES, Order, Report};
+use crate::formats::lance::check_copy;
+use crate::util::task::blocking;
+
+pub(super) type Reports = mpsc::UnboundedSender<Report>;
+
+pub(super) async fn check(visit: Visit, Input(order): Input<Order>) -> Result<Json<Value>> {
+    visit.run(move |visit| plan(&visit.services.catalog, &order)).await.map(|_| Json(json!({})))
+}
+
+/// The tables to make, and of which kind.
+fn plan(catalog: &Catalog, order: &Order) -> Result<(Vec<TableId>, catalog::Kind)> {
+    let ids = order.tables.iter().map(|id| table_id(id)).collect::<Result<Vec<_>>>()?;
+    let Some(first) = ids.first().filter(|_| order.kind == Kind::Lance || ids.len() == 1) else {
+        return Err(Error::invalid("name one table, or for Lance tables several"));
+    };
+    let kind = match (order.kind, catalog.bucket(first.bucket())?.format) {
+        (Kind::Lance, _) => catalog::Kind::LanceTable,
+        _ if !cfg!(feature = "engine") => {
+            let message =
+                format!("reading Parquet, CSV and JSON {}", crate::doors::admin::NEEDS_ENGINE);
+            return Err(Error::new(http::StatusCode::NOT_IMPLEMENTED, message));
+        }
+        (_, Some(Format::Iceberg)) if first.namespace.is_bucket() => {
+            return Err(Error::invalid(format!(
+                "an Iceberg table lives in a namespace; import to {}/NAMESPACE",
+                first.bucket()
+            )));
+        }
+        (_, Some(Format::Iceberg)) => catalog::Kind::IcebergTable,
+        _ => catalog::Kind::LanceTable,
+    };
+    match catalog.check_import(kind, &ids) {
+        Err(taken @ catalog::Error::TableExists(_)) => Err(Error::new(
+            http::StatusCode::CONFLICT,
+            format!("{taken}; drop it first, or import under another name"),
+        )),
+        checked => Ok(checked.map(|()| (ids, kind))?),
+    }
+}
+
+pub(super) async fn run(visit: Visit, body: Body) -> Result<Response> {
+    let mut incoming = Incoming::of(body);
+    let receiving = visit.clone().run(move |visit| {
+        let mut receive_all = || {
+            let order: Order = next_line(&mut incoming)?;
+            let (ids, kind) = plan(&visit.services.catalog, &order)?;
+            let receive = |id| Ok((receive(&visit.services.store, &id, &mut incoming)?, id));
+            let staged = ids.into_iter().map(receive).collect::<Result<Vec<_>>>()?;
+            Ok((order, kind, staged.into_iter().map(|(files, id)| (id, files)).collect::<Vec<_>>()))
+        };
+        receive_all().inspect_err(|_| incoming.drain())
+    });
+    let (order, kind, staged) = receiving.await?;
+    let (reports, mut unsent) = mpsc::unbounded_channel();
+    tokio::spawn(async move {
+        let made = match order.kind {
+            #[cfg(feature = "engine")]
+            Kind::Parquet | Kind::Csv | Kind::Json => {
+                super::rows::import(visit, (order, kind), staged, &reports).await
+            }
+            _ => {
+                debug_assert_eq!(kind, catalog::Kind::LanceTable);
+                let reports = reports.clone();
+                blocking(move || adopt(&visit.services.catalog, &staged, &reports)).await
+            }
+        };
+        let _ =
+            reports.send(made.map_or_else(|error| Report::Error(error.message), |()| Report::Done));
+    });
+    let lines = stream::poll_fn(move |cx| {
+        let line = |report| Ok::<_, Infallible>(format!("{}\n", json!(report)));
+        unsent.poll_recv(cx).map(|report| report.map(line))
+    });
+    Ok(Response::new(Body::from_stream(lines)))
+}
+
+fn receive(store: &Store, id: &TableId, incoming: &mut Incoming) -> Result<StagedDir> {
+    let staged = store.stage_dir(id.bucket(), &id.namespace.dir())?;
+    while let Item::File { path, mut bytes } = next_line(incoming)? {
+        // A location leaves this much of a key.
+        if path.len() > 255 {
+            return Err(Error::invalid(format!(
+                "the path {path:.80?}… is over 255 bytes long; remove or rename it"
+            )));
+        }
+        let mut file = staged.create(&path)?;
+        while bytes > 0 {
+            let chunk = incoming.fill_buf().ok().filter(|it| !it.is_empty()).ok_or_else(cut_off)?;
+            let count = chunk.len().min(bytes.try_into().unwrap_or(usize::MAX));
+            file.write_all(&chunk[..count]).context("write", format_args!("{path:?}"))?;
+            incoming.consume(count);
+            bytes -= count as u64;
+        }
+    }
+    Ok(staged)
+}
+
+fn next_line<T: DeserializeOwned>(incoming: &mut Incoming) -> Result<T> {
+    let mut line = Vec::new();
+    let read: io::Result<_> = incoming.take(MAX_LINE_BYTES).read_until(b'\n', &mut line);
+    read.ok().filter(|_| line.ends_with(b"\n")).ok_or_else(cut_off)?;
+    serde_json::from_slice(&line)
+        .map_err(|error| Error::invalid(format!("this is not what `mini import` sends: {error}")))
+}
+
+fn cut_off() -> Error {
+    Error::invalid("the upload stopped before its end, so nothing was imported; import again")
+}
+
+/// Makes tables of Lance datasets. Blocks.
+pub(super) fn adopt(
+    catalog: &Catalog,
+    staged: &[(TableId, StagedDir)],
+    reports: &Reports,
+) -> Result<()> {
+    let check = |(id, files): &(TableId, StagedDir)| {
+        check_copy(&files.path())
+            .map_err(|cause| Error::invalid(format!("cannot import {id}: {cause}")))
+    };
+    let contents = staged.iter().map(check).collect::<Result<Vec<_>>>()?;
+    for (table, contents) in catalog.import(staged)?.iter().zip(contents) {
+        if contents.has_branches {
+            let note =
+                format!("the branches of {} still read older rows from the source", table.id);
+            let _ = reports.send(Report::Note(note));
+        }
+        announce(table, contents.rows, reports);
+    }
+    Ok(())
+}
+
+pub(super) fn announce(Table { id, location, .. }: &Table, rows: Option<u64>, reports: &Reports) {
+    let _ =
+        reports.send(Report::Table { id: id.to_string(), location: location.to_string(), rows });
+}

@@ -1,0 +1,19 @@
+//! What `mini import` and `mini export` call.
+
+mod export;
+mod import;
+#[cfg(feature = "engine")]
+mod rows;
+
+use super::access::Caller;
+use super::{admin, streamed};
+use crate::front::routes::{Routes, get, post};
+
+pub(super) fn add_to(routes: Routes<Caller>) -> Routes<Caller> {
+    routes
+        .route("/api/v1/import/check", post(admin("CheckImport"), import::check))
+        .route("/api/v1/import", post(streamed("Import"), import::run))
+        .route("/api/v1/export/tables", get(admin("ListExportTables"), export::tables))
+        .route("/api/v1/export/files", get(admin("ListExportFiles"), export::files))
+        .route("/api/v1/export/file", get(admin("ExportFile"), export::file))
+}

@@ -1,0 +1,28 @@
+//! Has the engine make a table of the files that an import has brought.
+
+use super::import::{Reports, adopt, announce};
+use crate::core::catalog::{Kind, TableId};
+use crate::core::store::StagedDir;
+use crate::doors::admin::error::{Error, Result};
+use crate::doors::admin::visit::Visit;
+use crate::engine::Import;
+use crate::formats::import::Order;
+
+/// It is given up once nobody reads `reports`.
+pub(super) async fn import(
+    visit: Visit,
+    (order, kind): (Order, Kind),
+    mut staged: Vec<(TableId, StagedDir)>,
+    reports: &Reports,
+) -> Result<()> {
+    let (id, source) = staged.pop().ok_or_else(|| Error::invalid("name a table"))?;
+    let import = Import { source, kind: order.kind, hints: order.hints, reports: reports.clone() };
+    if kind == Kind::IcebergTable {
+        let (table, rows) = visit.services.engine.import_to_iceberg(import, id).await?;
+        announce(&table, Some(rows), reports);
+        return Ok(());
+    }
+    let files = visit.services.engine.import_to_lance(import, &id).await?;
+    let reports = reports.clone();
+    visit.run(move |visit| adopt(&visit.services.catalog, &[(id, files)], &reports)).await
+}

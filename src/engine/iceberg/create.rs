@@ -1,0 +1,204 @@
+//! Makes a table of rows, as a client does: a staged create, the files, and then one commit.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, RecordBatch};
+use arrow::compute::{CastOptions, cast_with_options};
+use arrow::datatypes::{DataType, Field, FieldRef, Schema, TimeUnit};
+use bytes::Bytes;
+use serde_json::json;
+
+use super::compact::TARGET_BYTES;
+use super::files::Files;
+use super::halt::{Halt, Result};
+use super::manifests::{self, Entry, Partition};
+use super::replace::{new_snapshot_id, summary};
+use super::rows::{DataWriter, Shape};
+use crate::core::auth::Grant;
+use crate::core::catalog::metadata::Change;
+use crate::core::catalog::{
+    self, Catalog, Format, IfExists, Kind, Location, NamespaceId, NewTable, Properties, Table,
+    TableId,
+};
+use crate::engine::data;
+use crate::engine::handle::Tables;
+use crate::engine::import::Batches;
+use crate::formats::iceberg::commit::table::{self, Definition};
+use crate::formats::iceberg::commit::{Base, Outline, Update};
+use crate::formats::iceberg::model::{MAIN, Snapshot};
+use crate::util::budget::Lease;
+use crate::util::clock;
+
+const METADATA_BYTES: usize = 4 << 20;
+
+/// Returns the table and its rows. Blocks.
+pub(in crate::engine) fn create(
+    tables: &Tables,
+    id: TableId,
+    batches: Batches,
+) -> data::Result<(Table, u64)> {
+    let (tables, mut made) = (&tables.as_of(clock::now_nanos()), Vec::new());
+    let created = add_namespaces(&tables.catalog, &id.namespace, &mut made)
+        .and_then(|()| fill(tables, id, batches));
+    for namespace in made.iter().rev().filter(|_| created.is_err()) {
+        // One that has got a table meanwhile stays.
+        let _ = tables.catalog.drop_namespace(
+            &Grant::unrestricted(),
+            Format::Iceberg,
+            namespace,
+            false,
+        );
+    }
+    created.map_err(|halt| data::Error::invalid(halt.detail))
+}
+
+fn add_namespaces(catalog: &Catalog, id: &NamespaceId, made: &mut Vec<NamespaceId>) -> Result<()> {
+    let Some(parent) = id.parent() else { return Ok(()) };
+    add_namespaces(catalog, &parent, made)?;
+    match catalog.create_namespace(
+        &Grant::unrestricted(),
+        Format::Iceberg,
+        id,
+        IfExists::Fail,
+        Properties::new(),
+    ) {
+        Ok(_) => made.push(id.clone()),
+        Err(catalog::Error::NamespaceExists(_)) => {}
+        Err(error) => return Err(error.into()),
+    }
+    Ok(())
+}
+
+fn fill(tables: &Tables, id: TableId, batches: Batches) -> Result<(Table, u64)> {
+    let (base, contents) = stage(&tables.catalog, id, &batches.schema)?;
+    let outline =
+        Outline::of(&contents, "the new metadata", &mut Lease::block_for(METADATA_BYTES)?)?;
+    let (files, snapshot_id) =
+        (Files::confined(tables, &base.location, Vec::new()), new_snapshot_id());
+    let entries = write_rows(&files, &outline, snapshot_id, batches)?;
+    let mut updates = Vec::new();
+    if !entries.is_empty() {
+        let mut snapshot = Snapshot {
+            snapshot_id,
+            sequence_number: Some(1),
+            timestamp_ms: clock::now_millis(),
+            summary: summary("append", &entries, &[], &[]),
+            schema_id: Some(outline.schema.0),
+            ..Snapshot::default()
+        };
+        let manifest = manifests::write(&files, &outline, snapshot_id, &entries)?;
+        manifests::write_list(&files, outline.version, &mut snapshot, &[&manifest])?;
+        let main = serde_json::from_value(json!({ "snapshot-id": snapshot_id, "type": "branch" }))?;
+        updates = vec![Update::AddSnapshot(snapshot.into()), Update::SetRef(MAIN.to_owned(), main)];
+    }
+    let next = table::update(
+        &Base::of(&base),
+        &contents,
+        &[],
+        updates,
+        &mut Lease::block_for(METADATA_BYTES)?,
+    )?;
+    let change = Change { brings_files: !entries.is_empty(), ..Change::new(base, next.contents) };
+    let committed = tables.catalog.commit_metadata(&Grant::unrestricted(), &[change]);
+    // One that the database reports as failed may yet be found in its log after a crash.
+    if matches!(committed, Ok(Some(_)) | Err(catalog::Error::Database(_))) {
+        files.keep_written();
+    }
+    let table = committed?.and_then(|mut it| it.pop()).ok_or_else(Halt::lost_race)?;
+    Ok((table, entries.iter().map(|it| it.rows.unsigned_abs()).sum()))
+}
+
+fn stage(catalog: &Catalog, id: TableId, given: &Schema) -> Result<(Table, Bytes)> {
+    let fields: Vec<_> = given.fields().iter().map(storable).collect();
+    let schema = iceberg::arrow::arrow_schema_to_schema_auto_assign_ids(&Schema::new(fields))
+        .map_err(|cause| {
+            Halt::failed(format!(
+                "Iceberg cannot hold a column ({cause}); convert it, or import into a Lance bucket"
+            ))
+        })?;
+    let definition = Definition {
+        schema: serde_json::from_str(&serde_json::to_string(&schema)?)?,
+        spec: Default::default(),
+        order: Default::default(),
+        properties: BTreeMap::new(),
+    };
+    let mut lease = Lease::block_for(METADATA_BYTES)?;
+    let build = |location: &Location| {
+        let base = Base { location, url: None, now_millis: clock::now_millis() };
+        let built = table::create(definition, &base, &mut lease);
+        built.map(|it| it.contents).map_err(|error| catalog::Error::Invalid(error.to_string()))
+    };
+    let new =
+        NewTable { id, kind: Kind::IcebergTable, location: None, properties: Properties::new() };
+    Ok(catalog.create_with_metadata(&Grant::unrestricted(), new, true, build)?)
+}
+
+/// The nearest that format version 2 has.
+fn storable(field: &FieldRef) -> FieldRef {
+    use DataType::*;
+    let kind = match field.data_type() {
+        List(item) | LargeList(item) | FixedSizeList(item, _) => List(storable(item)),
+        Struct(fields) => Struct(fields.iter().map(storable).collect()),
+        Map(entries, is_sorted) => Map(storable(entries), *is_sorted),
+        Dictionary(_, values) => {
+            storable(&Arc::new(Field::new("", *values.clone(), true))).data_type().clone()
+        }
+        Timestamp(_, zone) => {
+            Timestamp(TimeUnit::Microsecond, zone.as_ref().map(|_| "+00:00".into()))
+        }
+        Time32(_) | Time64(_) => Time64(TimeUnit::Microsecond),
+        Null | Utf8View | LargeUtf8 => Utf8,
+        BinaryView => Binary,
+        Int8 | Int16 | UInt8 | UInt16 => Int32,
+        UInt32 | UInt64 => Int64,
+        Float16 => Float32,
+        Date64 => Date32,
+        other => other.clone(),
+    };
+    Arc::new(Field::new(field.name(), kind, field.is_nullable()))
+}
+
+fn write_rows(
+    files: &Files,
+    outline: &Outline,
+    snapshot_id: i64,
+    batches: Batches,
+) -> Result<Vec<Entry>> {
+    let (shape, partition) = (Shape::of(outline, false)?, Partition::whole_table());
+    let schema = Arc::new(Schema::new(shape.fields.clone()));
+    let (mut entries, mut writer) = (Vec::new(), DataWriter::new(files, &shape, outline)?);
+    for batch in batches.rows {
+        let batch = batch.map_err(Halt::failed)?;
+        let columns = batch
+            .columns()
+            .iter()
+            .zip(&shape.fields)
+            .map(|(column, field)| converted(column, field));
+        writer
+            .write(&RecordBatch::try_new(Arc::clone(&schema), columns.collect::<Result<_>>()?)?)?;
+        if writer.bytes() >= TARGET_BYTES as usize {
+            let full = std::mem::replace(&mut writer, DataWriter::new(files, &shape, outline)?);
+            entries.extend(full.finish(&partition, snapshot_id, 1)?);
+        }
+    }
+    entries.extend(writer.finish(&partition, snapshot_id, 1)?);
+    Ok(entries)
+}
+
+fn converted(column: &ArrayRef, to: &Field) -> Result<ArrayRef> {
+    let exact = CastOptions { safe: false, ..CastOptions::default() };
+    let unfit = |cause: &dyn std::fmt::Display| {
+        Halt::failed(format!(
+            "column {:?} does not fit Iceberg's types ({cause}); convert it first",
+            to.name()
+        ))
+    };
+    let cast = cast_with_options(column, to.data_type(), &exact).map_err(|it| unfit(&it))?;
+    // A cast drops nanoseconds without a word.
+    let may_round = column.data_type().to_string().contains("(ns");
+    if may_round && *cast_with_options(&cast, column.data_type(), &exact)? != **column {
+        return Err(unfit(&"it has times finer than a microsecond"));
+    }
+    Ok(cast)
+}

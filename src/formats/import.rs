@@ -1,0 +1,65 @@
+//! What `mini import` and the server say to each other.
+//!
+//! The request is a stream: an [`Order`] on one line, then for each table its files, each an
+//! [`Item::File`] on one line and its bytes, and an [`Item::End`]. The reply is a [`Report`] a line.
+
+use serde::{Deserialize, Serialize};
+
+pub(crate) const CONTENT_TYPE: &str = "application/octet-stream";
+/// Bounds a line, and so the tables of one import.
+pub(crate) const MAX_LINE_BYTES: u64 = 60 << 10;
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Order {
+    pub(crate) kind: Kind,
+    /// Each as `bucket/namespace/name`. Only Lance tables come several at a time.
+    pub(crate) tables: Vec<String>,
+    #[serde(default)]
+    pub(crate) hints: Hints,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Kind {
+    Lance,
+    Parquet,
+    Csv,
+    Json,
+}
+
+/// The user's answers to what a text file leaves open.
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Hints {
+    pub(crate) separator: Option<char>,
+    /// The lines above the header.
+    pub(crate) skip: Option<u64>,
+    pub(crate) decimal: Option<char>,
+    /// As `strftime` takes it.
+    pub(crate) dates: Option<String>,
+    /// The columns that are text whatever they look like. `*` is all of them.
+    pub(crate) text: Vec<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Item {
+    File { path: String, bytes: u64 },
+    End,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Report {
+    /// What the server is doing, for people to read.
+    Progress(String),
+    /// What it has decided or left out.
+    Note(String),
+    Table {
+        id: String,
+        location: String,
+        rows: Option<u64>,
+    },
+    Done,
+    Error(String),
+}
