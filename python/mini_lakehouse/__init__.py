@@ -1,9 +1,10 @@
 """A small lakehouse for tests and notebooks: S3, a Lance catalog and an Iceberg catalog."""
 
+from ._admin import AdminError
 from ._binary import find_binary
 from ._clients import Clients
 from ._identity import Identity
 from ._process import StartError
 from ._server import Server
 
-__all__ = ["Clients", "Identity", "Server", "StartError", "find_binary"]
+__all__ = ["AdminError", "Clients", "Identity", "Server", "StartError", "find_binary"]

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, Literal
 
-from . import _boto3, _duckdb, _environment, _lancedb
+from . import _admin, _boto3, _duckdb, _environment, _lancedb
 from ._environment import REGION
 from ._identity import Identity
 from ._libraries import require
+from ._snapshots import Snapshots
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
 Door = Literal["s3", "lance", "iceberg", "admin"]
 
 
-class Clients:
+class Clients(Snapshots):
     """A server's URLs and clients, with one identity's keys."""
 
     def __init__(self, server: Server, identity: Identity) -> None:
@@ -117,6 +118,12 @@ class Clients:
     @property
     def _api_key(self) -> str:
         return f"{self.identity.access_key}:{self.identity.secret_key}"
+
+    def _admin(self, path: str, body: Mapping[str, Any] | None = None) -> Any:
+        return _admin.call(self.admin_url, self._admin_login(), path, body)
+
+    def _admin_login(self) -> dict[str, str]:
+        return {"x-api-key": self._api_key}
 
     def _lance_scope(self, namespace: str) -> str:
         from urllib.parse import quote

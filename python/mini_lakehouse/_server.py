@@ -8,6 +8,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from ._admin import password_login
 from ._binary import find_binary
 from ._clients import Clients
 from ._identity import PLACEHOLDER, Identity, config_file
@@ -115,6 +116,7 @@ class Server(Clients):
             if self.pid is None:
                 self.stop()
                 self._run = Run(self._binary, [*self._flags, *flags], self._scratch, self.log)
+                self._password_login = password_login([*self._flags, *flags])
                 self._is_running = True
             elif flags:
                 raise RuntimeError("the server is running; stop it before you give it new flags")
@@ -141,6 +143,9 @@ class Server(Clients):
             self.stop()
             _open.remove(self)
             self._scratch.remove()
+
+    def _admin_login(self) -> dict[str, str]:
+        return self._password_login or super()._admin_login()
 
     def _require_owner(self) -> None:
         if self._owner != os.getpid():

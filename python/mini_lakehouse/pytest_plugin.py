@@ -1,4 +1,4 @@
-"""The fixtures `mini`, `mini_session` and `mini_factory`. pytest loads this by itself."""
+"""The fixture `mini` and its relatives. pytest loads this by itself."""
 
 from __future__ import annotations
 
@@ -12,6 +12,8 @@ import pytest
 
 from ._identity import Identity
 from ._server import Server, open_servers
+
+Seed = Callable[[Server], object]
 
 _SHOWN_LINES = 50
 # Where each open server's log ended when the test began.
@@ -51,6 +53,38 @@ def mini_factory(pytestconfig: pytest.Config) -> Iterator[Callable[..., Server]]
     the place of its setting in the ini file."""
     with ExitStack() as servers:
         yield lambda **given: servers.enter_context(Server(**_settings(pytestconfig) | given))
+
+
+@pytest.fixture(scope="session")
+def mini_seed() -> Seed:
+    """Override this to return the function that fills the server of `mini_seeded`."""
+    return _no_seed
+
+
+def _no_seed(_: Server) -> None:
+    pass
+
+
+@pytest.fixture(scope="session")
+def _mini_seeds(pytestconfig: pytest.Config) -> Iterator[tuple[Server, dict[Seed, str]]]:
+    """A server, and the snapshot of what each seed made of it."""
+    with Server(**_settings(pytestconfig)) as server:
+        yield server, {}
+
+
+@pytest.fixture
+def mini_seeded(_mini_seeds: tuple[Server, dict[Seed, str]], mini_seed: Seed) -> Server:
+    """A server that `mini_seed` has filled once, and that is back in that state for each test."""
+    server, snapshots = _mini_seeds
+    server.start()
+    if mini_seed in snapshots:
+        server.restore(snapshots[mini_seed], save=False)
+    else:
+        server.reset(save=False)
+        mini_seed(server)
+        server.snapshot(name := f"seed-{len(snapshots)}")
+        snapshots[mini_seed] = name
+    return server
 
 
 def _settings(config: pytest.Config) -> dict[str, Any]:

@@ -136,3 +136,29 @@ def test_fails(mini):
 """
     installed.write("test_it.py", tests)
     assert "= 1 failed, 1 passed" in installed.pytest(MINI_BINARY=BINARY)
+
+
+def test_a_seed_runs_once_and_each_test_starts_from_it(installed):
+    tests = """
+import pytest
+
+runs = []
+
+@pytest.fixture(scope="session")
+def mini_seed():
+    def seed(mini):
+        runs.append(mini.lancedb().create_table("t", [{"id": ID}]))
+    return seed
+
+@pytest.mark.parametrize("stops", [False, True, False])
+def test_it(mini_seeded, stops):
+    table = mini_seeded.lancedb().open_table("t")
+    assert (table.to_arrow()["id"].to_pylist(), len(runs)) == ([ID], 1)
+    table.add([{"id": 9}])
+    mini_seeded.boto3().delete_bucket(Bucket="files")
+    if stops:
+        mini_seeded.stop()
+"""
+    for id in "12":
+        installed.write(f"test_{id}.py", tests.replace("ID", id))
+    assert "= 6 passed" in installed.pytest()

@@ -177,5 +177,5 @@ def test_the_manuals_examples_run(tmp_path):
     code = [snippets("README.md", "python")[1], *snippets("docs/python.md", "python")]
     installed.write("test_manual.py", "\n".join(code))
     installed.write("pytest.ini", snippets("docs/python.md", "ini")[0])
-    tests = sum(it.count("def test_") for it in code)
+    tests = sum(it.count("def test_") + it.count("mark.parametrize") for it in code)
     assert f"= {tests} passed" in installed.pytest()

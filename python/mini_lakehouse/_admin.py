@@ -1,0 +1,46 @@
+"""Calls to the admin port's API."""
+
+import base64
+import json
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+
+class AdminError(RuntimeError):
+    """The server refused. The message is its own, and `status` that of its reply."""
+
+    def __init__(self, message: str, status: int) -> None:
+        super().__init__(message, status)
+        self.status = status
+
+    def __str__(self) -> str:
+        return str(self.args[0])
+
+
+def password_login(flags: Sequence[str]) -> dict[str, str]:
+    """The header for the admin's password, if the flags set one."""
+    given = {"admin.user": "admin", "admin.password": ""}
+    for flag, following in zip(flags, [*flags[1:], ""], strict=True):
+        name, has_value, value = flag.lstrip("-").partition("=")
+        if flag.startswith("-") and name in given:
+            given[name] = value if has_value else following
+    pair = base64.b64encode(":".join(given.values()).encode()).decode()
+    return {"authorization": f"Basic {pair}"} if given["admin.password"] else {}
+
+
+def call(url: str, login: Mapping[str, str], path: str, body: Mapping[str, Any] | None) -> Any:
+    """A GET, or with a `body` a POST. A server with TLS takes plain HTTP from its own machine."""
+    from http.client import HTTPConnection
+
+    connection = HTTPConnection(url.partition("://")[2])
+    try:
+        headers = {"content-type": "application/json", **login}
+        method, text = ("GET", None) if body is None else ("POST", json.dumps(body))
+        connection.request(method, f"/api/v1{path}", text, headers)
+        reply = connection.getresponse()
+        answer = json.load(reply)
+    finally:
+        connection.close()
+    if reply.status >= 400:
+        raise AdminError(answer["error"], reply.status)
+    return answer
