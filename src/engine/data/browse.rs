@@ -56,7 +56,7 @@ impl Search {
     pub(crate) async fn run(self, dataset: Dataset) -> Result<Found> {
         let fields = &dataset.schema().fields;
         let mut sample = Sample::with_columns(fields.iter().map(|it| &it.name));
-        let columns: Vec<_> = sample.columns.iter().map(|it| quoted(it)).collect();
+        let columns: Vec<_> = sample.columns.iter().map(|it| under_its_name(it)).collect();
         let measure =
             self.near.as_ref().map(|_| "_distance").or(self.words.as_ref().map(|_| "_score"));
         sample.columns.splice(0..0, measure.map(str::to_owned));
@@ -101,7 +101,7 @@ impl Search {
     }
 
     /// It asks for one row more, to learn whether there is another page.
-    fn query(&self, columns: Vec<String>, vector: Option<Vec<f32>>) -> Result<Query> {
+    fn query(&self, columns: Vec<(String, String)>, vector: Option<Vec<f32>>) -> Result<Query> {
         let words = self.words.as_ref().filter(|_| vector.is_none());
         let text = words.map(|(column, words)| {
             FullTextSearchQuery::new(words.clone()).with_column(quoted(column))
@@ -117,7 +117,7 @@ impl Search {
             text: text.transpose()?,
             filter: self.filter.clone(),
             prefilter: true,
-            projection: Projection::Columns(columns),
+            projection: Projection::Expressions(columns),
             limit: Some(self.limit + 1),
             offset: self.offset,
             with_row_id: true,
@@ -131,6 +131,11 @@ pub(crate) fn quoted(name: &str) -> String {
         true => name.to_owned(),
         false => format!("`{}`", name.replace('`', "``")),
     }
+}
+
+/// Projected by its path, a column would be named with the quotes around it.
+fn under_its_name(column: &str) -> (String, String) {
+    (column.to_owned(), format!("`{}`", column.replace('`', "``")))
 }
 
 fn ids_in(batch: &RecordBatch) -> Result<Vec<u64>> {
@@ -196,7 +201,7 @@ async fn one_row(dataset: &Dataset, column: &str, row_id: u64) -> Result<RecordB
     }
     let query = Query {
         filter: Some(format!("{ROW_ID} = {row_id}")),
-        projection: Projection::Columns(vec![quoted(column)]),
+        projection: Projection::Expressions(vec![under_its_name(column)]),
         limit: Some(1),
         ..Query::default()
     };

@@ -12,6 +12,9 @@ use lance::dataset::transaction::{Operation, Transaction};
 use super::{Error, Fault, Result};
 use crate::util::{clock, fail};
 
+/// What a location leaves of a key.
+const MAX_BRANCH_BYTES: usize = 255;
+
 /// With neither part, the latest version of the main branch.
 #[derive(Default)]
 pub(crate) struct Revision {
@@ -26,6 +29,11 @@ impl Revision {
             return Ok(main);
         }
         if let Some(name) = branch {
+            if name.len() > MAX_BRANCH_BYTES {
+                return Err(Error::invalid(format!(
+                    "a branch's name has at most {MAX_BRANCH_BYTES} bytes"
+                )));
+            }
             check_valid_branch(name)?;
             main.branches().get(name).await?;
         }

@@ -89,7 +89,9 @@ fn fill(tables: &Tables, id: TableId, batches: Batches) -> Result<(Table, u64)> 
         };
         let manifest = manifests::write(&files, &outline, snapshot_id, &entries)?;
         manifests::write_list(&files, outline.version, &mut snapshot, &[&manifest])?;
-        let main = serde_json::from_value(json!({ "snapshot-id": snapshot_id, "type": "branch" }))?;
+        let main = serde_json::from_str(
+            &json!({ "snapshot-id": snapshot_id, "type": "branch" }).to_string(),
+        )?;
         updates = vec![Update::AddSnapshot(snapshot.into()), Update::SetRef(MAIN.to_owned(), main)];
     }
     let next = table::update(
@@ -195,6 +197,8 @@ fn converted(column: &ArrayRef, to: &Field) -> Result<ArrayRef> {
         ))
     };
     let cast = cast_with_options(column, to.data_type(), &exact).map_err(|it| unfit(&it))?;
+    // The cast of a vector to a list keeps the name of its items, and only the next one sets that.
+    let cast = cast_with_options(&cast, to.data_type(), &exact)?;
     // A cast drops nanoseconds without a word.
     let may_round = column.data_type().to_string().contains("(ns");
     if may_round && *cast_with_options(&cast, column.data_type(), &exact)? != **column {

@@ -84,7 +84,9 @@ impl Records {
             match (ahead.first(), self.is_in_array) {
                 (None, false) => return Ok(None),
                 (None, true) => {
-                    return Err(Error::invalid("the file ends inside its array; it may be cut off"));
+                    return Err(Error::invalid(
+                        "the file ends inside its array; it may be cut off",
+                    ));
                 }
                 (Some(b'{'), _) => break,
                 (Some(b'['), false) | (Some(b']'), true) => self.is_in_array = !self.is_in_array,

@@ -26,6 +26,7 @@ pub(in crate::doors::admin) fn moment(millis: i64) -> Markup {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::util::units::bytes;
 
     #[test]
     fn numbers_read_well_at_their_edges() {

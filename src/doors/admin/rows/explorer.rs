@@ -70,8 +70,7 @@ fn choices(store: &Store, table: &Table) -> Choices {
     let files = StoredTable { store, location: &table.location };
     let dataset = Dataset::new(&files);
     let fields = dataset.manifest(None).map(|it| it.schema.fields).unwrap_or_default();
-    let texts =
-        fields.into_iter().filter(|it| matches!(&*it.type_name(), "string" | "large_string"));
+    let texts = fields.into_iter().filter(|it| matches!(&*it.type_name(), "utf8" | "large_utf8"));
     let tags = dataset.tag_names().unwrap_or_default().into_iter().take(MAX_TAGS);
     Choices { tags: tags.collect(), text_columns: texts.map(|it| it.name).collect() }
 }

@@ -102,6 +102,9 @@ fn receive(store: &Store, id: &TableId, incoming: &mut Incoming) -> Result<Stage
                 "the path {path:.80?}… is over 255 bytes long; remove or rename it"
             )));
         }
+        if path.split('/').any(|name| matches!(name, "" | "." | "..") || name.contains('\0')) {
+            return Err(Error::invalid(format!("{path:?} is not a path inside a table")));
+        }
         let mut file = staged.create(&path)?;
         while bytes > 0 {
             let chunk = incoming.fill_buf().ok().filter(|it| !it.is_empty()).ok_or_else(cut_off)?;
