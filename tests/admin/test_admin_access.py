@@ -7,12 +7,13 @@ import requests
 from botocore.auth import SigV4Auth
 from botocore.awsrequest import AWSRequest
 from botocore.credentials import Credentials
-from clients import REGION, ROOT, aws, identities_flag, keys_for, keys_of, namespace
+from clients import REGION, ROOT, aws, identities_flag, keys_for, keys_of, lance_db, namespace
 from lance_namespace import CreateNamespaceRequest, DeclareTableRequest
 
 BUCKETS = "-tableBucket=vectors:LANCE,other:LANCE"
 ROOT_KEYS = keys_for("root")
 TABLE = {"id": "vectors/ml/t"}
+FILE = {"bucket": "vectors", "key": "ml/t/file"}
 
 PUBLIC = {
     "GET /login",
@@ -31,6 +32,26 @@ GUARDED = {
     "GET /download": {"bucket": "vectors", "key": "ml/t/file"},
     "GET /versions": {"bucket": "vectors", "key": "ml/t/file"},
     "GET /settings": {"bucket": "vectors"},
+    "GET /object": FILE,
+    "GET /object/image": FILE,
+    "GET /object/delete": FILE,
+    "POST /object/restore": FILE,
+    "GET /api/v1/export/tables": {"id": "vectors/written"},
+    "GET /api/v1/export/files": TABLE,
+    "GET /api/v1/export/file": FILE,
+    "POST /object/delete": FILE | {"key": "other"},
+    "POST /api/v1/import/check": {"kind": "lance", "tables": ["vectors/new"]},
+    "POST /snapshot/save": {"name": "s"},
+    "GET /snapshots": {},
+    "GET /snapshot/restore": {"name": "s"},
+    "POST /snapshot/restore": {"name": "s"},
+    "GET /snapshot/delete": {"name": "s"},
+    "POST /snapshot/delete": {"name": "s"},
+    "POST /api/v1/snapshot/save": {"name": "s"},
+    "GET /api/v1/snapshots": {},
+    "POST /api/v1/reset": {},
+    "POST /api/v1/snapshot/restore": {"name": "s"},
+    "POST /api/v1/snapshot/delete": {"name": "s"},
     "GET /requests": {},
     "GET /metrics": {},
     "GET /namespace/drop": {"id": "vectors/ml"},
@@ -55,20 +76,24 @@ GUARDED = {
     "POST /api/v1/table/drop": TABLE,
     "POST /logout": {},
 }
+# Their bodies are files, which no form can send.
+STREAMED = {"POST /api/v1/import", "POST /object/upload"}
+# Its arguments hold a list, which no form has.
+ONLY_JSON = {"POST /api/v1/import/check"}
 
 
 def test_every_route_in_the_source_has_a_row():
-    """The maintenance routes stand behind the same guard, and are tested with maintenance."""
+    """Those of maintenance and rows stand behind the same guard, and are tested with the engine."""
     found = set()
     for file in (ROOT / "src/doors/admin").rglob("*.rs"):
-        source = "" if "maintenance" in file.relative_to(ROOT).parts else file.read_text()
+        source = "" if file.parent.name in ("maintenance", "rows") else file.read_text()
         assert not re.search(r"\.(nest|nest_service|route_service)\(", source)
         for route in re.split(r"\.route\(\s*", source)[1:]:
             path, handlers = re.match(r'"([^"]+)",([^;]*)', route).groups()
             methods = re.findall(r"\b(get|file|post|put|patch|delete|any)\(", handlers)
             assert methods, path
             found |= {f"{'GET' if it == 'file' else it.upper()} {path}" for it in methods}
-    assert found == PUBLIC | set(GUARDED)
+    assert found == PUBLIC | STREAMED | set(GUARDED)
 
 
 def call(mini, route, **options):
@@ -104,6 +129,7 @@ def declare(mini, keys=None):
     request = DeclareTableRequest(id=["vectors", "ml", "t"], location="s3://vectors/ml/t")
     vended = keys_of(catalog.declare_table(request).storage_options)
     aws(mini, keys=vended).put_object(Bucket="vectors", Key="ml/t/file", Body=b"x")
+    lance_db(mini, "/vectors", keys).create_table("written", [{"id": 1}])
     return vended
 
 
@@ -115,14 +141,14 @@ def temporary_keys(mini, keys, seconds, **more):
 
 
 def assert_shut_out(mini, control, callers):
-    for route in GUARDED:
+    for route in [*GUARDED, *STREAMED]:
         assert call(mini, route).status_code == 401, route
         to_login = call(mini, route, headers={"accept": "text/html"})
         assert to_login.headers["location"].startswith("/login"), route
     for who, keys in callers.items():
         login = log_in(mini, keys[0], ":".join(keys[1:]))
         assert login.status_code in (401, 403) and not login.cookies, who
-        for route in GUARDED:
+        for route in [*GUARDED, *STREAMED]:
             # Past the wait that failed logins earn.
             control.advance(1)
             for way in ways_to_show(keys):
@@ -198,6 +224,10 @@ def test_a_change_needs_the_forms_own_token_and_origin(start, password):
 
     (cookies, token), (_, another_sessions) = visit(), visit()
     wrong = [{"other": token}, {"csrf": ""}, {"csrf": another_sessions if password else "0" * 32}]
+    for route in STREAMED:
+        assert call(mini, route, cookies=cookies, data={"csrf": token}).status_code == 403
+        elsewhere = {"content-type": "application/octet-stream", "origin": "http://127.0.0.1:1"}
+        assert call(mini, route, cookies=cookies, headers=elsewhere).status_code == 403
     for route in (route for route in GUARDED if route.startswith("POST")):
         attempts = [{"data": GUARDED[route] | it} for it in wrong] + [
             {"headers": {"content-type": "text/plain; application/json"}},
@@ -206,7 +236,8 @@ def test_a_change_needs_the_forms_own_token_and_origin(start, password):
         ]
         for attempt in attempts:
             assert call(mini, route, cookies=cookies, **attempt).status_code == 403, attempt
-        reply = call(mini, route, cookies=cookies, data=GUARDED[route] | {"csrf": token})
+        as_form = {} if route in ONLY_JSON else {"data": GUARDED[route] | {"csrf": token}}
+        reply = call(mini, route, cookies=cookies, **as_form)
         assert reply.status_code in (200, 303), (route, reply.text)
 
 

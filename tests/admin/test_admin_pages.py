@@ -72,7 +72,7 @@ def test_a_walk_from_home_to_a_lance_table_finds_its_numbers(mini, page):
     assert cells(page, "tags") == [["indexed", "main", "2"]]
     history = [(row[0], row[3]) for row in cells(page, "versions")]
     assert history == [("4", "1,239"), ("3", "1,250"), ("2", "1,200"), ("1", "1,200")]
-    plotted = page.locator(".plot circle title").all_text_contents()
+    plotted = page.locator(".plot").first.locator("circle title").all_text_contents()
     assert plotted == [f"version {version}: {rows} rows" for version, rows in reversed(history)]
     assert table.uri in page.text_content("#details")
     assert re.search(r"Read at\d{4}-", page.text_content("#details"))

@@ -14,7 +14,7 @@ from botocore.exceptions import BotoCoreError, ClientError
 from bucket_helpers import archived
 from clients import ROOT, aws, eventually, namespace
 from damage import damage, is_leaf_with
-from fail_model import CHANGES, Bucket, Change, digest
+from fail_model import CHANGES, Bucket, Change, CommandError, digest
 from lance_helpers import declare, tables_in
 from pyiceberg.exceptions import CommitStateUnknownException, RESTError
 
@@ -22,6 +22,7 @@ ACTIONS = ["crash", "error", "full"]
 FAILURES = (
     BotoCoreError,
     ClientError,
+    CommandError,
     CommitStateUnknownException,
     ln.LanceNamespaceError,
     requests.RequestException,

@@ -3,7 +3,7 @@
 
 import pyarrow as pa
 import requests
-from admin_helpers import browser, page  # noqa: F401
+from admin_helpers import browser, follow, page, tiles, write_lance  # noqa: F401
 from iceberg_clients import iceberg
 from iceberg_upkeep import appended, live_files
 from maintenance_helpers import (
@@ -112,3 +112,17 @@ def test_the_button_compacts_an_iceberg_table_and_deletes_nothing(start, page):
     page.get_by_role("button", name="Compact now").click()
     expect(page.locator("#maintenance")).to_contain_text("12 data files into 1")
     assert (len(live_files(table)), len(table.snapshots())) == (1, 13)
+
+
+def test_a_run_stays_in_view_and_the_figures_follow_it(start, control, page):
+    mini = start("-tableBucket=vectors:LANCE", env=control.env)
+    table = write_lance(mini, "vectors/ml/t", rows(0, 10))
+    for n in range(1, 12):
+        write_lance(mini, "vectors/ml/t", rows(10 * n, 10 * n + 10), mode="append")
+    sample, panel = visit(page, mini, "t")
+    with control.paused_at("maintenance.compact", lambda: follow(page, "Maintain now")):
+        expect(sample.locator("tbody tr")).to_have_count(10)
+        expect(panel.get_by_role("status")).to_be_in_viewport()
+        assert tiles(page)["Fragments"] == "12"
+    expect(page.locator(".tile", has_text="Fragments").locator("strong")).to_have_text("1")
+    assert tiles(page)["Version"] == str(table.latest_version)

@@ -9,6 +9,7 @@ import pyarrow as pa
 import pytest
 from data_helpers import remote, sample, vector, vector_column
 from lancedb import index
+from lancedb.permutation import Permutation, permutation_builder
 from lancedb.query import BoostQuery, ColumnOrdering, MatchQuery, MultiMatchQuery, PhraseQuery
 
 SCENARIOS = []
@@ -265,3 +266,14 @@ def test_equal_results(steps, mini, tmp_path):
     expected = list(steps(lancedb.connect(tmp_path)))
     for step, (got, wanted) in enumerate(zip(steps(remote(mini)), expected, strict=True)):
         assert comparable(got) == comparable(wanted, roughly), f"step {step}"
+
+
+def test_a_permutation_shuffles_every_row(mini):
+    url = mini.url("lance")
+    db = lancedb.connect("db://vectors", api_key="any", region="us-east-1", host_override=url)
+    table = db.create_table("t", [{"id": id} for id in range(20)])
+    shuffled = permutation_builder(table).shuffle(seed=1).execute()
+    ids = [
+        row["id"] for batch in Permutation.from_tables(table, shuffled).iter(20) for row in batch
+    ]
+    assert sorted(ids) == list(range(20)) != ids

@@ -87,3 +87,21 @@ def write_iceberg(mini, id, rows, keys=None, **options):
     table = catalog.create_table(id, rows.schema, **options)
     table.append(rows)
     return table
+
+
+def assert_fits_a_phone(page):
+    """At 390 px, no control lies off the edge or on another. Tables scroll within their own box."""
+    page.set_viewport_size({"width": 390, "height": 800})
+    find = """() => {
+        const controls = [...document.querySelectorAll("a, button, input, select, .tabs > label")]
+            .filter(it => !it.closest(".sheet") && it.checkVisibility({opacityProperty: true}))
+            .flatMap(it => [...it.getClientRects()].map(box => [it.outerHTML, box, it]));
+        const overlap = (a, b) => Math.min(a.right, b.right) - Math.max(a.left, b.left) > 1
+            && Math.min(a.bottom, b.bottom) - Math.max(a.top, b.top) > 1;
+        return controls.filter(([, box, it]) => box.left < 0 || box.right > 390
+            || controls.some(([, its, other]) => other !== it && overlap(box, its)))
+            .map(it => it[0]);
+    }"""
+    assert page.evaluate(find) == [], page.url
+    assert page.evaluate("document.documentElement.scrollWidth") <= 390, page.url
+    page.set_viewport_size({"width": 1280, "height": 720})

@@ -4,6 +4,7 @@ A fact is `(kind, name): value`. A change says which facts it sets, with `None` 
 """
 
 import hashlib
+import tempfile
 from contextlib import suppress
 from functools import partial
 
@@ -15,6 +16,7 @@ from clients import aws, eventually, namespace
 from iceberg_clients import iceberg, named, rest, setting
 from iceberg_clients import rows as iceberg_rows
 from lance_helpers import create_namespace, declare, describe, namespaces_in, read, rows, tables_in
+from transfer_helpers import command
 
 PART = b"p" * (5 << 20)
 # A failed change may leave one of these, which holds no row.
@@ -338,7 +340,62 @@ def finish_expiry(bucket):
         expire(bucket)
 
 
+class CommandError(Exception):
+    pass
+
+
+def run(bucket, *arguments):
+    if (done := command(bucket.mini, *arguments)).returncode:
+        raise CommandError(done.stderr)
+    return done.stdout
+
+
+def import_table(bucket):
+    with tempfile.TemporaryDirectory() as folder:
+        lance.write_dataset(rows(7), folder)
+        run(bucket, "import", folder, f"{bucket.name}/ml/u")
+
+
+def with_snapshot(bucket):
+    """Since the snapshot, a table, an object and its versions have changed."""
+    with_iceberg("a")(bucket)
+    bucket.put("k", b"old")
+    bucket.files.versioning()
+    run(bucket, "snapshot", "save", bucket.name)
+    bucket.set_iceberg("a", "new")
+    bucket.set_iceberg("b", "new")
+    bucket.put("k")
+
+
+def snapshot(verb):
+    return lambda it: run(it, "snapshot", verb, it.name)
+
+
+def restore_if_listed(bucket):
+    """A snapshot that is listed must be whole. It is of the present, so nothing changes."""
+    before = bucket.facts()
+    for name in (line.split()[0] for line in run(bucket, "snapshot", "list").splitlines()):
+        if name == bucket.name:
+            assert "Not as saved" not in run(bucket, "snapshot", "restore", name, "-save=false")
+    assert bucket.facts() == before
+
+
 CHANGES = {
+    "import": Change(with_lance(), import_table, {("lance", "ml/u"): [7]}),
+    "save a snapshot": Change(
+        with_versions(b"old", b"new"), snapshot("save"), {}, settle=restore_if_listed
+    ),
+    "delete a snapshot": Change(
+        with_versions(b"old", then=snapshot("save")),
+        snapshot("delete"),
+        {},
+        settle=restore_if_listed,
+    ),
+    "restore a snapshot": Change(
+        with_snapshot,
+        snapshot("restore"),
+        history(b"old") | {("iceberg", "a"): "old", ("iceberg", "b"): None},
+    ),
     "set a policy": Change(
         with_objects(), lambda it: it.write_again("policy", "", {}), {("policy", ""): True}
     ),

@@ -255,6 +255,11 @@ def test_the_recipes_in_the_manual_run(mini):
     for reader in ["from_polars", "from_pandas"]:
         assert list(names[reader]["text"]) == ["cat", "dog"]
     assert names["from_datafusion"] == {"text": ["cat", "dog"]}
+    assert names["same"].to_arrow()["text"].to_pylist() == ["cat", "dog"]
+    assert (names["from_langchain"], names["from_llamaindex"]) == ("dog", "dog")
+    for table in ["chain", "llama"]:
+        assert lance_db(mini, "/vectors/ml").open_table(table).count_rows() == 2
+    assert [read(namespace(mini), [*ML, it]) for it in ["ids", "notes"]] == [[1], [1]]
     assert names["body"] == b"hello"
     assert names["restored"].location == "s3://vectors/ml/points"
 
@@ -266,3 +271,15 @@ def test_the_recipes_in_the_manual_run(mini):
             results += [found] if "SELECT text FROM" in statement.query else []
     assert results == [[("cat",), ("dog",)], [("cat",), ("dog",)], [("cat",)]]
     assert read(namespace(mini), [*ML, "numbers"]) == [0, 1, 2, 3]
+    # The last recipe can be run again.
+    duck("lance", "httpfs").execute(code)
+    assert read(namespace(mini), [*ML, "squares"]) == [0, 1, 4, 9]
+
+
+def test_duckdb_rereads_a_table_only_through_a_new_cursor(mini):
+    table = lance_db(mini, "/vectors/ml").create_table("t", rows(1))
+    connection, count = attach(mini, "vectors$ml"), "SELECT count(id) FROM ns.t"
+    assert connection.execute(count).fetchall() == [(1,)]
+    table.add(rows(2))
+    assert connection.execute(count).fetchall() == [(1,)], "the manual's trap is gone"
+    assert connection.cursor().execute(count).fetchall() == [(2,)]

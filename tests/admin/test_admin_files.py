@@ -1,0 +1,128 @@
+"""Files and snapshots on the admin's pages, in a browser."""
+# ruff: noqa: F811
+
+import hashlib
+import io
+
+import requests
+from admin_helpers import assert_fits_a_phone, browser, cells, follow, page, vectors, write_lance  # noqa: F401
+from bucket_helpers import Files
+from clients import aws
+from lance_helpers import keys_under
+from PIL import Image
+from playwright.sync_api import expect
+
+SCRIPT = "<script>document.title = 'ran'</script>"
+
+
+def look_at(page, mini, key, bucket="files"):
+    url = requests.Request(
+        "GET", mini.url("admin") + "/object", params={"bucket": bucket, "key": key}
+    )
+    page.goto(url.prepare().url)
+    return page.locator("#preview")
+
+
+def test_uploads_land_in_the_folder_and_replace_only_when_told_to(mini, page):
+    def upload(*files):
+        chosen = [{"name": name, "mimeType": "text/plain", "buffer": body} for name, body in files]
+        with page.expect_navigation():
+            page.get_by_label("Upload files here").set_input_files(chosen)
+
+    s3, large = aws(mini), bytes(range(256)) * 20_000
+    page.goto(f"{mini.url('admin')}/objects?bucket=files&prefix=in/")
+    upload(("a+b & <é>.txt", large), ("empty", b""))
+    assert [row[0] for row in cells(page, "objects")] == ["a+b & <é>.txt", "empty"]
+    got = s3.get_object(Bucket="files", Key="in/a+b & <é>.txt")
+    assert (got["Body"].read(), got["ContentType"]) == (large, "text/plain")
+    assert got["ETag"].strip('"') == hashlib.md5(large).hexdigest()
+    for answer, body in [("dismiss", b""), ("accept", b"new")]:
+        page.once("dialog", lambda it, answer=answer: getattr(it, answer)())
+        upload(("empty", b"new"))
+        assert Files(s3, "files").read("in/empty") == body
+    assert_fits_a_phone(page)
+
+
+def test_previews_show_text_json_and_pictures_and_run_nothing(mini, page):
+    s3 = aws(mini)
+    svg = f'<svg xmlns="http://www.w3.org/2000/svg">{SCRIPT}</svg>'
+    for key, text, shown in [
+        ("page.html", "\n" + SCRIPT, "\n" + SCRIPT),
+        ("picture.svg", svg, svg),
+        ("m.json", '{"z":9007199254740993,"a":[]}', '{\n  "z": 9007199254740993,\n  "a": []\n}'),
+    ]:
+        s3.put_object(Bucket="files", Key=key, Body=text, ContentType="image/svg+xml")
+        assert look_at(page, mini, key).locator("code").text_content() == shown
+        assert page.title() != "ran"
+        raw = requests.get(f"{mini.url('admin')}/object/image?bucket=files&key={key}")
+        assert raw.headers["content-disposition"].startswith("attachment")
+    Image.new("RGB", (900, 20)).save(file := io.BytesIO(), "PNG")
+    for key, body in [("p", file.getvalue()), ("binary", b"\0\1"), ("long", b"x" * 300_000)]:
+        s3.put_object(Bucket="files", Key=key, Body=body)
+    expect(look_at(page, mini, "p").locator("img")).to_have_js_property("naturalWidth", 900)
+    assert_fits_a_phone(page)
+    expect(look_at(page, mini, "binary")).to_contain_text("neither UTF-8 text nor a picture")
+    expect(look_at(page, mini, "long")).to_contain_text("These are the first 256")
+    assert_fits_a_phone(page)
+
+
+def test_a_delete_asks_and_takes_only_what_it_showed(mini, page):
+    files = Files(aws(mini), "files")
+    files.put("d/k", b"shown")
+    look_at(page, mini, "d/k")
+    follow(page, "Delete")
+    files.put("d/k", b"newer")
+    follow(page, "Delete the object")
+    expect(page.get_by_role("alert")).to_contain_text("look again")
+    look_at(page, mini, "d/k")
+    follow(page, "Delete")
+    follow(page, "Delete the object")
+    assert keys_under(mini, bucket="files") == []
+
+    write_lance(mini, "vectors/ml/t", vectors(0, 1))
+    look_at(page, mini, keys_under(mini)[0], "vectors")
+    follow(page, "Delete")
+    expect(page.locator("main")).to_contain_text("part of the table vectors/ml/t")
+
+
+def test_an_older_version_is_brought_back_on_top(mini, page):
+    files, old = Files(aws(mini), "files").versioning(), b"old" * 200_000
+    files.put_object(Key="k", Body=old, Metadata={"of": "old"}, Tagging="a=b")
+    files.put("k", b"new")
+    files.delete("k")
+    page.goto(f"{mini.url('admin')}/versions?bucket=files&key=k")
+    assert_fits_a_phone(page)
+    with page.expect_navigation():
+        page.get_by_role("button", name="Restore").last.press("Enter")
+    assert files.history("k") == [old, None, b"new", old]
+    got = files.get_object(Key="k", ChecksumMode="ENABLED")
+    assert (got["Metadata"], got["TagCount"], got["Body"].read()) == ({"of": "old"}, 1, old)
+
+
+def test_snapshots_are_saved_restored_and_deleted_by_keyboard(mini, page):
+    def press(text):
+        for _ in range(40):
+            page.keyboard.press("Tab")
+            if page.evaluate("document.activeElement.textContent") == text:
+                with page.expect_navigation():
+                    return page.keyboard.press("Enter")
+        raise AssertionError(f"the keyboard does not reach {text}")
+
+    files = Files(aws(mini), "files")
+    files.put("k", b"good")
+    page.goto(mini.url("admin"))
+    press("Snapshots")
+    page.get_by_label("Snapshot name").press_sequentially("good")
+    press("Save a snapshot")
+    files.put("k", b"bad")
+    press("Restore")
+    assert_fits_a_phone(page)
+    press("Restore")
+    expect(page.get_by_role("status")).to_contain_text("saved as auto-1")
+    assert_fits_a_phone(page)
+    page.reload()
+    assert files.read("k") == b"good"
+    assert [row[0] for row in cells(page, "snapshots")] == ["auto-1", "good"]
+    press("Delete")
+    press("Delete the snapshot")
+    assert [row[0] for row in cells(page, "snapshots")] == ["good"]
