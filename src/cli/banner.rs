@@ -61,6 +61,19 @@ pub(super) fn text(server: &Server, identity_sources: &[String]) -> String {
             settings.site.bind[0]
         ));
     }
+    let (latency, rules) = (server.services.rehearsal.latency(), server.services.rehearsal.rules());
+    sections.extend(
+        latency
+            .is_on()
+            .then(|| format!("WARNING: injected latency: {latency}. `mini latency off` ends it.")),
+    );
+    if !rules.is_empty() {
+        let listed: String =
+            rules.iter().map(|it| format!("\nrule {}: {}", it.id, it.text)).collect();
+        sections.push(format!(
+            "WARNING: injected faults make requests fail. `mini fault clear` ends them.{listed}"
+        ));
+    }
     sections.extend(snippet(server, url).map(|code| format!("Try it in Python:\n\n{code}")));
     // Scripts written for SeaweedFS wait for the second sentence.
     sections.push(format!(

@@ -7,10 +7,12 @@ use std::time::Duration;
 use clap::builder::BoolishValueParser;
 use clap::{ArgAction, Args};
 
-use super::{Failure, bucket_list, engine_memory, folders, maintain};
+use super::{Failure, bucket_list, engine_memory, fault, folders, maintain};
 use crate::core::auth::{MAX_LIFETIME, Vending};
 use crate::doors::admin::Login;
+use crate::front::rehearsal::Latency;
 use crate::front::tls::Tls;
+use crate::front::usage::Prices;
 use crate::front::{Origin, Port, Ports, Site};
 use crate::server::settings::{PortChoice, Settings};
 
@@ -140,6 +142,22 @@ pub(super) struct ServerFlags {
     /// The memory that queries, writes and maintenance share, such as 512MiB [default: 2GiB, or half of a container's limit]
     #[arg(long = "engine.memory", env = "MINI_ENGINE_MEMORY", value_name = "SIZE", value_parser = engine_memory::parse)]
     engine_memory: Option<u64>,
+    /// Make requests wait as in the cloud: s3, s3-express, or a time such as 80ms
+    #[arg(long, env = "MINI_LATENCY", value_name = "LATENCY")]
+    latency: Option<Latency>,
+
+    /// Makes the waits of s3 and s3-express repeatable [default: random]
+    #[arg(long = "latency.seed", env = "MINI_LATENCY_SEED", value_name = "N")]
+    latency_seed: Option<u64>,
+
+    /// A file of fault rules, each line with the flags of a `mini fault add`
+    #[arg(long, env = "MINI_FAULTS", value_name = "FILE")]
+    faults: Option<PathBuf>,
+
+    /// The prices for `mini usage`: s3, s3-express, or dollars as in get=0.0004,put=0.005 [default: s3]
+    #[arg(long = "usage.prices", env = "MINI_USAGE_PRICES", value_name = "LIST")]
+    prices: Option<Prices>,
+
     /// Log every request, not only the refused ones
     #[arg(long = "v", alias = "verbose", env = "MINI_VERBOSE", value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true", value_parser = verbosity)]
     pub(super) verbose: Option<bool>,
@@ -241,6 +259,10 @@ impl ServerFlags {
                     .map(Into::into),
             },
             maintenance: self.maintenance.policy()?,
+            latency: self.latency.filter(|it| *it != Latency::Off),
+            latency_seed: self.latency_seed,
+            faults: self.faults.as_deref().map(fault::rules_in).transpose()?.unwrap_or_default(),
+            prices: self.prices.unwrap_or(Prices::STANDARD),
             engine_memory: self.engine_memory.unwrap_or_else(engine_memory::unless_given),
         })
     }

@@ -6,8 +6,10 @@ mod bucket_list;
 mod cert;
 mod engine_memory;
 mod env;
+mod fault;
 mod flags;
 mod folders;
+mod latency;
 mod logging;
 mod maintain;
 mod minio;
@@ -17,6 +19,7 @@ mod serve;
 mod shell;
 mod snapshot;
 mod transfer;
+mod usage;
 mod variables;
 
 use std::io::Write;
@@ -73,6 +76,12 @@ enum Command {
     Snapshot(snapshot::Flags),
     /// Empty a running server, after saving a snapshot of it
     Reset(snapshot::ResetFlags),
+    /// Show or change how long a running server's requests wait
+    Latency(latency::Flags),
+    /// Make a running server's requests fail as the cloud's do
+    Fault(Box<fault::Flags>),
+    /// Show a running server's requests, and what S3 would charge for them
+    Usage(usage::Flags),
     /// Make a certificate for TLS on this machine
     Cert(cert::Flags),
 }
@@ -101,6 +110,9 @@ fn carry_out(line: CommandLine, form: Option<minio::Form>) -> Result<ExitCode, F
         Some(Command::Export(flags)) => transfer::export::run(&flags),
         Some(Command::Snapshot(flags)) => snapshot::run(&flags),
         Some(Command::Reset(flags)) => snapshot::reset(&flags),
+        Some(Command::Latency(flags)) => latency::run(&flags),
+        Some(Command::Fault(flags)) => fault::run(&flags),
+        Some(Command::Usage(flags)) => usage::run(&flags),
         Some(Command::Cert(flags)) => cert::run(&flags),
         Some(Command::Env(locate)) => env::print(&Remote::find(&locate)?),
         Some(Command::Health(locate)) => Remote::find(&locate).map(|_| say("ready")),

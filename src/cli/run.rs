@@ -5,13 +5,14 @@ use std::io::{ErrorKind, IsTerminal, Write};
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitCode;
 
+use clap::builder::BoolishValueParser;
 use clap::{Arg, Args, Command};
 use rustix::process::{Pid, Signal, kill_process};
 
 use super::flags::ServerFlags;
 use super::remote::{Locate, Remote};
 use super::serve::{self, Signals};
-use super::{Failure, env};
+use super::{Failure, env, logging, usage};
 use crate::front::Port;
 use crate::server::Server;
 use crate::server::settings::PortChoice;
@@ -20,13 +21,17 @@ use crate::server::settings::PortChoice;
 pub(super) struct Flags {
     #[command(flatten)]
     server: ServerFlags,
+    /// At the end, print the requests and their cost to standard error
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true", value_parser = BoolishValueParser::new())]
+    usage: Option<bool>,
+
     /// The command and its arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "COMMAND")]
     command: Vec<OsString>,
 }
 
 /// AWS keys in the environment make no identity here: in CI they are for something else.
-pub(super) fn run(Flags { server, command }: Flags) -> Result<ExitCode, Failure> {
+pub(super) fn run(Flags { server, usage, command }: Flags) -> Result<ExitCode, Failure> {
     let (identities, _) = serve::identities_in_file(&server)?;
     let dir = server.address.dir.clone();
     if dir.is_some() && server.ephemeral == Some(true) {
@@ -37,7 +42,16 @@ pub(super) fn run(Flags { server, command }: Flags) -> Result<ExitCode, Failure>
         dir,
         identities,
         |_| PortChoice::Auto,
-        async |server, signals| supervise(&command, server, signals).await,
+        async |server, signals| {
+            let status = supervise(&command, server, signals).await;
+            if usage == Some(true) {
+                let report = server.services.usage.report("", server.settings.prices, false);
+                logging::flush();
+                let _ =
+                    writeln!(std::io::stderr(), "{}", usage::table(&report, usage::By::Operation));
+            }
+            status
+        },
     )
 }
 

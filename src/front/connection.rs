@@ -1,6 +1,6 @@
 //! Accepts connections and speaks HTTP/1.1 on them.
 
-use std::convert::Infallible;
+use std::io;
 use std::net::SocketAddr;
 use std::pin::pin;
 use std::sync::Arc;
@@ -20,7 +20,8 @@ use tokio_util::task::TaskTracker;
 
 use super::Front;
 use super::owed_continue::OwedContinue;
-use super::socket::Socket;
+use super::rehearsal::Severed;
+use super::socket::{Ending, Socket};
 use super::tls::{Secured, Tls};
 use crate::util::task::within;
 
@@ -57,7 +58,8 @@ async fn greet(stream: TcpStream, peer: SocketAddr, front: Arc<Front>, stop: Can
             return Box::pin(converse_securely(tls, stream, peer, &front, &stop)).await;
         }
     }
-    converse(Socket::new(stream), None, peer, &front, &stop).await;
+    let ending = Ending::default();
+    converse(Socket::new(stream, &ending), &ending, None, peer, &front, &stop).await;
 }
 
 async fn converse_securely(
@@ -67,12 +69,15 @@ async fn converse_securely(
     front: &Front,
     stop: &CancellationToken,
 ) {
+    let ending = Ending::default();
     match stop
-        .run_until_cancelled(within(IDLE_TIMEOUT, tls.accept(Socket::new(stream))))
+        .run_until_cancelled(within(IDLE_TIMEOUT, tls.accept(Socket::new(stream, &ending))))
         .await
         .flatten()
     {
-        Some(Ok((stream, secured))) => converse(stream, Some(secured), peer, front, stop).await,
+        Some(Ok((stream, secured))) => {
+            converse(stream, &ending, Some(secured), peer, front, stop).await
+        }
         Some(Err(error)) => tracing::debug!("the TLS handshake with {peer} failed: {error}"),
         None => {}
     }
@@ -80,6 +85,7 @@ async fn converse_securely(
 
 async fn converse(
     stream: impl AsyncRead + AsyncWrite + Unpin,
+    ending: &Ending,
     secured: Option<Secured>,
     peer: SocketAddr,
     front: &Front,
@@ -95,7 +101,14 @@ async fn converse(
         if expects && request.body().is_end_stream() {
             owed.set();
         }
-        async move { Ok::<_, Infallible>(front.handle(request.map(Body::new), peer).await) }
+        async move {
+            let response = front.handle(request.map(Body::new), peer).await;
+            if response.extensions().get::<Severed>().is_some() {
+                ending.with_reset();
+                return Err(io::Error::from(io::ErrorKind::ConnectionReset));
+            }
+            Ok(response)
+        }
     });
     let mut connection = pin!(
         http1::Builder::new()

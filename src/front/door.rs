@@ -10,9 +10,10 @@ use futures::future::BoxFuture;
 use http::request::Parts;
 use http::{HeaderValue, Method, StatusCode};
 
+use super::rehearsal::{self, Failure};
 use super::request_log::Entry;
 use super::sigv4::{ChunkSigner, Signature, Target};
-use super::{Absence, Endpoints, Front, Operation, Reason, Rejection, Rights, SignedForm};
+use super::{Absence, Endpoints, Front, Operation, Port, Reason, Rejection, Rights, SignedForm};
 use super::{authenticate, cross_origin, drain, hosts, tls};
 use crate::core::auth::{Action, Grant, Ruling};
 use crate::core::store::{BucketName, Store};
@@ -26,6 +27,9 @@ pub(crate) trait Door: Send + Sync + 'static {
     const IS_S3: bool = false;
     /// What it has worked out while classifying, and needs again to serve.
     type Plan: Send;
+
+    /// The names that fault rules may use.
+    fn operations(&self) -> Vec<&'static str>;
 
     /// Comes before any check, and so must change nothing. If it reads `body`, it puts it back.
     fn classify(
@@ -53,6 +57,11 @@ pub(crate) trait Door: Send + Sync + 'static {
 
     /// Puts a refusal by the front into the protocol's own form.
     fn reject(rejection: Rejection, request_id: i64) -> Response;
+
+    /// An injected failure of `_operation`, in the shape that the real service gives it.
+    fn fail(failure: Failure, _operation: &str, message: String, request_id: i64) -> Response {
+        Self::reject(failure.rejection(message), request_id)
+    }
 
     /// Adds what all of its replies have.
     fn finish(_: &mut Response, _request_id: i64) {}
@@ -88,10 +97,17 @@ pub(crate) struct Arrival<'a> {
 
 /// A [`Door`] of any type, for the table of them.
 pub(crate) trait AnyDoor: Send + Sync {
+    /// Each with the door's name.
+    fn operations(&self) -> Vec<(&'static str, &'static str)>;
+
     fn receive<'a>(&'a self, arrival: Arrival<'a>) -> BoxFuture<'a, (Entry, Response)>;
 }
 
 impl<D: Door> AnyDoor for D {
+    fn operations(&self) -> Vec<(&'static str, &'static str)> {
+        Door::operations(self).into_iter().map(|name| (D::NAME, name)).collect()
+    }
+
     fn receive<'a>(&'a self, arrival: Arrival<'a>) -> BoxFuture<'a, (Entry, Response)> {
         Box::pin(async move {
             let id = clock::now_nanos();
@@ -101,6 +117,8 @@ impl<D: Door> AnyDoor for D {
             let bug = |_| Err(Rejection::internal("mini hit a bug; its log has the details"));
             let mut response = passed.unwrap_or_else(bug).unwrap_or_else(|it| D::reject(it, id));
             D::finish(&mut response, id);
+            entry.injected.iter().for_each(|it| it.finish(&mut response));
+            entry.tally.iter().for_each(|it| it.count_reply(&entry.method, &mut response));
             (entry, response)
         })
     }
@@ -116,6 +134,18 @@ async fn pass<D: Door>(
     let (operation, plan) = door.classify(&parts, &mut body, host_bucket.as_deref()).await;
     entry.operation = operation.name;
     entry.only_reads |= matches!(operation.rights, Rights::Catalog(Action::Read | Action::List));
+    if D::NAME != Port::Admin.name() {
+        entry
+            .tally
+            .insert(shared.usage.tally(D::NAME, &operation, &shared.catalog))
+            .count_request(&mut body);
+        if shared.rehearsal.is_on() {
+            // Boxed, so that other requests do not carry the room for it.
+            let delay = rehearsal::delay(&shared.rehearsal, &operation, &parts.method, &mut body);
+            entry.injected = Some(Box::new(Box::pin(delay).await));
+            shared.store.until_restored().await;
+        }
+    }
     if front.needs_tls
         && tls::scheme_of(&parts) == "http"
         && !peer.ip().to_canonical().is_loopback()
@@ -159,7 +189,13 @@ async fn pass<D: Door>(
             let bucket =
                 if let [bucket, _, ..] = operation.entry() { bucket.parse().ok() } else { None };
             let request = Admitted { id, operation, grant, parts, body, chunk_signer, peer, front };
-            let mut response = door.serve(plan, request).await;
+            let mut response = match entry.injected {
+                Some(_) => Box::pin(rehearsal::serve(door, plan, request, shared, entry)).await,
+                None => door.serve(plan, request).await,
+            };
+            if !D::IS_S3 && !entry.only_reads {
+                shared.usage.forget_dirs();
+            }
             bucket.inspect(|it| blame_if_missing(it, &shared.store, &mut response));
             response
         }

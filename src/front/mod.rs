@@ -11,6 +11,7 @@ mod health;
 mod hosts;
 mod operation;
 mod owed_continue;
+pub(crate) mod rehearsal;
 mod rejection;
 pub(crate) mod request_log;
 pub(crate) mod routes;
@@ -24,6 +25,7 @@ mod spool;
 pub(crate) mod streaming;
 pub(crate) mod tls;
 mod unserved;
+pub(crate) mod usage;
 mod virtual_hosts;
 
 use std::net::SocketAddr;
@@ -62,6 +64,8 @@ pub(crate) struct Shared {
     pub(crate) catalog: Catalog,
     pub(crate) auth: Arc<Auth>,
     pub(crate) log: Arc<RequestLog>,
+    pub(crate) usage: Arc<usage::Usage>,
+    pub(crate) rehearsal: Arc<rehearsal::Rehearsal>,
 }
 
 /// Doors, by the AWS service for which their clients sign.

@@ -15,6 +15,8 @@ pub(crate) struct Operation {
     pub(crate) resource: Resource,
     /// The resource is one version of an object, for which policies have other names.
     pub(crate) names_version: bool,
+    /// The resource is an entry that ends in a table's name.
+    pub(crate) is_on_table: bool,
     /// What the request's options add to its rights, as a copy's source does.
     pub(crate) further: Vec<(Need, BucketName, String)>,
 }
@@ -63,12 +65,13 @@ impl Operation {
             body,
             resource: Resource::Server,
             names_version: false,
+            is_on_table: false,
             further: Vec::new(),
         }
     }
 
-    pub(crate) fn on(self, resource: Resource) -> Self {
-        Self { resource, ..self }
+    pub(crate) fn on_entry(self, parts: Vec<String>, is_on_table: bool) -> Self {
+        Self { resource: Resource::Entry(parts), is_on_table, ..self }
     }
 
     /// Empty unless the resource is in a bucket's storage.

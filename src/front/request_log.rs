@@ -1,6 +1,7 @@
 //! The record of requests: a line in the log, the most recent ones in memory, and totals.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 use std::time::Duration;
 
 use axum::response::Response;
@@ -8,6 +9,8 @@ use http::request::Parts;
 use http::{Method, StatusCode};
 use parking_lot::Mutex;
 
+use super::rehearsal::Injected;
+use super::usage::{Owner, Tally};
 use super::{Absence, Operation, Port, Reason};
 
 /// Of requests that succeeded, and again of refusals.
@@ -42,7 +45,10 @@ pub(crate) struct Entry {
     /// Until the reply's headers were ready.
     pub(crate) duration: Duration,
     pub(crate) reason: Option<String>,
+    /// Or it has met an injected fault.
     pub(crate) is_refusal: bool,
+    pub(super) tally: Option<Arc<Tally>>,
+    pub(super) injected: Option<Box<Injected>>,
 }
 
 impl Entry {
@@ -73,6 +79,8 @@ impl Entry {
             duration: Duration::ZERO,
             reason: None,
             is_refusal: false,
+            tally: None,
+            injected: None,
         }
     }
 
@@ -80,7 +88,18 @@ impl Entry {
         let (status, marks) = (response.status(), response.extensions_mut());
         let is_probe = self.only_reads && marks.get::<Absence>().is_some();
         let reason = marks.remove().map(|Reason(text)| shortened(text));
-        Self { status, duration, reason, is_refusal: status.as_u16() >= 400 && !is_probe, ..self }
+        let is_refusal = status.as_u16() >= 400 && !is_probe || self.fault().is_some();
+        Self { status, duration, reason, is_refusal, ..self }
+    }
+
+    /// `None` for the admin's requests.
+    pub(crate) fn owner(&self) -> Option<&Owner> {
+        self.tally.as_ref().map(|it| &it.owner)
+    }
+
+    /// The rule that has fired on it.
+    pub(crate) fn fault(&self) -> Option<&str> {
+        self.injected.as_ref()?.fault.as_deref()
     }
 
     /// One line, whatever the client sent.
@@ -89,6 +108,7 @@ impl Entry {
         let mut line =
             format!("{door} {method} {target} {} {duration:.1?} {operation}", status.as_u16());
         line.extend(self.identity.iter().map(|name| format!(" as {name}")));
+        line.extend(self.fault().map(|rule| format!(", injected fault, {rule}")));
         line.extend(self.reason.iter().map(|reason| format!(": {reason}")));
         line.replace(char::is_control, "\u{fffd}")
     }

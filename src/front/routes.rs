@@ -99,6 +99,10 @@ impl<S> Routes<S> {
         self
     }
 
+    pub(crate) fn operations(&self) -> Vec<&'static str> {
+        self.paths.iter().flat_map(|(_, methods)| &methods.0).map(|(_, it, _)| it.name).collect()
+    }
+
     pub(crate) fn find<'a>(&'a self, method: &Method, path: &'a str) -> Found<'a, S> {
         let route = |serve, allowed| Route { serve: Arc::clone(serve), allowed };
         let unknown =

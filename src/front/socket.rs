@@ -3,6 +3,9 @@
 
 use std::io::{self, IoSlice};
 use std::pin::Pin;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
@@ -34,6 +37,25 @@ pub(super) struct Socket {
     stall: Option<Stall>,
     /// A retry has found room. All of it is used at once, so that the next to do so means progress.
     has_found_room: bool,
+    ending: Ending,
+}
+
+/// Says whether a connection ends with a reset. Its socket may be inside TLS's stream by then.
+#[derive(Clone, Default)]
+pub(super) struct Ending(Arc<AtomicBool>);
+
+impl Ending {
+    pub(super) fn with_reset(&self) {
+        self.0.store(true, Relaxed);
+    }
+}
+
+impl Drop for Socket {
+    fn drop(&mut self) {
+        if self.ending.0.load(Relaxed) {
+            let _ = rustix::net::sockopt::set_socket_linger(&self.stream, Some(Duration::ZERO));
+        }
+    }
 }
 
 /// A write that is waiting for the client.
@@ -43,10 +65,10 @@ struct Stall {
 }
 
 impl Socket {
-    pub(super) fn new(stream: TcpStream) -> Self {
+    pub(super) fn new(stream: TcpStream, ending: &Ending) -> Self {
         // This fails only on a connection that is gone already.
         let _ = stream.set_nodelay(true);
-        Self { stream, wide: None, stall: None, has_found_room: false }
+        Self { stream, wide: None, stall: None, has_found_room: false, ending: ending.clone() }
     }
 
     fn poll_send(
@@ -82,7 +104,7 @@ impl Socket {
             }
             if clock::instant() >= stall.deadline {
                 // A reset also frees what the kernel holds for the client.
-                let _ = rustix::net::sockopt::set_socket_linger(&self.stream, Some(Duration::ZERO));
+                self.ending.with_reset();
                 return Poll::Ready(Err(io::ErrorKind::TimedOut.into()));
             }
             stall.retry = clock::sleep(RETRY_INTERVAL).boxed();

@@ -4,6 +4,7 @@ pub(crate) mod data_dir;
 mod listen;
 pub(crate) mod settings;
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -15,6 +16,8 @@ use crate::core::catalog::{self, Catalog};
 use crate::core::snapshots::{self, Snapshots};
 use crate::core::store::{self, Store};
 use crate::doors::{Services, admin, lance, s3, sts};
+use crate::front::rehearsal::{Rehearsal, Vocabulary};
+use crate::front::usage::Usage;
 use crate::front::{self, AnyDoor, Front, Port, Shared};
 use crate::maintenance::{self, Maintenance};
 use crate::util::db;
@@ -37,12 +40,14 @@ pub(crate) enum StartError {
     Store(#[from] store::Error),
     #[error(transparent)]
     Catalog(#[from] catalog::Error),
+    #[error("{place}: {problem}")]
+    FaultRule { place: String, problem: String },
 }
 
 /// A server that is answering requests.
 pub(crate) struct Server {
     pub(crate) settings: Settings,
-    services: Arc<Services>,
+    pub(crate) services: Arc<Services>,
     stop: CancellationToken,
     connections: TaskTracker,
     dir: DataDir,
@@ -83,6 +88,8 @@ impl Server {
             catalog: services.catalog.clone(),
             auth: Arc::clone(&services.auth),
             log: Arc::clone(&services.log),
+            usage: Arc::clone(&services.usage),
+            rehearsal: Arc::clone(&services.rehearsal),
         });
         // A catalog's port also serves what is signed for these, so one published port is enough.
         let mut by_service = vec![("sts", sts::door(&services))];
@@ -90,10 +97,18 @@ impl Server {
         by_service.extend(has_s3.map(|_| ("s3", door(Port::S3, &services, &settings))));
         front::keep_bodies_in(&settings.dir);
         let (stop, connections) = (CancellationToken::new(), TaskTracker::new());
+        let (mut fronts, mut operations) = (Vec::new(), BTreeSet::new());
         for (port, bound) in listeners {
             let own = door(port, &services, &settings);
             let others = [by_service.clone(), beside_s3(port, &services, &settings)].concat();
-            let front = Arc::new(Front::new(&shared, port, own, others));
+            operations.extend(
+                others.iter().map(|(_, it)| it).chain([&own]).flat_map(|it| it.operations()),
+            );
+            fronts.push((Arc::new(Front::new(&shared, port, own, others)), bound));
+        }
+        let identities = services.auth.identity_names().collect();
+        rehearse(&services.rehearsal, Vocabulary { operations, identities }, &settings)?;
+        for (front, bound) in fronts {
             for listener in bound {
                 let front = Arc::clone(&front);
                 tokio::spawn(front::serve(listener, front, stop.clone(), connections.clone()));
@@ -118,6 +133,21 @@ impl Server {
         let _ = tokio::time::timeout(GRACE, self.connections.wait()).await;
         self.dir
     }
+}
+
+fn rehearse(
+    rehearsal: &Rehearsal,
+    vocabulary: Vocabulary,
+    settings: &Settings,
+) -> Result<(), StartError> {
+    rehearsal.learn(vocabulary);
+    if let Some(latency) = settings.latency {
+        rehearsal.set_latency(latency, settings.latency_seed);
+    }
+    for (place, spec) in settings.faults.iter().cloned() {
+        rehearsal.add(spec).map_err(|problem| StartError::FaultRule { place, problem })?;
+    }
+    Ok(())
 }
 
 fn is_built(port: Port) -> bool {
@@ -176,6 +206,8 @@ fn open(settings: &Settings, identities: Identities) -> Result<Services, StartEr
         catalog,
         auth: Arc::new(auth),
         log: Arc::default(),
+        usage: Arc::new(Usage::new(settings.prices)),
+        rehearsal: Arc::default(),
     })
 }
 

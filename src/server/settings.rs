@@ -8,6 +8,8 @@ use crate::core::auth::Vending;
 use crate::core::catalog::Format;
 use crate::core::store::{BucketName, Folder};
 use crate::doors::admin::Login;
+use crate::front::rehearsal::{Latency, Spec};
+use crate::front::usage::Prices;
 use crate::front::{Port, Site};
 use crate::maintenance;
 
@@ -27,6 +29,11 @@ pub(crate) struct Settings {
     pub(crate) admin: Login,
     pub(crate) has_admin_pages: bool,
     pub(crate) maintenance: maintenance::Policy,
+    pub(crate) latency: Option<Latency>,
+    pub(crate) latency_seed: Option<u64>,
+    /// Each with where it was written.
+    pub(crate) faults: Vec<(String, Spec)>,
+    pub(crate) prices: Prices,
     /// In bytes. The default build has no use for it.
     pub(crate) engine_memory: u64,
 }

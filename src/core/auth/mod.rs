@@ -100,6 +100,12 @@ impl Auth {
         Self { by_access_key, anonymous, open, vending, server_key, dropped_since }
     }
 
+    /// None on an open server.
+    pub(crate) fn identity_names(&self) -> impl Iterator<Item = String> {
+        let all = self.by_access_key.values().map(|(it, _)| it).chain(&self.anonymous);
+        all.filter(|_| !self.open).map(|it| Grant::of(it, None).name().to_owned())
+    }
+
     pub(crate) fn is_open(&self) -> bool {
         self.open
     }

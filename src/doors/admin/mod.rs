@@ -4,6 +4,7 @@ mod access;
 mod api;
 mod assets;
 mod changes;
+mod cloud;
 mod download;
 mod error;
 mod html;
@@ -103,8 +104,14 @@ fn routes() -> Routes<Caller> {
         .route("/api/v1/settings", post(admin("ChangeTableSettings"), table_settings::change))
         .route("/api/v1/table/declare", post(admin("DeclareTable"), api::declare))
         .route("/api/v1/table/drop", post(admin("DropTable"), api::drop_table));
-    let more =
-        [assets::add_to, maintenance::add_to, rows::add_to, snapshots::add_to, transfer::add_to];
+    let more = [
+        assets::add_to,
+        cloud::add_to,
+        maintenance::add_to,
+        rows::add_to,
+        snapshots::add_to,
+        transfer::add_to,
+    ];
     more.into_iter().fold(routes, |routes, add_to| add_to(routes))
 }
 
@@ -130,6 +137,10 @@ pub(crate) fn door(
 impl Door for Admin {
     const NAME: &str = "admin";
     type Plan = Route<Caller>;
+
+    fn operations(&self) -> Vec<&'static str> {
+        Vec::new()
+    }
 
     async fn classify(
         &self,

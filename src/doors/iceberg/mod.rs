@@ -29,8 +29,9 @@ use crate::core::auth::Action::{self, List, Read, Write};
 use crate::core::catalog::Subject;
 use crate::core::store::BucketName;
 use crate::doors::{Services, rulings};
+use crate::front::rehearsal::Failure;
 use crate::front::routes::{Route, Routes, get, on, post};
-use crate::front::{Admitted, AnyDoor, BodyKind, Door, Operation, Rejection, Resource, Rights};
+use crate::front::{Admitted, AnyDoor, BodyKind, Door, Operation, Rejection, Rights};
 use call::{Address, Target};
 use error::Error;
 use vending::Wishes;
@@ -144,6 +145,10 @@ impl Door for Iceberg {
     const NAME: &str = "iceberg";
     type Plan = (Route<Arc<Target>>, Address);
 
+    fn operations(&self) -> Vec<&'static str> {
+        self.routes.operations()
+    }
+
     async fn classify(
         &self,
         parts: &Parts,
@@ -153,7 +158,7 @@ impl Door for Iceberg {
         let path = parts.uri.path();
         let found = self.routes.find(&parts.method, path.strip_prefix(self.base).unwrap_or(path));
         let (address, entry) = Address::of(parts, &found, &self.usual_warehouse);
-        (found.operation.on(Resource::Entry(entry)), (found.route, address))
+        (found.operation.on_entry(entry, address.is_named), (found.route, address))
     }
 
     async fn serve(&self, (route, address): Self::Plan, request: Admitted<'_>) -> Response {
@@ -168,6 +173,22 @@ impl Door for Iceberg {
             Ok(target) => route.serve(parts, body, Arc::new(target)).await,
             Err(error) => error.into_response(),
         }
+    }
+
+    fn fail(failure: Failure, operation: &str, message: String, _: i64) -> Response {
+        let is_commit = matches!(operation, "UpdateTable" | "CommitTransaction" | "ReplaceView");
+        let (status, exception) = match failure {
+            Failure::Internal if is_commit => {
+                (StatusCode::INTERNAL_SERVER_ERROR, "CommitStateUnknownException")
+            }
+            Failure::Internal => (StatusCode::INTERNAL_SERVER_ERROR, "InternalServerError"),
+            Failure::SlowDown => (StatusCode::SERVICE_UNAVAILABLE, "SlowDownException"),
+            Failure::Conflict => (StatusCode::CONFLICT, "CommitFailedException"),
+            Failure::Expired => (StatusCode::UNAUTHORIZED, "NotAuthorizedException"),
+        };
+        // By the spec, only this lets a client repeat a change.
+        let retry = (failure == Failure::SlowDown).then_some([("retry-after", "1")]);
+        (retry, Error::new(status, exception, message)).into_response()
     }
 
     fn reject(rejection: Rejection, _: i64) -> Response {

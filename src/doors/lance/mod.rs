@@ -20,10 +20,11 @@ use http::request::Parts;
 
 use crate::core::auth::Action;
 use crate::doors::{Services, rulings};
+use crate::front::rehearsal::Failure;
 use crate::front::routes::{Route, Routes, get, post};
-use crate::front::{Admitted, AnyDoor, BodyKind, Door, Operation, Rejection, Resource, Rights};
+use crate::front::{Admitted, AnyDoor, BodyKind, Door, Operation, Rejection, Rights};
 use call::{Address, Target};
-use error::{Error, Result};
+use error::{Code, Error, Result};
 
 const BODY: BodyKind = BodyKind::Whole(1 << 20);
 
@@ -101,6 +102,13 @@ impl Door for Lance {
     const NAME: &str = "lance";
     type Plan = (Route<Arc<Target>>, Result<Address>);
 
+    fn operations(&self) -> Vec<&'static str> {
+        let names = self.routes.operations();
+        #[cfg(feature = "engine")]
+        let names = [names, self.for_lancedb.operations()].concat();
+        names
+    }
+
     async fn classify(
         &self,
         parts: &Parts,
@@ -120,7 +128,7 @@ impl Door for Lance {
         let found = routes.find(&parts.method, path);
         let address = Address::of(parts, scope, found.parameter("id").unwrap_or_default());
         let entry = address.iter().flat_map(|it| it.scope.iter().chain(&it.id)).cloned().collect();
-        (found.operation.on(Resource::Entry(entry)), (found.route, address))
+        (found.operation.on_entry(entry, path.starts_with("/v1/table/")), (found.route, address))
     }
 
     async fn serve(&self, (route, address): Self::Plan, request: Admitted<'_>) -> Response {
@@ -149,6 +157,16 @@ impl Door for Lance {
         #[cfg(feature = "engine")]
         let response = dialect.finish(response);
         response
+    }
+
+    fn fail(failure: Failure, _: &str, message: String, _: i64) -> Response {
+        let code = match failure {
+            Failure::Internal => Code::Internal,
+            Failure::SlowDown => Code::ServiceUnavailable,
+            Failure::Conflict => Code::ConcurrentModification,
+            Failure::Expired => Code::Unauthenticated,
+        };
+        Error::new(code, message).into_response()
     }
 
     fn reject(rejection: Rejection, _: i64) -> Response {

@@ -67,6 +67,10 @@ impl Door for S3 {
     const IS_S3: bool = true;
     type Plan = S3Result<Plan>;
 
+    fn operations(&self) -> Vec<&'static str> {
+        routes::ROUTES.iter().map(|it| it.name).collect()
+    }
+
     async fn classify(
         &self,
         parts: &Parts,

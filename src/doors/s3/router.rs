@@ -58,7 +58,7 @@ pub(super) struct Shape {
 
 pub(super) struct Route {
     shape: Shape,
-    name: &'static str,
+    pub(super) name: &'static str,
     needs: &'static [Need],
     handler: Handler,
 }

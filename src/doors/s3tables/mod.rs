@@ -21,8 +21,9 @@ use serde_json::Value;
 
 use crate::core::auth::Action::{self, Admin, List, Read, Tagging, Write};
 use crate::doors::{Services, rulings};
+use crate::front::rehearsal::Failure;
 use crate::front::routes::{Route, Routes, on};
-use crate::front::{Admitted, AnyDoor, BodyKind, Door, Operation, Rejection, Resource, Rights};
+use crate::front::{Admitted, AnyDoor, BodyKind, Door, Operation, Rejection, Rights};
 use crate::util::budget;
 use call::{Address, Arrived, Call};
 use error::{Error, Result};
@@ -107,6 +108,10 @@ impl Door for S3Tables {
     const NAME: &str = "s3tables";
     type Plan = (Route<Arc<Arrived>>, Address);
 
+    fn operations(&self) -> Vec<&'static str> {
+        self.routes.operations()
+    }
+
     async fn classify(
         &self,
         parts: &Parts,
@@ -115,7 +120,10 @@ impl Door for S3Tables {
     ) -> (Operation, Self::Plan) {
         let found = self.routes.find(&parts.method, parts.uri.path());
         let address = Address::of(parts, &found);
-        (found.operation.on(Resource::Entry(address.entry())), (found.route, address))
+        (
+            found.operation.on_entry(address.entry(), address.get("name").is_some()),
+            (found.route, address),
+        )
     }
 
     async fn serve(&self, (route, address): Self::Plan, request: Admitted<'_>) -> Response {
@@ -124,6 +132,16 @@ impl Door for S3Tables {
         route
             .serve(parts, body, Arc::new(Arrived { services, operation, grant, facts, address }))
             .await
+    }
+
+    fn fail(failure: Failure, _: &str, message: String, id: i64) -> Response {
+        let reply = Self::reject(failure.rejection(message), id);
+        let (status, name) = match failure {
+            Failure::Internal | Failure::Conflict => return reply,
+            Failure::SlowDown => (StatusCode::TOO_MANY_REQUESTS, "TooManyRequestsException"),
+            Failure::Expired => (StatusCode::FORBIDDEN, "ExpiredTokenException"),
+        };
+        (status, [("x-amzn-errortype", name)], reply).into_response()
     }
 
     fn reject(rejection: Rejection, _: i64) -> Response {

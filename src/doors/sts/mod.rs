@@ -9,6 +9,7 @@ use std::time::Duration;
 use axum::Extension;
 use axum::body::Body;
 use axum::response::{IntoResponse, Response};
+use http::StatusCode;
 use http::request::Parts;
 use quick_xml::escape::escape;
 use time::OffsetDateTime;
@@ -16,6 +17,7 @@ use time::format_description::well_known::Rfc3339;
 
 use crate::core::auth::{ACCOUNT, Grant, Policy};
 use crate::doors::Services;
+use crate::front::rehearsal::Failure;
 use crate::front::{
     Admitted, AnyDoor, BodyKind, Door, Operation, Reason, Rejection, Rights, read_body,
 };
@@ -57,6 +59,10 @@ impl Door for Sts {
     const NAME: &str = "sts";
     type Plan = Result<(Handler, Parameters), Rejection>;
 
+    fn operations(&self) -> Vec<&'static str> {
+        OPERATIONS.iter().map(|(it, _)| it.name).collect()
+    }
+
     async fn classify(
         &self,
         parts: &Parts,
@@ -96,9 +102,21 @@ impl Door for Sts {
         }
     }
 
+    fn fail(failure: Failure, _: &str, message: String, id: i64) -> Response {
+        let (status, code) = match failure {
+            Failure::Internal => (StatusCode::INTERNAL_SERVER_ERROR, "InternalFailure"),
+            Failure::SlowDown => (StatusCode::BAD_REQUEST, "Throttling"),
+            // STS has no such error of its own.
+            Failure::Conflict => (StatusCode::CONFLICT, "ConcurrentModification"),
+            Failure::Expired => (StatusCode::FORBIDDEN, "ExpiredToken"),
+        };
+        (status, Self::reject(Rejection { status, code, message }, id)).into_response()
+    }
+
     fn reject(rejection: Rejection, _: i64) -> Response {
+        let side = if rejection.status.is_server_error() { "Receiver" } else { "Sender" };
         let body = format!(
-            "<ErrorResponse xmlns=\"{NAMESPACE}\"><Error><Type>Sender</Type><Code>{}</Code>\
+            "<ErrorResponse xmlns=\"{NAMESPACE}\"><Error><Type>{side}</Type><Code>{}</Code>\
              <Message>{}</Message></Error></ErrorResponse>",
             rejection.code,
             escape(&rejection.message)

@@ -6,6 +6,7 @@ use maud::{DOCTYPE, Markup, html};
 
 use super::{card, form, problem};
 use crate::doors::admin::visit::Visit;
+use crate::util::units::counted;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(in crate::doors::admin) enum Tab {
@@ -13,13 +14,15 @@ pub(in crate::doors::admin) enum Tab {
     Tables,
     Snapshots,
     Requests,
+    Cloud,
 }
 
-const TABS: [(Tab, &str, &str); 4] = [
+const TABS: [(Tab, &str, &str); 5] = [
     (Tab::Buckets, "Buckets", "/"),
     (Tab::Tables, "Tables", "/tables"),
     (Tab::Snapshots, "Snapshots", "/snapshots"),
     (Tab::Requests, "Requests", "/requests"),
+    (Tab::Cloud, "Cloud", "/cloud"),
 ];
 
 pub(in crate::doors::admin) fn document(title: &str, body: Markup) -> Html<String> {
@@ -68,9 +71,24 @@ pub(in crate::doors::admin) fn page(
                 }
             }
         }
-        main { (main) }
+        main { (rehearsal_notice(visit)) (main) }
     };
     document(title, body)
+}
+
+/// So that nobody debugs an injected fault by mistake.
+fn rehearsal_notice(visit: &Visit) -> Markup {
+    let (latency, rules) =
+        (visit.services.rehearsal.latency(), visit.services.rehearsal.rules().len());
+    html! {
+        @if latency.is_on() || rules > 0 {
+            p.notice.injected {
+                @if latency.is_on() { strong { "Latency is injected:" } " " (latency) ". " }
+                @if rules > 0 { strong { "Faults are injected," } " by " (counted(rules as u64, "rule")) ". " }
+                a href="/cloud" { "Change that" }
+            }
+        }
+    }
 }
 
 /// What is asked before a change that is hard to take back.

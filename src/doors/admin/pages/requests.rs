@@ -29,6 +29,7 @@ pub(in crate::doors::admin) async fn page(
                 h1 { "Recent requests" }
                 p.muted { "The last " (KEPT) " that were answered and the last " (KEPT) " that were refused." }
             }
+            a.button href="/timeline" { "Timeline" }
             a.button href="/requests" aria-current=[(!query.refused).then_some("page")] { "All" }
             a.button href="/requests?refused=true" aria-current=[query.refused.then_some("page")] {
                 "Refused (" (refusals) ")"
@@ -48,6 +49,7 @@ fn row(entry: &Entry) -> Markup {
             td { span.badge.bad[is_refusal].good[entry.status.is_success()] { (entry.status.as_u16()) } }
             td {
                 code { b { (entry.method.as_str()) } " " (percent_decode_str(&entry.target).decode_utf8_lossy()) }
+                @if let Some(rule) = entry.fault() { " " span.badge.warning { "injected by " (rule) } }
                 @if let Some(reason) = entry.reason.as_ref().filter(|_| is_refusal) { p.reason { (reason) } }
             }
             td { (entry.identity.as_deref().unwrap_or_default()) }

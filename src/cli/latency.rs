@@ -1,0 +1,32 @@
+//! `mini latency`.
+
+use std::process::ExitCode;
+
+use serde_json::json;
+
+use super::remote::{Locate, Remote};
+use super::shell::admin_api::AdminApi;
+use super::{Failure, say};
+use crate::front::rehearsal::LatencyStatus;
+
+#[derive(clap::Args)]
+pub(super) struct Flags {
+    /// s3, s3-express, a time such as 80ms, or off. Without it, the present one is shown
+    latency: Option<String>,
+
+    /// Makes a profile's waits repeatable [default: random]
+    #[arg(long, value_name = "N", requires = "latency")]
+    seed: Option<u64>,
+
+    #[command(flatten)]
+    locate: Locate,
+}
+
+pub(super) fn run(flags: &Flags) -> Result<ExitCode, Failure> {
+    let api = AdminApi::of(&Remote::find(&flags.locate)?)?;
+    if let Some(latency) = &flags.latency {
+        let seed = flags.seed.map(|it| it.to_string()).unwrap_or_default();
+        api.post::<LatencyStatus>("/latency", &json!({ "latency": latency, "seed": seed }))?;
+    }
+    Ok(say(&format!("Latency: {}", api.get::<LatencyStatus>("/latency", &[])?)))
+}
