@@ -3,8 +3,19 @@
 from ._admin import AdminError
 from ._binary import find_binary
 from ._clients import Clients
+from ._cloud import Fault, Latency, Usage
 from ._identity import Identity
 from ._process import StartError
 from ._server import Server
 
-__all__ = ["AdminError", "Clients", "Identity", "Server", "StartError", "find_binary"]
+__all__ = [
+    "AdminError",
+    "Clients",
+    "Fault",
+    "Identity",
+    "Latency",
+    "Server",
+    "StartError",
+    "Usage",
+    "find_binary",
+]

@@ -2,6 +2,7 @@
 
 import base64
 import json
+from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -15,6 +16,17 @@ class AdminError(RuntimeError):
 
     def __str__(self) -> str:
         return str(self.args[0])
+
+
+class AdminApi(ABC):
+    """Each call needs an admin, and raises `AdminError` if the server refuses it."""
+
+    @abstractmethod
+    def _admin(self, path: str, body: Mapping[str, Any] | None = None) -> Any: ...
+
+    @abstractmethod
+    def _current_run(self) -> object:
+        """Another after each start, and `None` while the server is stopped."""
 
 
 def password_login(flags: Sequence[str]) -> dict[str, str]:

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, Literal
 
 from . import _admin, _boto3, _duckdb, _environment, _lancedb
+from ._cloud import Cloud
 from ._environment import REGION
 from ._identity import Identity
 from ._libraries import require
@@ -21,7 +22,7 @@ if TYPE_CHECKING:
 Door = Literal["s3", "lance", "iceberg", "admin"]
 
 
-class Clients(Snapshots):
+class Clients(Snapshots, Cloud):
     """A server's URLs and clients, with one identity's keys."""
 
     def __init__(self, server: Server, identity: Identity) -> None:
@@ -121,6 +122,9 @@ class Clients(Snapshots):
 
     def _admin(self, path: str, body: Mapping[str, Any] | None = None) -> Any:
         return _admin.call(self.admin_url, self._admin_login(), path, body)
+
+    def _current_run(self) -> object:
+        return self._server._run if self._server.pid else None
 
     def _admin_login(self) -> dict[str, str]:
         return {"x-api-key": self._api_key}

@@ -1,17 +1,13 @@
 """Saving a server's state, and going back to it."""
 
 import warnings
-from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from typing import Any
 
+from ._admin import AdminApi
 
-class Snapshots(ABC):
-    """Each call needs an admin, and raises `AdminError` if the server refuses it."""
 
-    @abstractmethod
-    def _admin(self, path: str, body: Mapping[str, Any] | None = None) -> Any: ...
-
+class Snapshots(AdminApi):
     def snapshot(self, name: str) -> None:
         """Saves the objects, their versions and both catalogs."""
         self._admin("/snapshot/save", {"name": name})

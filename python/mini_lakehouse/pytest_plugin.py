@@ -10,6 +10,7 @@ from typing import Any
 
 import pytest
 
+from ._cloud import Injection, in_force
 from ._identity import Identity
 from ._server import Server, open_servers
 
@@ -18,6 +19,8 @@ Seed = Callable[[Server], object]
 _SHOWN_LINES = 50
 # Where each open server's log ended when the test began.
 _log_ends: dict[Server, int] = {}
+# The rules and latencies that the test at hand has not made, and so does not end.
+_lasting: set[Injection] = set()
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -105,9 +108,26 @@ def _settings(config: pytest.Config) -> dict[str, Any]:
 def pytest_runtest_setup() -> None:
     _log_ends.clear()
     _log_ends.update({server: _log_size(server) for server in open_servers()})
+    _lasting.clear()
+    _lasting.update(in_force)
 
 
 # The older kind of wrapper, since this plugin loads into whichever pytest is installed.
+@pytest.hookimpl(hookwrapper=True)
+def pytest_fixture_setup(fixturedef: Any) -> Generator[None, Any, None]:
+    before = set(in_force)
+    yield
+    if fixturedef.scope != "function":
+        _lasting.update(set(in_force) - before)
+
+
+# Before the fixtures' own teardown, which a rule could make fail.
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_teardown() -> None:
+    for injection in [it for it in reversed(in_force) if it not in _lasting]:
+        injection.end()
+
+
 @pytest.hookimpl(hookwrapper=True)
 def pytest_runtest_makereport() -> Generator[None, Any, None]:
     outcome = yield
