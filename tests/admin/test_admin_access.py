@@ -52,6 +52,22 @@ GUARDED = {
     "POST /api/v1/reset": {},
     "POST /api/v1/snapshot/restore": {"name": "s"},
     "POST /api/v1/snapshot/delete": {"name": "s"},
+    "GET /cloud": {},
+    "GET /timeline": {"table": "vectors"},
+    **{
+        f"POST {base}{path}": arguments
+        for base in ["/cloud", "/api/v1"]
+        for path, arguments in {
+            "/latency": {"latency": "off", "seed": "1"},
+            "/fault/add": {"op": "GetObject", "key": "a/*", "do": "hold", "times": "1"},
+            "/fault/release": {},
+            "/fault/clear": {},
+            "/usage/reset": {},
+        }.items()
+    },
+    "GET /api/v1/latency": {},
+    "GET /api/v1/faults": {},
+    "GET /api/v1/usage": {"id": "vectors", "prices": "s3"},
     "GET /requests": {},
     "GET /metrics": {},
     "GET /namespace/drop": {"id": "vectors/ml"},
@@ -260,7 +276,7 @@ def test_bad_arguments_get_a_reason_and_never_a_fault(start):
             for value in odd:
                 reply = call(mini, route, **{place: arguments | {name: value}})
                 assert reply.status_code < 500, (route, name, value, reply.text)
-                assert reply.ok or reply.json()["error"]
+                assert reply.ok or 'role="alert"' in reply.text or reply.json()["error"]
     assert call(mini, "POST /bucket/create", json={"name": "x" * 70_000}).status_code == 413
     assert call(mini, "GET /nowhere").json() == {"error": "the admin has no such page"}
 

@@ -162,3 +162,35 @@ def test_it(mini_seeded, stops):
     for id in "12":
         installed.write(f"test_{id}.py", tests.replace("ID", id))
     assert "= 6 passed" in installed.pytest()
+
+
+def test_what_a_test_injects_ends_with_it_and_a_wider_fixtures_stays(installed):
+    tests = """
+import pytest, requests
+
+def injected(server, key):
+    headers = requests.get(f"{server.s3_url}/files/{key}").headers
+    return headers.get("x-mini-latency"), headers.get("x-mini-fault")
+
+@pytest.fixture(scope="module")
+def slow(mini_session):
+    mini_session.latency("1ms")
+    return mini_session
+
+@pytest.fixture
+def flaky(slow):
+    slow.fault(key="files/a", do=503)
+    return slow
+
+def test_first(flaky):
+    flaky.latency("2ms")
+    flaky.fault(key="files/b", do=500)
+    assert injected(flaky, "a") == ("2.0ms", "rule 1 (slow-down)")
+
+def test_second(slow, mini):
+    assert injected(slow, "a") == injected(slow, "b") == ("1.0ms", None)
+    mini.fault(do=500)
+    mini.stop()
+"""
+    installed.write("test_it.py", tests)
+    assert "= 2 passed in" in installed.pytest()
