@@ -55,7 +55,7 @@ pub(super) async fn caller(
     let chunk_signer = signature
         .verify(parts, target, &secret, payload_hash, external_host)
         .map_err(|it| it.of_known_key(signature.access_key()))?;
-    Ok(Some((claim.grant, Some(chunk_signer))))
+    Ok(Some((claim.grant, chunk_signer)))
 }
 
 fn by_api_key(shared: &Shared, parts: &Parts) -> Result<Grant, Rejection> {

@@ -19,6 +19,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use super::Front;
+use super::direct::{self, Direct};
 use super::owed_continue::OwedContinue;
 use super::rehearsal::Severed;
 use super::socket::{Ending, Socket};
@@ -58,8 +59,16 @@ async fn greet(stream: TcpStream, peer: SocketAddr, front: Arc<Front>, stop: Can
             return Box::pin(converse_securely(tls, stream, peer, &front, &stop)).await;
         }
     }
-    let ending = Ending::default();
-    converse(Socket::new(stream, &ending), &ending, None, peer, &front, &stop).await;
+    let (ending, direct) = (Ending::default(), direct::IS_POSSIBLE.then(Direct::default));
+    converse(
+        Socket::new(stream, &ending, direct.clone()),
+        (&ending, direct.as_ref()),
+        None,
+        peer,
+        &front,
+        &stop,
+    )
+    .await;
 }
 
 async fn converse_securely(
@@ -71,12 +80,12 @@ async fn converse_securely(
 ) {
     let ending = Ending::default();
     match stop
-        .run_until_cancelled(within(IDLE_TIMEOUT, tls.accept(Socket::new(stream, &ending))))
+        .run_until_cancelled(within(IDLE_TIMEOUT, tls.accept(Socket::new(stream, &ending, None))))
         .await
         .flatten()
     {
         Some(Ok((stream, secured))) => {
-            converse(stream, &ending, Some(secured), peer, front, stop).await
+            converse(stream, (&ending, None), Some(secured), peer, front, stop).await
         }
         Some(Err(error)) => tracing::debug!("the TLS handshake with {peer} failed: {error}"),
         None => {}
@@ -85,7 +94,7 @@ async fn converse_securely(
 
 async fn converse(
     stream: impl AsyncRead + AsyncWrite + Unpin,
-    ending: &Ending,
+    (ending, direct): (&Ending, Option<&Direct>),
     secured: Option<Secured>,
     peer: SocketAddr,
     front: &Front,
@@ -97,12 +106,13 @@ async fn converse(
         if let Some(secured) = secured {
             request.extensions_mut().insert(secured);
         }
-        let expects = request.headers().get("expect").is_some_and(|it| it == "100-continue");
+        let expects =
+            request.headers().get(http::header::EXPECT).is_some_and(|it| it == "100-continue");
         if expects && request.body().is_end_stream() {
             owed.set();
         }
         async move {
-            let response = front.handle(request.map(Body::new), peer).await;
+            let response = front.handle(request.map(Body::new), peer, direct).await;
             if response.extensions().get::<Severed>().is_some() {
                 ending.with_reset();
                 return Err(io::Error::from(io::ErrorKind::ConnectionReset));
@@ -115,6 +125,8 @@ async fn converse(
             .timer(TokioTimer::new())
             .header_read_timeout(IDLE_TIMEOUT)
             .max_headers(256)
+            // Or it might copy a stand-in's bytes.
+            .writev(true)
             .serve_connection(TokioIo::new(socket), service)
     );
     // A connection's error is the client's: it left, or did not speak HTTP.

@@ -118,7 +118,7 @@ impl Verdict {
 /// The page's origin, if it is not the server's own. Empty for a script or an image, whose
 /// requests name none.
 fn foreign_origin<'a>(shared: &Shared, parts: &'a Parts) -> Option<&'a str> {
-    let Some(origin) = parts.headers.get("origin") else {
+    let Some(origin) = parts.headers.get(http::header::ORIGIN) else {
         let is_foreign =
             matches!(header(&parts.headers, "sec-fetch-site"), Some("cross-site" | "same-site"));
         // Following a link shows the user a page, and tells the page that linked to it nothing.

@@ -13,7 +13,9 @@ use http::{HeaderValue, Method, StatusCode};
 use super::rehearsal::{self, Failure};
 use super::request_log::Entry;
 use super::sigv4::{ChunkSigner, Signature, Target};
-use super::{Absence, Endpoints, Front, Operation, Port, Reason, Rejection, Rights, SignedForm};
+use super::{
+    Absence, Direct, Endpoints, Front, Operation, Port, Reason, Rejection, Rights, SignedForm,
+};
 use super::{authenticate, cross_origin, drain, hosts, tls};
 use crate::core::auth::{Action, Grant, Ruling};
 use crate::core::store::{BucketName, Store};
@@ -76,6 +78,7 @@ pub(crate) struct Admitted<'a> {
     pub(crate) body: Body,
     pub(crate) chunk_signer: Option<ChunkSigner>,
     pub(crate) peer: SocketAddr,
+    pub(crate) direct: Option<&'a Direct>,
     front: &'a Front,
 }
 
@@ -91,6 +94,7 @@ pub(crate) struct Arrival<'a> {
     pub(super) parts: Parts,
     pub(super) body: Body,
     pub(super) peer: SocketAddr,
+    pub(super) direct: Option<&'a Direct>,
     pub(super) host_bucket: Option<String>,
     pub(super) signature: Result<Option<Signature>, Rejection>,
 }
@@ -126,7 +130,7 @@ impl<D: Door> AnyDoor for D {
 
 async fn pass<D: Door>(
     door: &D,
-    Arrival { front, parts, mut body, peer, host_bucket, signature }: Arrival<'_>,
+    Arrival { front, parts, mut body, peer, direct, host_bucket, signature }: Arrival<'_>,
     entry: &mut Entry,
 ) -> Result<Response, Rejection> {
     let (shared, id) = (&*front.shared, entry.started_nanos);
@@ -188,7 +192,8 @@ async fn pass<D: Door>(
         Ok(grant) => {
             let bucket =
                 if let [bucket, _, ..] = operation.entry() { bucket.parse().ok() } else { None };
-            let request = Admitted { id, operation, grant, parts, body, chunk_signer, peer, front };
+            let request =
+                Admitted { id, operation, grant, parts, body, chunk_signer, peer, direct, front };
             let mut response = match entry.injected {
                 Some(_) => Box::pin(rehearsal::serve(door, plan, request, shared, entry)).await,
                 None => door.serve(plan, request).await,

@@ -5,8 +5,8 @@ use std::net::IpAddr;
 
 use http::request::Parts;
 
+use super::Rejection;
 use super::Site;
-use super::{Rejection, header};
 use crate::core::auth::wildcard_matches;
 
 /// What Docker and Podman call the machine that runs them.
@@ -19,7 +19,12 @@ pub(super) const CONTAINER_HOST_NAMES: [&str; 4] = [
 
 pub(super) fn host_of(parts: &Parts) -> &str {
     let in_target = || parts.uri.authority().map(http::uri::Authority::as_str);
-    header(&parts.headers, "host").or_else(in_target).unwrap_or_default()
+    parts
+        .headers
+        .get(http::header::HOST)
+        .and_then(|it| it.to_str().ok())
+        .or_else(in_target)
+        .unwrap_or_default()
 }
 
 /// Splits `name:port`. An IPv6 address keeps its brackets.

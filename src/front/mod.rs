@@ -4,6 +4,7 @@
 mod authenticate;
 mod connection;
 mod cross_origin;
+mod direct;
 mod door;
 pub(crate) mod drain;
 mod endpoints;
@@ -17,6 +18,7 @@ pub(crate) mod request_log;
 pub(crate) mod routes;
 mod routing;
 mod signed_form;
+mod signing_key;
 mod sigv2;
 pub(crate) mod sigv4;
 mod site;
@@ -39,6 +41,7 @@ use http::{Method, Request};
 
 pub(crate) use authenticate::HOW_TO_AUTHENTICATE;
 pub(crate) use connection::serve;
+pub(crate) use direct::Direct;
 pub(crate) use door::{Admitted, AnyDoor, Door};
 pub(crate) use endpoints::Endpoints;
 pub(crate) use operation::{BodyKind, Operation, Resource, Rights};
@@ -103,7 +106,12 @@ impl Front {
         }
     }
 
-    async fn handle(&self, request: Request<Body>, peer: SocketAddr) -> Response {
+    async fn handle(
+        &self,
+        request: Request<Body>,
+        peer: SocketAddr,
+        direct: Option<&Direct>,
+    ) -> Response {
         let (parts, body) = request.into_parts();
         let signature = Signature::parse(&parts);
         let service = signature.as_ref().ok().and_then(Option::as_ref).map(Signature::service);
@@ -113,8 +121,16 @@ impl Front {
         let is_served = |name: &str| self.signed_for(name).is_some();
         let unserved = routing::unserved(self.port, &parts, service, is_served);
         let (entry, mut response) = if let Some(door) = self.iceberg_beside_s3(&parts, service) {
-            door.receive(Arrival { front: self, parts, body, peer, host_bucket: None, signature })
-                .await
+            door.receive(Arrival {
+                front: self,
+                parts,
+                body,
+                peer,
+                direct,
+                host_bucket: None,
+                signature,
+            })
+            .await
         } else if let Some(service) = unserved {
             let entry = Entry::begin(self.port.name(), None, &parts, clock::now_nanos());
             (entry, Box::pin(unserved::refuse(service, &parts, body)).await)
@@ -125,7 +141,8 @@ impl Front {
             }
             let service = routing::service(self.port, &parts, service, host_bucket.is_some());
             let door = service.and_then(|name| self.signed_for(name)).unwrap_or(&*self.own);
-            door.receive(Arrival { front: self, parts, body, peer, host_bucket, signature }).await
+            door.receive(Arrival { front: self, parts, body, peer, direct, host_bucket, signature })
+                .await
         };
         self.shared.log.record(entry.finish(&mut response, started.elapsed()));
         response
@@ -198,5 +215,11 @@ fn has_old_signature(parts: &Parts) -> bool {
 
 /// A header's value, if it is there and is text.
 pub(crate) fn header<'a>(headers: &'a http::HeaderMap, name: &str) -> Option<&'a str> {
-    headers.get(name)?.to_str().ok()
+    value(headers, name)?.to_str().ok()
+}
+
+/// `name` is in lower case. Among a request's few headers, a scan costs less than parsing and hashing it.
+pub(crate) fn value<'a>(headers: &'a http::HeaderMap, name: &str) -> Option<&'a http::HeaderValue> {
+    debug_assert!(!name.contains(char::is_uppercase));
+    headers.iter().find(|(it, _)| it.as_str() == name).map(|(_, value)| value)
 }

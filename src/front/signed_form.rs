@@ -22,15 +22,13 @@ impl SignedForm {
         };
         let (access_key, scope) = match self.is_sigv4 {
             true => sigv4::split_credential(&self.credential).ok_or_else(malformed)?,
-            false => (self.credential.clone(), String::new()),
+            false => (&*self.credential, ""),
         };
-        let claim = auth.claim(&access_key, self.session_token.as_deref())?;
+        let claim = auth.claim(access_key, self.session_token.as_deref())?;
         let Some(secret) = claim.secret else { return Ok(claim.grant) };
         let (policy, signature) = (self.policy.as_bytes(), &self.signature);
         let matches = match self.is_sigv4 {
-            true => {
-                sigv4::is_signature(&secret, &scope, policy, signature).ok_or_else(malformed)?
-            }
+            true => sigv4::is_signature(&secret, scope, policy, signature).ok_or_else(malformed)?,
             false => sigv2::is_signature(&secret, policy, signature),
         };
         let message = "the form's signature is not that of its policy; check the secret key";

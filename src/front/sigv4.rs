@@ -1,16 +1,14 @@
 //! Checks AWS Signature Version 4, in a header or in a presigned URL, for every door.
 
 use std::borrow::Cow;
-use std::time::SystemTime;
 
-use aws_sigv4::sign::v4::{calculate_signature, generate_signing_key};
 use http::request::Parts;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, percent_encode};
 use sha2::{Digest, Sha256};
-use subtle::ConstantTimeEq;
 use time::PrimitiveDateTime;
 use time::macros::format_description;
 
+use super::signing_key::{SigningKey, hex_of};
 use super::{Rejection, header, hosts};
 use crate::core::auth::Secret;
 use crate::util::clock;
@@ -37,22 +35,30 @@ pub(super) enum Target<'a> {
 
 /// A signature as the request states it, not yet checked.
 pub(super) struct Signature {
-    access_key: String,
-    /// `date/region/service/aws4_request`.
-    scope: String,
-    signed_headers: String,
-    value: String,
-    timestamp: String,
-    session_token: Option<String>,
+    /// Its fields, one after another, which takes one allocation and not six.
+    text: String,
+    ends: [usize; 6],
     /// `X-Amz-Expires`, for a presigned URL.
     link_seconds: Option<i64>,
+    has_token: bool,
+}
+
+#[derive(Clone, Copy)]
+enum Field {
+    AccessKey,
+    /// `date/region/service/aws4_request`.
+    Scope,
+    SignedHeaders,
+    Value,
+    Timestamp,
+    SessionToken,
 }
 
 impl Signature {
     pub(super) fn parse(parts: &Parts) -> Result<Option<Self>, Rejection> {
-        let parsed = match header(&parts.headers, "authorization")
-            .and_then(|it| it.strip_prefix(ALGORITHM))
-        {
+        let authorization =
+            parts.headers.get(http::header::AUTHORIZATION).and_then(|it| it.to_str().ok());
+        let parsed = match authorization.and_then(|it| it.strip_prefix(ALGORITHM)) {
             Some(fields) => Self::from_header(parts, fields),
             None => match parts.uri.query().filter(|query| query.contains("X-Amz-Signature=")) {
                 Some(query) => Self::from_query(query),
@@ -66,49 +72,62 @@ impl Signature {
             .ok_or_else(|| Rejection::bad_request("AuthorizationHeaderMalformed", message))
     }
 
+    fn of(
+        [credential, signed_headers, value, timestamp]: [&str; 4],
+        token: Option<&str>,
+    ) -> Option<Self> {
+        let (access_key, scope) = split_credential(credential)?;
+        let fields =
+            [access_key, scope, signed_headers, value, timestamp, token.unwrap_or_default()];
+        let mut end = 0;
+        let ends = fields.map(|it| {
+            end += it.len();
+            end
+        });
+        Some(Self { text: fields.concat(), ends, link_seconds: None, has_token: token.is_some() })
+    }
+
     fn from_header(parts: &Parts, fields: &str) -> Option<Self> {
-        let field = |name: &str| fields.split(',').find_map(|it| it.trim().strip_prefix(name));
-        let (access_key, scope) = split_credential(field("Credential=")?)?;
-        Some(Self {
-            access_key,
-            scope,
-            signed_headers: field("SignedHeaders=")?.to_owned(),
-            value: field("Signature=")?.to_owned(),
-            timestamp: header(&parts.headers, "x-amz-date")
-                .or(header(&parts.headers, "date"))?
-                .to_owned(),
-            session_token: header(&parts.headers, "x-amz-security-token").map(str::to_owned),
-            link_seconds: None,
-        })
+        let mut found = [("Credential=", None), ("SignedHeaders=", None), ("Signature=", None)];
+        for field in fields.split(',').map(str::trim_ascii) {
+            found.iter_mut().for_each(|(name, value)| *value = value.or(field.strip_prefix(*name)));
+        }
+        let timestamp =
+            header(&parts.headers, "x-amz-date").or_else(|| header(&parts.headers, "date"))?;
+        Self::of(
+            [found[0].1?, found[1].1?, found[2].1?, timestamp],
+            header(&parts.headers, "x-amz-security-token"),
+        )
     }
 
     fn from_query(query: &str) -> Option<Self> {
         let field = |name: &str| {
-            let mut pairs = form_urlencoded::parse(query.as_bytes());
-            pairs.find(|(key, _)| key == name).map(|(_, value)| value.into_owned())
+            Some(form_urlencoded::parse(query.as_bytes()).find(|(key, _)| key == name)?.1)
         };
-        let (access_key, scope) = split_credential(&field("X-Amz-Credential")?)?;
-        Some(Self {
-            access_key,
-            scope,
-            signed_headers: field("X-Amz-SignedHeaders")?,
-            value: field("X-Amz-Signature")?,
-            timestamp: field("X-Amz-Date")?,
-            session_token: field("X-Amz-Security-Token"),
-            link_seconds: Some(field("X-Amz-Expires")?.parse().ok()?),
-        })
+        let [credential, signed_headers, value, timestamp] =
+            ["X-Amz-Credential", "X-Amz-SignedHeaders", "X-Amz-Signature", "X-Amz-Date"].map(field);
+        let signature = Self::of(
+            [&credential?, &signed_headers?, &value?, &timestamp?],
+            field("X-Amz-Security-Token").as_deref(),
+        )?;
+        Some(Self { link_seconds: Some(field("X-Amz-Expires")?.parse().ok()?), ..signature })
+    }
+
+    fn get(&self, field: Field) -> &str {
+        let at = field as usize;
+        &self.text[at.checked_sub(1).map_or(0, |before| self.ends[before])..self.ends[at]]
     }
 
     pub(super) fn access_key(&self) -> &str {
-        &self.access_key
+        self.get(Field::AccessKey)
     }
 
     pub(super) fn session_token(&self) -> Option<&str> {
-        self.session_token.as_deref()
+        self.has_token.then(|| self.get(Field::SessionToken))
     }
 
     pub(super) fn service(&self) -> &str {
-        self.scope.split('/').nth(2).unwrap_or_default()
+        pieces(self.get(Field::Scope), '/').nth(2).unwrap_or_default()
     }
 
     pub(super) fn is_presigned(&self) -> bool {
@@ -116,7 +135,7 @@ impl Signature {
     }
 
     fn signed_at(&self) -> Result<time::OffsetDateTime, Rejection> {
-        parse_time(&self.timestamp).ok_or_else(|| {
+        parse_time(self.get(Field::Timestamp)).ok_or_else(|| {
             Rejection::unauthenticated("AccessDenied", "X-Amz-Date must look like 20250131T235959Z")
         })
     }
@@ -136,7 +155,8 @@ impl Signature {
         Ok(())
     }
 
-    /// `external_host` is what a client behind a proxy signed in place of `Host`.
+    /// `external_host` is what a client behind a proxy signed in place of `Host`. There is a
+    /// signer if the body is signed chunk by chunk.
     pub(super) fn verify(
         &self,
         parts: &Parts,
@@ -144,28 +164,25 @@ impl Signature {
         secret: &Secret,
         payload_hash: &str,
         external_host: Option<&str>,
-    ) -> Result<ChunkSigner, Rejection> {
+    ) -> Result<Option<ChunkSigner>, Rejection> {
         let signed_at = self.signed_at()?;
         check_skew(signed_at, self.is_presigned())?;
         self.require_signed_headers(parts)?;
 
-        let region = self.scope.split('/').nth(1).unwrap_or_default();
-        let key = generate_signing_key(
-            secret.expose(),
-            SystemTime::from(signed_at),
-            region,
-            self.service(),
-        );
-        let mut signer = ChunkSigner {
-            key: key.as_ref().to_vec(),
-            context: format!("{}\n{}", self.timestamp, self.scope),
-            previous: String::new(),
-        };
+        let [scope, timestamp, value] =
+            [Field::Scope, Field::Timestamp, Field::Value].map(|it| self.get(it));
+        let region = pieces(scope, '/').nth(1).unwrap_or_default();
+        let key = SigningKey::of(secret, signed_at, region, self.service());
+
         // S3 signs the path encoded once and other services twice, and a few clients sign it as sent.
         let sent = parts.uri.path();
-        let once =
-            || Cow::from(percent_encode(&Cow::from(percent_decode_str(sent)), PATH).to_string());
         let twice = || Cow::from(percent_encode(sent.as_bytes(), PATH));
+        let once = || match Cow::from(percent_decode_str(sent)) {
+            Cow::Borrowed(_) => twice(),
+            Cow::Owned(decoded) => percent_encode(&decoded, PATH).to_string().into(),
+        };
+        // A link signs no payload, but its request may still say that it has signed chunks.
+        let is_chunked = self.is_presigned() || payload_hash.starts_with("STREAMING-");
         let paths: [&dyn Fn() -> _; 3] = [&once, &twice, &|| Cow::from(sent)];
         // For S3, a path encoded twice is the signature of another key.
         let is_object_path = target != Target::Other;
@@ -174,13 +191,15 @@ impl Signature {
         for host in [Some(hosts::host_of(parts)), external_host].into_iter().flatten() {
             for (_, path) in paths.iter().enumerate().filter(|(n, _)| *n != 1 || !is_object_path) {
                 let request = self.canonical_request(parts, &path(), host, payload_hash);
-                let text = format!(
-                    "{ALGORITHM}\n{}\n{}",
-                    signer.context,
-                    hex::encode(Sha256::digest(request))
-                );
-                if signer.accept(&text, &self.value) {
-                    return Ok(signer);
+                let digest = hex_of(&Sha256::digest(request));
+                let text = [ALGORITHM.as_bytes(), timestamp.as_bytes(), scope.as_bytes(), &digest]
+                    .join(&b'\n');
+                if key.signed(&text, value) {
+                    return Ok(is_chunked.then(|| ChunkSigner {
+                        key: Box::new(key),
+                        context: format!("{timestamp}\n{scope}"),
+                        previous: value.to_owned(),
+                    }));
                 }
             }
         }
@@ -194,7 +213,9 @@ impl Signature {
         let present = parts.headers.keys().map(http::HeaderName::as_str);
         let mut required =
             present.filter(|it| it.starts_with("x-amz-") && !exempt.contains(it)).chain(["host"]);
-        match required.find(|name| !self.signed_headers.split(';').any(|it| it == *name)) {
+        match required
+            .find(|name| !pieces(self.get(Field::SignedHeaders), ';').any(|it| it == *name))
+        {
             Some(name) => Err(Rejection::forbidden(format!(
                 "the header {name} is not signed; sign it or leave it out"
             ))),
@@ -217,7 +238,7 @@ impl Signature {
         line(&mut request, parts.method.as_str());
         line(&mut request, path);
         line(&mut request, &canonical_query(parts.uri.query().unwrap_or_default()));
-        for name in self.signed_headers.split(';') {
+        for name in pieces(self.get(Field::SignedHeaders), ';') {
             request.extend_from_slice(name.as_bytes());
             request.push(b':');
             if name == "host" {
@@ -228,7 +249,7 @@ impl Signature {
             request.push(b'\n');
         }
         line(&mut request, "");
-        line(&mut request, &self.signed_headers);
+        line(&mut request, self.get(Field::SignedHeaders));
         request.extend_from_slice(payload_hash.as_bytes());
         request
     }
@@ -265,17 +286,24 @@ pub(super) fn is_signature(
     };
     let day = time::Date::parse(day, format_description!("[year][month][day]")).ok();
     let day = day.filter(|it| it.year() >= 1970)?.midnight().assume_utc();
-    let key = generate_signing_key(secret.expose(), day.into(), region, "s3");
-    Some(calculate_signature(key, text).as_bytes().ct_eq(signature.as_bytes()).into())
+    Some(SigningKey::of(secret, day, region, "s3").signed(text, signature))
 }
 
 /// An access key may hold slashes, so the scope is counted from the end.
-pub(super) fn split_credential(credential: &str) -> Option<(String, String)> {
-    let (at, _) = credential.rmatch_indices('/').nth(3)?;
-    Some((credential[..at].to_owned(), credential[at + 1..].to_owned()))
+pub(super) fn split_credential(credential: &str) -> Option<(&str, &str)> {
+    let (at, _) = credential.bytes().enumerate().rev().filter(|(_, it)| *it == b'/').nth(3)?;
+    Some((&credential[..at], &credential[at + 1..]))
+}
+
+/// For short pieces, which a search for a `char` takes longer to set out for than to find.
+fn pieces(text: &str, separator: char) -> impl Iterator<Item = &str> {
+    text.split(move |it| it == separator)
 }
 
 fn canonical_query(query: &str) -> String {
+    if query.is_empty() {
+        return String::new();
+    }
     let encode = |text: &str| percent_encode(text.as_bytes(), COMPONENT).to_string();
     let mut pairs: Vec<_> = form_urlencoded::parse(query.as_bytes())
         .filter(|(name, _)| name != "X-Amz-Signature")
@@ -287,18 +315,20 @@ fn canonical_query(query: &str) -> String {
 
 /// Values joined by commas, each trimmed and with its runs of spaces collapsed.
 fn push_header_values(request: &mut Vec<u8>, parts: &Parts, name: &str) {
-    for (n, value) in parts.headers.get_all(name).iter().enumerate() {
+    let values = parts.headers.iter().filter(|(it, _)| it.as_str().eq_ignore_ascii_case(name));
+    for (n, (_, value)) in values.enumerate() {
         request.extend(b",".iter().take(n.min(1)));
         let words = value.as_bytes().split(u8::is_ascii_whitespace).filter(|word| !word.is_empty());
         for (n, word) in words.enumerate() {
-            request.extend(b" ".iter().take(n.min(1)).chain(word));
+            request.extend_from_slice(&b" "[..n.min(1)]);
+            request.extend_from_slice(word);
         }
     }
 }
 
 /// Checks the chain of signatures in an `aws-chunked` body, which starts from the request's own.
 pub(crate) struct ChunkSigner {
-    key: Vec<u8>,
+    key: Box<SigningKey>,
     /// The timestamp and the scope.
     context: String,
     previous: String,
@@ -325,7 +355,7 @@ impl ChunkSigner {
     }
 
     fn accept(&mut self, string_to_sign: &str, signature: &str) -> bool {
-        self.previous = calculate_signature(&self.key, string_to_sign.as_bytes());
-        self.previous.as_bytes().ct_eq(signature.as_bytes()).into()
+        signature.clone_into(&mut self.previous);
+        self.key.signed(string_to_sign.as_bytes(), signature)
     }
 }

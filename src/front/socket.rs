@@ -2,6 +2,7 @@
 //! and a write timeout.
 
 use std::io::{self, IoSlice};
+use std::os::fd::AsFd;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
@@ -11,12 +12,12 @@ use std::time::Duration;
 
 use futures::FutureExt;
 use futures::future::BoxFuture;
-use rustix::io::Errno;
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, ReadBuf};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, Interest, ReadBuf};
 use tokio::net::TcpStream;
 use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::Instant;
 
+use super::direct::{self, Direct};
 use super::streaming::NARROW_BYTES;
 use crate::util::clock;
 
@@ -38,6 +39,7 @@ pub(super) struct Socket {
     /// A retry has found room. All of it is used at once, so that the next to do so means progress.
     has_found_room: bool,
     ending: Ending,
+    direct: Option<Direct>,
 }
 
 /// Says whether a connection ends with a reset. Its socket may be inside TLS's stream by then.
@@ -65,10 +67,17 @@ struct Stall {
 }
 
 impl Socket {
-    pub(super) fn new(stream: TcpStream, ending: &Ending) -> Self {
+    pub(super) fn new(stream: TcpStream, ending: &Ending, direct: Option<Direct>) -> Self {
         // This fails only on a connection that is gone already.
         let _ = stream.set_nodelay(true);
-        Self { stream, wide: None, stall: None, has_found_room: false, ending: ending.clone() }
+        Self {
+            stream,
+            wide: None,
+            stall: None,
+            has_found_room: false,
+            ending: ending.clone(),
+            direct,
+        }
     }
 
     fn poll_send(
@@ -76,12 +85,33 @@ impl Socket {
         cx: &mut Context<'_>,
         slices: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
-        let sent = match Pin::new(&mut self.stream).poll_write_vectored(cx, slices) {
+        let sent = match self.poll_writable(cx, slices) {
             Poll::Ready(sent) => sent,
             Poll::Pending => ready!(self.poll_stalled(cx, slices)),
         };
         self.stall = None;
         Poll::Ready(sent)
+    }
+
+    fn poll_writable(
+        &mut self,
+        cx: &mut Context<'_>,
+        slices: &[IoSlice<'_>],
+    ) -> Poll<io::Result<usize>> {
+        let has_file = || slices.iter().any(|it| direct::place_of(it).is_some());
+        let Some(direct) = self.direct.as_ref().filter(|_| has_file()) else {
+            return Pin::new(&mut self.stream).poll_write_vectored(cx, slices);
+        };
+        loop {
+            ready!(self.stream.poll_write_ready(cx))?;
+            match self
+                .stream
+                .try_io(Interest::WRITABLE, || direct.write(self.stream.as_fd(), slices))
+            {
+                Err(error) if is_worth_repeating(&error) => {}
+                sent => return Poll::Ready(sent),
+            }
+        }
     }
 
     fn poll_stalled(
@@ -97,10 +127,13 @@ impl Socket {
             if !self.has_found_room {
                 ready!(stall.retry.poll_unpin(cx));
             }
-            let sent = rustix::io::writev(&self.stream, slices);
+            let sent = match &self.direct {
+                Some(direct) => direct.write(self.stream.as_fd(), slices),
+                None => rustix::io::writev(&self.stream, slices).map_err(Into::into),
+            };
             self.has_found_room = sent.is_ok();
-            if !matches!(sent, Err(Errno::AGAIN | Errno::INTR)) {
-                return Poll::Ready(sent.map_err(Into::into));
+            if !sent.as_ref().is_err_and(is_worth_repeating) {
+                return Poll::Ready(sent);
             }
             if clock::instant() >= stall.deadline {
                 // A reset also frees what the kernel holds for the client.
@@ -110,6 +143,10 @@ impl Socket {
             stall.retry = clock::sleep(RETRY_INTERVAL).boxed();
         }
     }
+}
+
+fn is_worth_repeating(error: &io::Error) -> bool {
+    matches!(error.kind(), io::ErrorKind::WouldBlock | io::ErrorKind::Interrupted)
 }
 
 impl AsyncRead for Socket {

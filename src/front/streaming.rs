@@ -6,15 +6,21 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use axum::body::Body;
 use bytes::Bytes;
 use futures::{Stream, StreamExt, stream};
 use tokio::sync::{Semaphore, SemaphorePermit};
 
+use super::direct::{self, Direct};
 use crate::core::store::{self, Object};
 use crate::util::task::blocking;
 
 /// What any transfer may hold in one buffer.
 pub(crate) const NARROW_BYTES: usize = 64 << 10;
+/// A longer reply is streamed.
+const WHOLE_BYTES: usize = 256 << 10;
+/// Copying less than this is quicker than a second system call.
+const MIN_DIRECT_BYTES: usize = 32 << 10;
 const WIDE_CHUNK_BYTES: usize = 512 << 10;
 
 static WIDE: Semaphore = Semaphore::const_new(16 << 20);
@@ -50,20 +56,64 @@ pub(crate) fn object(
     chunks(range, move |range| object.read(range).wait())
 }
 
+/// The body of a reply on the connection that `direct` is of.
+pub(crate) async fn reply(
+    object: Object,
+    range: Range<u64>,
+    direct: Option<&Direct>,
+) -> store::Result<Body> {
+    let length = (range.end - range.start) as usize;
+    let direct = direct.filter(|_| length >= MIN_DIRECT_BYTES);
+    let room = match direct {
+        Some(direct) if length <= WHOLE_BYTES => {
+            return Ok(direct.stand_in(object.file(), range).into());
+        }
+        None if length <= NARROW_BYTES => return Ok(object.read(range).await?.into()),
+        _ => (length <= WHOLE_BYTES).then(|| room_for(length)).flatten(),
+    };
+    if let Some(room) = room {
+        return Ok(holding(object.read(range).await?, room).into());
+    }
+    let (direct, file) = (direct.cloned(), Arc::clone(object.file()));
+    // What must come from the disk is read on a thread that may wait for it.
+    let if_cached = move |left: &Range<u64>| {
+        let end = left.end.min(left.start + direct::MAX_BYTES as u64);
+        let direct = direct
+            .as_ref()
+            .filter(|_| [left.start, end - 1].into_iter().all(|at| direct::is_cached(&file, at)));
+        Some(direct?.stand_in(&file, left.start..end))
+    };
+    Ok(Body::from_stream(paced(chunks_unless(range, if_cached, move |range| {
+        object.read(range).wait()
+    }))))
+}
+
 /// Streams `range` through `read`, which may block.
 pub(super) fn chunks<E: Send + 'static>(
     range: Range<u64>,
     read: impl Fn(Range<u64>) -> Result<Bytes, E> + Send + Sync + 'static,
 ) -> impl Stream<Item = Result<Bytes, E>> + Send {
-    stream::try_unfold((range, Arc::new(read)), |(range, read)| async move {
+    chunks_unless(range, |_| None, read)
+}
+
+/// `at_hand` may have the start of what is left, which then needs no read.
+fn chunks_unless<E: Send + 'static>(
+    range: Range<u64>,
+    at_hand: impl Fn(&Range<u64>) -> Option<Bytes> + Send + 'static,
+    read: impl Fn(Range<u64>) -> Result<Bytes, E> + Send + Sync + 'static,
+) -> impl Stream<Item = Result<Bytes, E>> + Send {
+    stream::try_unfold((range, at_hand, Arc::new(read)), |(range, at_hand, read)| async move {
         if range.is_empty() {
             return Ok(None);
+        } else if let Some(chunk) = at_hand(&range) {
+            let left = range.start + chunk.len() as u64..range.end;
+            return Ok(Some((chunk, (left, at_hand, read))));
         }
         let room = room_for(WIDE_CHUNK_BYTES);
         let size = if room.is_some() { WIDE_CHUNK_BYTES } else { NARROW_BYTES };
         let (end, reader) = (range.end.min(range.start + size as u64), Arc::clone(&read));
         let chunk = blocking(move || reader(range.start..end)).await?;
-        Ok(Some((holding(chunk, room), (end..range.end, read))))
+        Ok(Some((holding(chunk, room), (end..range.end, at_hand, read))))
     })
 }
 

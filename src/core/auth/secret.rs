@@ -12,6 +12,11 @@ impl Secret {
         &self.0
     }
 
+    /// For two of the server's own.
+    pub(crate) fn equals(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0) || self.is(&other.0)
+    }
+
     /// Compares in constant time.
     pub(crate) fn is(&self, other: &str) -> bool {
         self.0.as_bytes().ct_eq(other.as_bytes()).into()

@@ -12,6 +12,7 @@ mod delete;
 mod error;
 mod fence;
 mod folders;
+mod hot_rows;
 mod index;
 mod list;
 mod mounts;

@@ -37,6 +37,10 @@ impl Object {
         Self::new(info, file)
     }
 
+    pub(crate) fn file(&self) -> &Arc<File> {
+        &self.file
+    }
+
     /// Reads `range`, which must lie within the object, into memory.
     pub(crate) fn read(&self, range: Range<u64>) -> Work<Result<Bytes>> {
         let (file, length) = (Arc::clone(&self.file), range.end.saturating_sub(range.start));
@@ -90,7 +94,8 @@ impl Store {
         let open = |in_overflow| {
             self.open_file(bucket, key, in_overflow).context("open", format_args!("{bucket}/{key}"))
         };
-        match self.0.index.read(|view| index::get(view, bucket, key))? {
+        let read_row = || self.0.index.read(|view| index::get(view, bucket, key));
+        match self.0.index.hot.get_or_read(&[bucket, "/", key].concat(), read_row)? {
             Some(info) => Ok(open(info.in_overflow)?
                 .filter(|(_, fingerprint)| *fingerprint == info.fingerprint)
                 .map(|(file, _)| Object::new(info, file))),

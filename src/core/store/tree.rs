@@ -65,7 +65,8 @@ impl Tree {
 
     /// Opens a file or directory as the filesystem resolves `path`, which may be to a twin.
     pub(super) fn open_or_twin(&self, path: &str, flags: OFlags) -> io::Result<Option<OwnedFd>> {
-        if !path.split('/').all(is_file_name) {
+        if path.contains('\0') || !path.as_bytes().split(|it| *it == b'/').all(is_name_without_nul)
+        {
             return Ok(None);
         }
         // Linux can do the whole walk in one call, where the kernel and any sandbox know that call.
@@ -232,7 +233,11 @@ impl Tree {
 
 /// Whether one segment of a key can be the name of a file.
 pub(super) fn is_file_name(name: &str) -> bool {
-    !matches!(name, "" | "." | ".." | WORK_DIR) && name.len() <= 255 && !name.contains('\0')
+    is_name_without_nul(name.as_bytes()) && !name.contains('\0')
+}
+
+fn is_name_without_nul(name: &[u8]) -> bool {
+    !matches!(name, b"" | b"." | b"..") && name != WORK_DIR.as_bytes() && name.len() <= 255
 }
 
 /// The errors with which a filesystem turns down a name that others would hold. exFAT's is `NOENT`.

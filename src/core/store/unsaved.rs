@@ -13,6 +13,7 @@ use std::sync::Arc;
 use parking_lot::{Mutex, MutexGuard};
 use rusqlite::{Connection, Result};
 
+use super::hot_rows::{Change, HotRows};
 use super::{BucketName, ObjectInfo, PartInfo, index, upload_rows};
 use crate::util::db::{self, Database, OpenError};
 use crate::util::fail;
@@ -72,11 +73,16 @@ pub(super) struct Index {
     db: Database,
     /// Changed only under the commit lock. A reader takes its share and holds no lock.
     unsaved: Mutex<Arc<Unsaved>>,
+    pub(super) hot: HotRows,
 }
 
 impl Index {
     pub(super) fn open(dir: &Path, fsync: bool) -> Result<Self, OpenError> {
-        Ok(Self { db: Database::open(dir, &index::SCHEMA, fsync)?, unsaved: Mutex::default() })
+        Ok(Self {
+            db: Database::open(dir, &index::SCHEMA, fsync)?,
+            unsaved: Mutex::default(),
+            hot: HotRows::default(),
+        })
     }
 
     /// Never waits for the commit lock.
@@ -91,11 +97,11 @@ impl Index {
 
     /// The commit lock.
     pub(super) fn lock(&self) -> Locked<'_> {
-        Locked { index: self, db: self.db.writer() }
+        Locked { index: self, db: self.db.writer(), change: self.hot.change() }
     }
 
     pub(super) fn lock_within(&self, wait: std::time::Duration) -> Option<Locked<'_>> {
-        Some(Locked { index: self, db: self.db.writer_within(wait)? })
+        Some(Locked { index: self, db: self.db.writer_within(wait)?, change: self.hot.change() })
     }
 
     fn unsaved(&self) -> Arc<Unsaved> {
@@ -106,6 +112,8 @@ impl Index {
 /// The index under the commit lock.
 pub(super) struct Locked<'a> {
     index: &'a Index,
+    /// Before `db`, so that it ends while the lock is still held.
+    change: Change<'a>,
     pub(super) db: MutexGuard<'a, Connection>,
 }
 
@@ -147,6 +155,7 @@ impl Locked<'_> {
 
     /// Hands the lock to whoever has waited longest, so that a loop cannot keep it.
     pub(super) fn yield_to_others(self) {
+        drop(self.change);
         MutexGuard::unlock_fair(self.db);
     }
 }

@@ -15,7 +15,7 @@ use crate::core::catalog::{Alias, BucketSettings};
 use crate::core::store::{BucketName, Precondition, Store, VersionId};
 use crate::doors::Services;
 use crate::front::sigv4::PATH;
-use crate::front::{Operation, Resource, header};
+use crate::front::{Direct, Operation, Resource, header};
 
 pub(super) type Reply = S3Result<Response>;
 
@@ -32,6 +32,7 @@ pub(super) struct Call {
     pub(super) alias: Option<Box<Alias>>,
     /// What it copies.
     pub(super) source: Option<Box<Source>>,
+    pub(super) direct: Option<Direct>,
     pub(super) scheme: &'static str,
     pub(super) is_virtual_hosted: bool,
     pub(super) creates_buckets: bool,

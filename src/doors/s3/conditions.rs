@@ -19,6 +19,10 @@ pub(super) enum Outcome {
 
 /// Evaluates `<prefix>if-match` and its three companions, in HTTP's order of precedence.
 pub(super) fn for_read(headers: &HeaderMap, prefix: &str, info: &ObjectInfo) -> Outcome {
+    let is_conditional = |it: &HeaderName| it.as_str().get(prefix.len()..).is_some_and(|it| it.starts_with("if-"));
+    if !headers.keys().any(is_conditional) {
+        return Outcome::Proceed;
+    }
     let value = |name: &str| {
         let is_it = |it: &&HeaderName| it.as_str().strip_prefix(prefix) == Some(name);
         text(headers, headers.keys().find(is_it)?.as_str())

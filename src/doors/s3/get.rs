@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use axum::body::Body;
 use axum::response::Response;
+use http::header::{ACCEPT_RANGES, CONTENT_LENGTH, CONTENT_TYPE, LAST_MODIFIED};
 use http::{HeaderMap, HeaderValue, StatusCode};
 use s3s::dto::{self, Timestamp, TimestampFormat};
 use s3s::{S3Result, s3_error};
@@ -13,14 +13,10 @@ use super::checksums;
 use super::conditions::{self, Outcome};
 use super::put::CONTENT_HEADERS;
 use super::settings::lifecycle;
-use super::{labels, lock, request, set_header, versions};
+use super::{labels, lock, request, set_etag, set_header, versions};
 use crate::core::store::{self, Checksum, Object, ObjectInfo, PartInfo};
-use crate::front::header;
-use crate::front::streaming::{self, NARROW_BYTES};
+use crate::front::{header, streaming, value};
 use crate::util::clock;
-
-/// A longer body is streamed.
-const WHOLE_BYTES: usize = 256 << 10;
 
 /// The bytes that a request asks for.
 struct Selection {
@@ -35,7 +31,7 @@ pub(super) async fn object(call: &Call) -> Reply {
     let (object, range, mut response) = open(call).await?;
     if response.status().is_success() {
         override_headers(call, response.headers_mut())?;
-        *response.body_mut() = body(object, range).await?;
+        *response.body_mut() = streaming::reply(object, range, call.direct.as_ref()).await?;
     }
     Ok(response)
 }
@@ -66,17 +62,6 @@ fn override_headers(call: &Call, headers: &mut HeaderMap) -> S3Result<()> {
     Ok(())
 }
 
-async fn body(object: Object, range: Range<u64>) -> S3Result<Body> {
-    let length = (range.end - range.start) as usize;
-    if length <= NARROW_BYTES {
-        return Ok(object.read(range).await?.into());
-    }
-    match (length <= WHOLE_BYTES).then(|| streaming::room_for(length)).flatten() {
-        Some(room) => Ok(streaming::holding(object.read(range).await?, room).into()),
-        None => Ok(Body::from_stream(streaming::paced(streaming::object(object, range)))),
-    }
-}
-
 /// The object, the bytes that are asked for, and the reply without them.
 async fn open(call: &Call) -> S3Result<(Object, Range<u64>, Response)> {
     let ((bucket, key), part_number) = (call.resource()?, call.query.parsed("partNumber")?);
@@ -89,7 +74,7 @@ async fn open(call: &Call) -> S3Result<(Object, Range<u64>, Response)> {
         (*response.status_mut(), *response.headers_mut()) = (status, headers);
         response
     };
-    set_header(&mut headers, "etag", format!("\"{}\"", info.etag));
+    set_etag(&mut headers, &info.etag);
     set_last_modified(&mut headers, info.modified_nanos());
     if let Some(id) = info.version {
         set_header(&mut headers, versions::ID, id.to_string());
@@ -103,9 +88,9 @@ async fn open(call: &Call) -> S3Result<(Object, Range<u64>, Response)> {
     }
 
     let Selection { range, is_partial, checksum, parts_count } = select(call, info, part_number)?;
-    headers.insert("accept-ranges", HeaderValue::from_static("bytes"));
-    headers.insert("content-type", HeaderValue::from_static("binary/octet-stream"));
-    headers.insert("content-length", (range.end - range.start).into());
+    headers.insert(ACCEPT_RANGES, HeaderValue::from_static("bytes"));
+    headers.insert(CONTENT_TYPE, HeaderValue::from_static("binary/octet-stream"));
+    headers.insert(CONTENT_LENGTH, (range.end - range.start).into());
     if is_partial {
         set_header(
             &mut headers,
@@ -127,7 +112,7 @@ async fn open(call: &Call) -> S3Result<(Object, Range<u64>, Response)> {
     if !info.attributes.tags.is_empty() {
         headers.insert("x-amz-tagging-count", info.attributes.tags.len().into());
     }
-    let wants_checksum = call.headers.contains_key("x-amz-checksum-mode");
+    let wants_checksum = value(&call.headers, "x-amz-checksum-mode").is_some();
     if let Some((checksum, whole)) =
         checksum.filter(|_| wants_checksum).zip(info.attributes.checksum.as_ref())
     {
@@ -193,11 +178,6 @@ pub(super) fn parts_of(call: &Call, info: &ObjectInfo) -> S3Result<Vec<PartInfo>
 }
 
 pub(super) fn set_last_modified(headers: &mut HeaderMap, nanos: i64) {
-    let mut modified = Vec::new();
-    if Timestamp::from(clock::from_nanos(nanos))
-        .format(TimestampFormat::HttpDate, &mut modified)
-        .is_ok()
-    {
-        set_header(headers, "last-modified", modified);
-    }
+    let date = httpdate::fmt_http_date(clock::from_nanos(nanos));
+    headers.extend(HeaderValue::try_from(date).ok().map(|it| (LAST_MODIFIED, it)));
 }

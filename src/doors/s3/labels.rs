@@ -11,6 +11,7 @@ use super::set_header;
 use crate::core::auth::{ACCOUNT, REGION};
 use crate::core::catalog::Encryption;
 use crate::core::store::Attributes;
+use crate::front::value;
 
 pub(super) const ENCRYPTION: &str = "x-amz-server-side-encryption";
 const KMS_KEY: &str = "x-amz-server-side-encryption-aws-kms-key-id";
@@ -100,7 +101,7 @@ pub(super) fn given(call: &Call) -> S3Result<BTreeMap<String, String>> {
 
 /// Only a write may name an encryption.
 pub(super) fn refuse_on_read(headers: &HeaderMap) -> S3Result<()> {
-    if headers.contains_key(ENCRYPTION) {
+    if value(headers, ENCRYPTION).is_some() {
         return Err(s3_error!(
             InvalidArgument,
             "{ENCRYPTION} is for writes; leave it out of a read"

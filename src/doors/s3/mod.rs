@@ -96,7 +96,7 @@ impl Door for S3 {
     }
 
     async fn serve(&self, plan: Self::Plan, request: Admitted<'_>) -> Response {
-        let Admitted { id, operation, grant, parts, body, chunk_signer, .. } = request;
+        let Admitted { id, operation, grant, parts, body, chunk_signer, direct, .. } = request;
         let mut payload = Payload::new(body, &parts.headers);
         let reply = match plan {
             Ok(Plan {
@@ -113,6 +113,7 @@ impl Door for S3 {
                 let call = Call {
                     services: Arc::clone(&self.services),
                     creates_buckets: self.creates_buckets,
+                    direct: direct.cloned(),
                     scheme: tls::scheme_of(&parts),
                     headers: link_headers.map_or(parts.headers, |it| *it),
                     operation,
@@ -136,7 +137,10 @@ impl Door for S3 {
     }
 
     fn finish(response: &mut Response, request_id: i64) {
-        set_header(response.headers_mut(), "x-amz-request-id", error::id_text(request_id));
+        const NAME: HeaderName = HeaderName::from_static("x-amz-request-id");
+        response
+            .headers_mut()
+            .extend(HeaderValue::try_from(error::id_text(request_id)).ok().map(|it| (NAME, it)));
     }
 }
 
@@ -158,6 +162,12 @@ async fn run(
             blocking(move || handler(&call, &document).map_err(|it| conditions::blame(&call, it)))
                 .await
         }
+    }
+}
+
+fn set_etag(headers: &mut HeaderMap, etag: &str) {
+    if let Ok(quoted) = HeaderValue::try_from(["\"", etag, "\""].concat()) {
+        headers.insert(http::header::ETAG, quoted);
     }
 }
 

@@ -47,7 +47,7 @@ impl Payload {
             encoding: Encoding::Unchecked,
             sizes: 0..=u64::MAX,
             received: 0,
-            awaits_continue: headers.contains_key("expect"),
+            awaits_continue: headers.contains_key(http::header::EXPECT),
             trailers: HeaderMap::new(),
         }
     }

@@ -8,7 +8,7 @@ use super::checksums::{self, Expected};
 use super::intake::{Destination, Received, Verified};
 use super::payload::Payload;
 use super::settings::lifecycle;
-use super::{acl, buckets, labels, lock, set_header, tagging, versions};
+use super::{acl, buckets, labels, lock, set_etag, tagging, versions};
 use crate::core::store::{Attributes, Lock, ObjectInfo, VersionId};
 
 /// The headers stored with an object, beside `x-amz-meta-*`.
@@ -35,7 +35,7 @@ pub(super) async fn object(call: &Call, payload: &mut Payload) -> Reply {
     let info = commit(call, received, attributes).await?;
 
     let mut response = describe(call, &info, Response::default());
-    set_header(response.headers_mut(), "etag", format!("\"{}\"", info.etag));
+    set_etag(response.headers_mut(), &info.etag);
     if let Some(checksum) = info.attributes.checksum {
         checksums::add_headers(response.headers_mut(), checksum, false);
     }

@@ -110,9 +110,10 @@ impl Query {
     }
 }
 
-/// A header that holds one of an operation's options. An empty one is left out.
+/// A header that holds one of an operation's options, by its name in lower case. An empty one is left out.
 pub(super) fn option<T: FromStr>(headers: &HeaderMap, name: &str) -> S3Result<Option<T>> {
-    let value = only(name, headers.get_all(name).iter())?.filter(|it| !it.is_empty());
+    let values = headers.iter().filter(|(it, _)| it.as_str() == name).map(|(_, value)| value);
+    let value = only(name, values)?.filter(|it| !it.is_empty());
     let parse = |value: &HeaderValue| {
         let parsed = value.to_str().ok().and_then(|text| text.parse().ok());
         parsed.ok_or_else(|| invalid(name, &String::from_utf8_lossy(value.as_bytes())))
