@@ -20,16 +20,16 @@ from pathlib import Path
 import growth
 from measure import Metrics
 from s3_client import Failure
-from servers import STORES, Server
+from servers import MINIS, READ_VARIANTS, STORES, Server
 from workloads import catalog, lance_table, large, listing, put, ranged, read, start
 
 FILES = (*STORES, "nginx")
 PEERS = ("weed", "minio", "rest-adapter")
 WORKLOADS: dict[str, tuple[Callable[[Server, int], Metrics], tuple[str, ...]]] = {
     "start": (start, STORES),
-    "get": (partial(read, "GET"), FILES),
+    "get": (partial(read, "GET"), (*FILES, *READ_VARIANTS)),
     "head": (partial(read, "HEAD"), FILES),
-    "range": (ranged, FILES),
+    "range": (ranged, (*FILES, *READ_VARIANTS)),
     "lance": (lance_table, STORES),
     "list2k": (partial(listing, 2_000), STORES),
     "list20k": (partial(listing, 20_000), STORES),
@@ -78,10 +78,8 @@ def main() -> int:
     cli.add_argument("--runs", type=int, default=3)
     cli.add_argument("--seconds", type=int, default=3, help="length of one timed loop")
     args = cli.parse_args()
-    given = {n: getattr(args, n) for n in FILES} | {
-        "rest-adapter": args.rest_adapter,
-        "mini-fsync": args.mini,
-    }
+    given = {n: getattr(args, n) for n in FILES} | {"rest-adapter": args.rest_adapter}
+    given |= dict.fromkeys(MINIS, args.mini)
     binaries = {name: binary for name, binary in given.items() if binary}
     samples: dict[str, dict[str, list[float]]] = {}
     log: list[dict[str, object]] = []
@@ -111,7 +109,7 @@ def main() -> int:
             print(f"FAILED {who} {name}: {reason}")
         if args.json:
             args.json.write_text(json.dumps({"samples": samples, "runs": log}, indent=1))
-    return int(any(who == "mini" for who, _ in failed))
+    return int(any(who in MINIS for who, _ in failed))
 
 
 if __name__ == "__main__":

@@ -48,7 +48,8 @@ def wrk(
     files = {"wrk.lua": WRK_LUA.encode(), "requests": "|".join(raw).encode(), "body": body}
     for file, content in files.items():
         (server.home / file).write_bytes(content)
-    argv = f"wrk -t1 -c{connections} -d{seconds} -s wrk.lua http://{HOST}:{port} -- requests body"
+    url = f"{'https' if server.is_tls else 'http'}://{HOST}:{port}"
+    argv = f"wrk -t1 -c{connections} -d{seconds} -s wrk.lua {url} -- requests body"
     before = server.cpu()
     out = subprocess.check_output(argv.split(), cwd=server.home, text=True, timeout=seconds + CAP)
     count, micros, bad, broken = map(int, out.partition("RESULT")[2].split())

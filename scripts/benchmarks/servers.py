@@ -15,13 +15,15 @@ from pathlib import Path
 
 from s3_client import CAP, HOST, KEY_ID, REGION, SECRET, SMALL, Client, Failure, ok
 
-MINIS = ("mini", "mini-fsync")
+READ_VARIANTS = ("mini-tls", "mini-versions")
+MINIS = ("mini", "mini-fsync", *READ_VARIANTS)
 STORES = ("mini", "weed", "minio", "s3s-fs")
 NGINX_CONF = """daemon off; master_process off; pid nginx.pid; error_log stderr; events {}
 http { access_log off; sendfile on; keepalive_requests 100000000; client_max_body_size 0;
   client_body_temp_path t; proxy_temp_path t; fastcgi_temp_path t; uwsgi_temp_path t;
   scgi_temp_path t; server { listen %s; root data; dav_methods PUT; create_full_put_path on; } }
 """
+VERSIONING = b"<VersioningConfiguration><Status>Enabled</Status></VersioningConfiguration>"
 REST_ADAPTER = """import signal, sys, lance.namespace as ns
 with ns.RestAdapter("dir", {"root": sys.argv[1]}, host=sys.argv[2], port=int(sys.argv[3])):
     signal.pause()
@@ -48,6 +50,13 @@ class Server:
         (self.home / "data").mkdir()
         self.port, self.catalog_port, *self.spare = free_ports(7)
         self.seeded: set[str] = set()
+        self.is_tls = name == "mini-tls"  # for wrk; loopback may still seed it over plain HTTP
+
+    def certificate(self) -> list[str]:
+        subprocess.run(
+            [self.binary, "cert", "-out=."], cwd=self.home, check=True, capture_output=True
+        )
+        return ["-s3.cert.file=public.crt", "-s3.key.file=private.key"]
 
     def arguments(self) -> list[str]:
         data, address, spare = self.home / "data", f"{HOST}:{self.port}", self.spare
@@ -69,8 +78,9 @@ class Server:
             f"-admin.port={spare[0]}",
         ]
         if self.name in MINIS:
-            fsync = f"-fsync={str(self.name != 'mini').lower()}"
-            return [*shared, f"-s3.port.lance={self.catalog_port}", "-bucket=bench", fsync]
+            own = [f"-s3.port.lance={self.catalog_port}", "-bucket=bench"]
+            fsync = f"-fsync={str(self.name == 'mini-fsync').lower()}"
+            return [*shared, *own, fsync, *(self.certificate() if self.is_tls else [])]
         parts = ("master", "volume", "filer", "webdav")  # each also takes its port + 10000
         ports = [f"-{part}.port={port}" for part, port in zip(parts, spare[1:], strict=True)]
         return ["mini", *shared, f"-ip={HOST}", "-master.telemetry=false", *ports]
@@ -124,6 +134,9 @@ class Server:
         with closing(Client(self.port)) as client:
             if self.name != "nginx" and client.call("HEAD", f"/{bucket}").status != 200:
                 ok(client.call("PUT", f"/{bucket}"))
+                if self.name == "mini-versions":
+                    ok(client.call("PUT", f"/{bucket}", VERSIONING, {"versioning": ""}))
+                    keys = keys * 2
         self.parallel(keys, lambda c, key: ok(c.call("PUT", f"/{bucket}/{key}", body)), 8)
 
     def parallel(self, items: list[str], work: Callable[[Client, str], object], n: int) -> None:

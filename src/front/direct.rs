@@ -76,8 +76,9 @@ impl Direct {
         let found = slices.iter().enumerate().find_map(|(at, it)| Some((at, place_of(it)?)));
         let (at, place) = match found {
             None => return Ok(rustix::io::writev(socket, slices)?),
+            // Not with `MSG_MORE`, which made replies of 64 KiB a third slower on loopback.
             Some((at, _)) if slices[..at].iter().any(|it| !it.is_empty()) => {
-                return Ok(system::write_start(socket, &slices[..at])?);
+                return Ok(rustix::io::writev(socket, &slices[..at])?);
             }
             Some(found) => found,
         };
@@ -107,20 +108,14 @@ mod system {
     use std::io::IoSliceMut;
 
     use rustix::io::{ReadWriteFlags, Result, preadv2};
-    use rustix::net::{SendFlags, sendmsg};
 
-    use super::{BorrowedFd, File, IoSlice};
+    use super::{BorrowedFd, File};
 
     pub(in crate::front) const IS_POSSIBLE: bool = true;
 
     /// Whether the byte at `offset` can be read without waiting for the disk.
     pub(in crate::front) fn is_cached(file: &File, offset: u64) -> bool {
         preadv2(file, &mut [IoSliceMut::new(&mut [0])], offset, ReadWriteFlags::NOWAIT) == Ok(1)
-    }
-
-    /// They go out in one packet with what follows.
-    pub(super) fn write_start(socket: BorrowedFd<'_>, slices: &[IoSlice<'_>]) -> Result<usize> {
-        sendmsg(socket, slices, &mut Default::default(), SendFlags::MORE)
     }
 
     pub(super) fn send_file(
@@ -137,16 +132,12 @@ mod system {
 mod system {
     use rustix::io::{Errno, Result};
 
-    use super::{BorrowedFd, File, IoSlice};
+    use super::{BorrowedFd, File};
 
     pub(in crate::front) const IS_POSSIBLE: bool = false;
 
     pub(in crate::front) fn is_cached(_: &File, _: u64) -> bool {
         false
-    }
-
-    pub(super) fn write_start(socket: BorrowedFd<'_>, slices: &[IoSlice<'_>]) -> Result<usize> {
-        rustix::io::writev(socket, slices)
     }
 
     pub(super) fn send_file(_: BorrowedFd<'_>, _: &File, _: u64, _: usize) -> Result<usize> {

@@ -63,6 +63,19 @@ impl Store {
         self.freshly(bucket, query.prefix, |view| scan(view, bucket, query))
     }
 
+    /// `None` unless the listing costs less than a change of thread, and succeeds.
+    #[cfg(feature = "engine")]
+    pub(crate) fn list_if_quick(
+        &self,
+        bucket: &BucketName,
+        query: ListQuery<'_>,
+    ) -> Option<Listing> {
+        const QUICK_ENTRIES: usize = 16;
+        let is_quick =
+            query.limit <= QUICK_ENTRIES && self.is_fresh_for_listing(bucket, query.prefix);
+        is_quick.then(|| self.list_index(bucket, query).ok())?
+    }
+
     pub(super) fn list_index(&self, bucket: &BucketName, query: ListQuery<'_>) -> Result<Listing> {
         Ok(self.0.index.read(|view| scan(view, bucket, query))?)
     }

@@ -94,9 +94,17 @@ impl Store {
         Ok(())
     }
 
+    /// Whether [`Store::refresh_for_listing`] is known to have nothing to do.
+    #[cfg(feature = "engine")]
+    pub(super) fn is_fresh_for_listing(&self, bucket: &BucketName, prefix: &str) -> bool {
+        let (tree, path) = (&self.0.tree, disk_path(bucket, listed_dir(prefix)));
+        let Ok(Some(handle)) = tree.open_dir(&path) else { return false };
+        tree.is_unchanged(Some(handle.as_fd()), &path).unwrap_or(false)
+    }
+
     /// Rescans the directory that a listing of `prefix` reads, if someone else has changed it.
     pub(super) fn refresh_for_listing(&self, bucket: &BucketName, prefix: &str) -> Result<()> {
-        let dir = &prefix[..prefix.rfind('/').map_or(0, |at| at + 1)];
+        let dir = listed_dir(prefix);
         let (tree, path) = (&self.0.tree, disk_path(bucket, dir));
         let handle = tree.open_dir(&path).context("open", &path)?;
         let handle = handle.as_ref().map(AsFd::as_fd);
@@ -227,6 +235,10 @@ impl Store {
             }
         }
     }
+}
+
+fn listed_dir(prefix: &str) -> &str {
+    &prefix[..prefix.rfind('/').map_or(0, |at| at + 1)]
 }
 
 fn disk_path(bucket: &BucketName, dir: &str) -> String {

@@ -19,7 +19,8 @@ pub(super) enum Outcome {
 
 /// Evaluates `<prefix>if-match` and its three companions, in HTTP's order of precedence.
 pub(super) fn for_read(headers: &HeaderMap, prefix: &str, info: &ObjectInfo) -> Outcome {
-    let is_conditional = |it: &HeaderName| it.as_str().get(prefix.len()..).is_some_and(|it| it.starts_with("if-"));
+    let is_conditional =
+        |it: &HeaderName| it.as_str().get(prefix.len()..).is_some_and(|it| it.starts_with("if-"));
     if !headers.keys().any(is_conditional) {
         return Outcome::Proceed;
     }

@@ -19,7 +19,7 @@ pub(super) use scope::Scope;
 
 use super::caches::Generation;
 use crate::core::store::{self, ListQuery, Listed, Object, ObjectInfo, Staged};
-use crate::util::task::blocking;
+use crate::util::task::{Work, blocking};
 use upload::Upload;
 
 /// Lance asks for no more at once, and a reply in one piece is not copied again.
@@ -68,10 +68,14 @@ impl TableObjects {
             let (scope, prefix) = (Arc::clone(&scope), prefix.clone());
             async move {
                 let Some((after, limit)) = next else { return Ok::<_, Error>(None) };
-                let page = blocking(move || {
-                    let query = ListQuery { prefix: &prefix, delimiter, after: &after, limit };
-                    scope.store.list(&scope.location.bucket, query)
-                });
+                let query = ListQuery { prefix: &prefix, delimiter, after: &after, limit };
+                let page = match scope.store.list_if_quick(&scope.location.bucket, query) {
+                    Some(page) => Work::Done(Ok(page)),
+                    None => Work::slow(move || {
+                        let query = ListQuery { prefix: &prefix, delimiter, after: &after, limit };
+                        scope.store.list(&scope.location.bucket, query)
+                    }),
+                };
                 let page = page.await.map_err(failure)?;
                 let next = page.next_after().map(|it| (it.to_owned(), FULL_PAGE.min(limit * 8)));
                 Ok(Some((stream::iter(page.entries).map(Ok), next)))

@@ -12,8 +12,9 @@ use crate::core::auth::Action;
 use crate::front::{Operation, Rights};
 
 const LONGEST: Duration = Duration::from_secs(3600);
-/// Tokio's timer wakes a sleeper this late on average, which would be a third of a short wait.
-const TIMER_LAG: Duration = Duration::from_micros(1100);
+/// Tokio's timer wakes a sleeper 1.1 ms late on average, and the request itself takes the rest.
+/// Together they would add half to a short wait.
+const OWN_LAG: Duration = Duration::from_micros(1300);
 
 #[derive(Clone, Copy)]
 pub(super) enum Kind {
@@ -138,7 +139,7 @@ impl Pace {
                 let shown = Duration::from_secs_f64(millis / 1000.0);
                 Some(Wait {
                     shown,
-                    sleep: shown.saturating_sub(TIMER_LAG),
+                    sleep: shown.saturating_sub(OWN_LAG),
                     bytes_per_second: Some(profile.bytes_per_second),
                 })
             }
