@@ -158,8 +158,8 @@ pub(super) fn rules_in(path: &Path) -> Result<Vec<(String, Spec)>, String> {
     let text = std::fs::read_to_string(path).map_err(|error| {
         format!("cannot read -faults {} as UTF-8 text: {error}", path.display())
     })?;
-    let (mut rules, mut lines) =
-        (Vec::new(), text.trim_start_matches('\u{feff}').lines().map(str::trim).zip(1..));
+    let lines = text.trim_start_matches('\u{feff}').lines().flat_map(|it| it.split('\r'));
+    let (mut rules, mut lines) = (Vec::new(), lines.map(str::trim).zip(1..));
     while let Some((first, number)) = lines.next() {
         let (place, mut line) = (format!("{}, line {number}", path.display()), first.to_owned());
         while let Some(start) = line.strip_suffix('\\') {

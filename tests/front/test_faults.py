@@ -258,6 +258,7 @@ def test_rules_come_from_a_file_and_are_never_saved(start, tmp_path):
 
     for text, cause in [
         ("\n-op=Nope -do=500", 'line 2: "Nope" is not an operation'),
+        ("# Mine\r-op=Nope -do=500", 'line 2: "Nope" is not an operation'),
         ("-do=500 -key='a/b", "line 1: a quote"),
         ('{"op": "PutObject"}', "Write a rule on each line"),
     ]:
