@@ -296,6 +296,7 @@ pub(super) fn split_credential(credential: &str) -> Option<(&str, &str)> {
 }
 
 /// For short pieces, which a search for a `char` takes longer to set out for than to find.
+#[expect(clippy::manual_pattern_char_comparison)]
 fn pieces(text: &str, separator: char) -> impl Iterator<Item = &str> {
     text.split(move |it| it == separator)
 }
