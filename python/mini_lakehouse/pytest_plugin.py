@@ -6,6 +6,8 @@ import re
 import time
 from collections.abc import Callable, Generator, Iterator
 from contextlib import ExitStack
+from datetime import datetime, timezone
+from itertools import dropwhile
 from typing import Any
 
 import pytest
@@ -17,8 +19,8 @@ from ._server import Server, open_servers
 Seed = Callable[[Server], object]
 
 _SHOWN_LINES = 50
-# Where each open server's log ended when the test began.
-_log_ends: dict[Server, int] = {}
+# Where each open server's log ended when the test began, and that time as the log would give it.
+_log_ends: dict[Server, tuple[int, str]] = {}
 # The rules and latencies that the test at hand has not made, and so does not end.
 _lasting: set[Injection] = set()
 
@@ -106,8 +108,9 @@ def _settings(config: pytest.Config) -> dict[str, Any]:
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_runtest_setup() -> None:
+    now = datetime.now(timezone.utc).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
     _log_ends.clear()
-    _log_ends.update({server: _log_size(server) for server in open_servers()})
+    _log_ends.update({server: (_log_size(server), now) for server in open_servers()})
     _lasting.clear()
     _lasting.update(in_force)
 
@@ -137,7 +140,7 @@ def pytest_runtest_makereport() -> Generator[None, Any, None]:
         # A thread of the server's writes the log, a moment after the reply.
         time.sleep(0.05)
     for server in servers:
-        if lines := _complaints(server, _log_ends.get(server, 0)):
+        if lines := _complaints(server, *_log_ends.get(server, (0, ""))):
             title = "Requests that mini refused" + (f": {server}" if len(servers) > 1 else "")
             report.sections.append((title, "\n".join(lines)))
 
@@ -146,13 +149,15 @@ def _log_size(server: Server) -> int:
     return server.log.stat().st_size if server.log.exists() else 0
 
 
-def _complaints(server: Server, since: int) -> list[str]:
-    """The log after byte `since`, without what went well."""
+def _complaints(server: Server, since: int, began: str) -> list[str]:
+    """The log after byte `since` and the time `began`, without what went well."""
     if _log_size(server) <= since:
         return []
     with server.log.open("rb") as log:
         log.seek(since)
         lines = log.read().decode(errors="replace").splitlines()
-    kept = [line for line in lines if line.split()[1:2] not in (["DEBUG"], ["INFO"])]
+    # The last lines of the test before may have been written after that test's end.
+    own = dropwhile(lambda line: line[:1].isdigit() and line < began, lines)
+    kept = [line for line in own if line.split()[1:2] not in (["DEBUG"], ["INFO"])]
     left_out = len(kept) - _SHOWN_LINES
     return [f"({left_out} earlier lines)", *kept[-_SHOWN_LINES:]] if left_out > 0 else kept

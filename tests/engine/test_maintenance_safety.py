@@ -114,7 +114,7 @@ def test_a_failure_stops_its_tables_cleanup_but_no_other_table(mini):
     assert version_numbers(mini, broken) == list(range(1, 11))
     assert stray_files(mini, broken) == []
     assert fragment_count(mini, sound) == 1
-    assert "compact of vectors/ml/a failed" in mini.log.read_text()
+    eventually(lambda: "compact of vectors/ml/a failed" in mini.log.read_text())
 
 
 def test_a_damaged_manifest_is_reported_unasked(start, control):

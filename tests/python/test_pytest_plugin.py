@@ -86,12 +86,17 @@ def test_a_bad_setting_fails_the_test_with_the_servers_message(installed):
 @pytest.mark.parametrize("options", [[], ["-n", "1", "-o", "mini_flags=-v"]])
 def test_a_failure_shows_what_was_refused_during_that_test(installed, options):
     tests = """
-import requests
+import requests, time
 
 def test_passes(mini_session):
     requests.put(mini_session.s3_url + "/earlier/key")
 
 def test_fails(mini_session, mini):
+    # On a busy machine, the server writes that test's line during this one.
+    while not (late := [it for it in mini_session.log.open() if "/earlier/key" in it]):
+        time.sleep(0.01)
+    with mini_session.log.open("a") as log:
+        log.writelines(late)
     requests.put(mini_session.s3_url + "/shared/key")
     requests.put(mini.s3_url + "/files/accepted")
     for n in range(60):
