@@ -27,6 +27,7 @@ use super::{Engine, Need, Operation, compute, iceberg};
 use crate::core::catalog::{Table, TableId};
 use crate::core::store::StagedDir;
 use crate::formats::import::{Hints, Kind, Report};
+use crate::util::malloc;
 use crate::util::units::counted;
 
 const BATCH_BYTES: usize = 4 << 20;
@@ -153,6 +154,8 @@ impl Voice {
         self.rows += rows as u64;
         if self.spoke_at.elapsed() >= Duration::from_millis(200) {
             self.spoke_at = Instant::now();
+            // Batches are read on one thread after another, and each would keep what it freed.
+            malloc::trim();
             let _ = self.reports.send(Report::Progress(format!(
                 "{} {}",
                 self.verb,
