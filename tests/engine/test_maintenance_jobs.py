@@ -152,6 +152,30 @@ def test_index_segments_are_merged_so_that_their_fragments_can_be(mini):
     assert nearest(latest(mini, table), 57) == [57]
 
 
+def partitions(table):
+    return [it["num_partitions"] for it in table.stats.index_stats("vector_idx")["indices"]]
+
+
+@pytest.mark.parametrize("kind", ["IVF_FLAT", "IVF_HNSW_SQ"])
+def test_an_index_keeps_the_partitions_that_were_asked_for(kind, mini):
+    table = write(mini, declare(mini, "t"), rows(0, 600))
+    table.create_index("vector", kind, num_partitions=6)
+    table.insert(rows(600, 610))
+    maintain(mini)
+    assert partitions(latest(mini, table)) == [6]
+    assert nearest(latest(mini, table), 605) == [605]
+
+
+def test_partitions_that_have_outgrown_their_size_are_split(mini):
+    table = write(mini, declare(mini, "t"), rows(0, 200))
+    table.create_index("vector", "IVF_FLAT", target_partition_size=100)
+    assert partitions(table) == [2]
+    table.insert(rows(200, 1000))
+    maintain(mini)
+    assert partitions(latest(mini, table))[0] > 2
+    assert nearest(latest(mini, table), 605) == [605]
+
+
 def test_a_dry_run_says_what_it_would_do_and_changes_nothing(mini):
     table = fragmented(mini, "t", fragments=1)
     table.create_scalar_index("id", "BTREE")

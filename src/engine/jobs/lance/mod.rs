@@ -7,6 +7,7 @@ mod compact;
 mod expiry;
 mod newer;
 mod obstacles;
+mod partitions;
 mod preview;
 mod readable;
 mod reindex;

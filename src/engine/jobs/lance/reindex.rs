@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use uuid::Uuid;
 
 use super::survey::SMALL_FRAGMENT_ROWS;
-use super::{commits, newer};
+use super::{commits, newer, partitions};
 use crate::data::extent::Extent;
 use crate::data::indices::{all_segments, covers, is_readable, reserve_for_indexing};
 use crate::messages::counted;
@@ -170,10 +170,11 @@ impl Update {
     ) -> lance::Result<Vec<IndexSegmentResult>> {
         self.reserve(dataset, count).await?;
         let optimize = |options| optimize(dataset, &self.segments[0].name, options);
-        let merging = match count {
-            0 => OptimizeOptions::append(),
-            _ => OptimizeOptions::merge(count).with_partition_rebalancing(),
-        };
+        let last = &self.segments[self.segments.len() - count..];
+        let mut merging = OptimizeOptions::merge(count);
+        if partitions::need_splitting(dataset, last, self.rows_behind()).await? {
+            merging = merging.with_partition_rebalancing();
+        }
         match optimize(merging).await {
             // Segments that were trained apart can't be merged, but can be added to.
             Err(_) if count > 1 => optimize(OptimizeOptions::new()).await,
