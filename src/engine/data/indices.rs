@@ -10,7 +10,7 @@ use lance::index::vector::utils::{
     default_distance_type_for, get_vector_dim, get_vector_type, validate_distance_type_for,
 };
 use lance::index::{DatasetIndexExt, IndexDescription, IndexParams};
-use lance_core::datatypes::parse_field_path;
+use lance_core::datatypes::{format_field_path, parse_field_path};
 use lance_index::registry::display_type_from_url;
 use lance_index::scalar::{InvertedIndexParams, ScalarIndexParams};
 use lance_index::vector::bq::RQBuildParams;
@@ -69,7 +69,7 @@ impl NewIndex {
     pub async fn create(mut self, mut dataset: Dataset) -> Result<()> {
         let (column, field) = self.column_in(&dataset)?;
         if self.if_taken == IfTaken::Keep {
-            let usual = self.usual_name(&column);
+            let usual = self.usual_name(&column)?;
             let name = self.name.get_or_insert(usual);
             if all_segments(&dataset).await?.iter().any(|it| it.name == *name) {
                 return Ok(());
@@ -122,13 +122,18 @@ impl NewIndex {
         }
     }
 
-    fn usual_name(&self, column: &str) -> String {
-        match &self.kind {
+    /// What Lance calls the index, which decides where a name keeps its backticks.
+    fn usual_name(&self, column: &str) -> Result<String> {
+        let names = parse_field_path(column)?;
+        let quoted = format_field_path(&names.iter().map(String::as_str).collect::<Vec<_>>());
+        Ok(match &self.kind {
             IndexKind::FullText(it) if it.get_document_granularity().is_list_element() => {
-                format!("{column}_list_element_idx")
+                format!("{quoted}_list_element_idx")
             }
-            _ => format!("{column}_idx"),
-        }
+            IndexKind::FullText(_) => format!("{quoted}_idx"),
+            _ if names.iter().any(|it| it.contains('.')) => format!("{quoted}_idx"),
+            _ => format!("{}_idx", names.join(".")),
+        })
     }
 }
 
