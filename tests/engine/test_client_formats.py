@@ -99,9 +99,7 @@ def check_filters(mini, table):
             assert expected.num_rows > 0
             assert table.to_table(["id"], where).sort_by("id") == expected, column
             found = served.search().where(where).select(["id"]).to_arrow()
-            differing = set(found["id"].to_pylist()) ^ set(expected["id"].to_pylist())
-            # With or without an index, Lance 14 puts a NaN whose sign is set below all numbers.
-            assert differing <= (NEGATIVE_NANS if column == "zoned" else set()), column
+            assert found.sort_by("id")["id"] == expected["id"], column
     assert served.search("word31", query_type="fts", fts_columns="text").to_arrow()[
         "id"
     ].to_pylist() == [31]

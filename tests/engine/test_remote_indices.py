@@ -185,15 +185,15 @@ def test_a_tokenizers_name_leads_to_no_other_folder(models, start):
     assert "leads out of the folder" in maintain(mini, status=1)
 
 
-@pytest.mark.parametrize("name", ["ST_Contains", "st_within", "ST_Covers", "ST_CoveredBy"])
-def test_a_spatial_condition_that_lance_would_turn_round_is_refused(name, both):
-    table = both[0].create_table("t", [{"x": 1.0}])
-    condition = f"{name}(ST_GeomFromText('POLYGON ((0 0, 4 0, 0 4, 0 0))'), ST_Point(x, x))"
-    for call in [
-        lambda: table.delete(f"NOT {condition}"),
-        lambda: table.count_rows(condition),
-        lambda: both[0].execute_query(f"SELECT x FROM t WHERE {condition}").read_all(),
-    ]:
-        with pytest.raises(Exception, match="must be a column"):
-            call()
-    assert table.count_rows() == 1
+@pytest.mark.parametrize("column", ["a b", "user-id", "`a.b`", "s.`x y`"])
+@pytest.mark.parametrize("config", [index.BTree(), index.FTS()], ids=["btree", "text"])
+def test_an_index_that_may_exist_gets_its_usual_name(column, config, both):
+    rows = [{"a b": "fox", "user-id": "fox", "s": {"x y": "fox", "a.b": "fox"}}]
+    column = "s." + column if column == "`a.b`" else column
+    tables = [db.create_table("t", rows) for db in both]
+    for table in tables:
+        table.create_index(column, config=config, exist_ok=True)
+        table.create_index(column, config=config, exist_ok=True)
+    served, embedded = ([it.name for it in table.list_indices()] for table in tables)
+    assert served == embedded and len(served) == 1
+    assert tables[0].version == 2

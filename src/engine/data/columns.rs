@@ -35,9 +35,9 @@ pub(super) fn resolve(dataset: &Dataset, path: &str) -> Result<String> {
     Ok(schema.field_path_minimal(field.id)?)
 }
 
-pub async fn add(mut dataset: Dataset, new: NewColumnTransform) -> Result<u64> {
+pub async fn add(mut dataset: Dataset, mut new: NewColumnTransform) -> Result<u64> {
     let mut rows_at_once = None;
-    if let NewColumnTransform::SqlExpressions(named) = &new {
+    if let NewColumnTransform::SqlExpressions(named) = &mut new {
         let (extent, budget) = (Extent::of(&dataset), &Operation::current()?.budget);
         let expressions: Vec<_> = named.iter().map(|(_, it)| it.as_str()).collect();
         let cost = sql::vet(&dataset, &extent, &expressions).await?;
@@ -46,6 +46,7 @@ pub async fn add(mut dataset: Dataset, new: NewColumnTransform) -> Result<u64> {
         rows_at_once = Some(rows as u32).filter(|_| rows < 1024);
         write::reserve_for_rewriting(&dataset, cost.with_batches_of(rows.min(extent.rows))?)
             .await?;
+        named.iter_mut().for_each(|(_, it)| *it = sql::value(&dataset, it).into_owned());
     }
     dataset.add_columns(new, None, rows_at_once).await?;
     Ok(dataset.version_id())

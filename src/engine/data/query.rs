@@ -256,7 +256,7 @@ impl Query {
             if self.fast_search && nearest.use_index {
                 scanner.fast_search();
             }
-            self.project(&mut scanner)?;
+            self.project(dataset, &mut scanner)?;
             Ok(scanner)
         };
         let keys = nearest.keys(dataset, &column)?;
@@ -293,16 +293,19 @@ impl Query {
             if self.fast_search {
                 scanner.fast_search();
             }
-            self.project(&mut scanner)?;
+            self.project(dataset, &mut scanner)?;
         }
         Ok(scanner)
     }
 
-    fn project(&self, scanner: &mut Scanner) -> Result<()> {
+    fn project(&self, dataset: &Dataset, scanner: &mut Scanner) -> Result<()> {
         match &self.projection {
             Projection::All => {}
             Projection::Columns(paths) => drop(scanner.project(paths)?),
-            Projection::Expressions(named) => drop(scanner.project_with_transform(named)?),
+            Projection::Expressions(named) => {
+                let named = named.iter().map(|(name, it)| (name, sql::value(dataset, it)));
+                scanner.project_with_transform(&named.collect::<Vec<_>>())?;
+            }
         }
         if self.with_row_id {
             scanner.with_row_id();

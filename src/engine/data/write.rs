@@ -221,7 +221,7 @@ pub async fn update(
         columns::resolve(&dataset, column)?;
         // Lance finds a column whose name is in backticks, and then looks for it with them.
         let found = dataset.schema().field(column).filter(|it| it.parent_id < 0);
-        update = update.set(found.map_or(column, |it| &it.name), value)?;
+        update = update.set(found.map_or(column, |it| &it.name), &sql::value(&dataset, value))?;
     }
     let updated = update.build()?.execute().await?;
     Ok(Written { version: updated.new_dataset.version_id(), rows: updated.rows_updated })

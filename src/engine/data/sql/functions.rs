@@ -22,6 +22,7 @@ use lance_datafusion::exec::{LanceExecutionOptions, get_session_context};
 use parking_lot::Mutex;
 
 use super::growth::bounds;
+use super::{canonical, spatial};
 use crate::data::extent::bytes_in;
 use crate::memory::{Budget, MIB};
 use crate::threads::{compute, is_abandoned};
@@ -40,9 +41,11 @@ pub(super) fn install(budget: &Arc<Budget>) {
     static INSTALLED: Once = Once::new();
     INSTALLED.call_once(|| {
         let session = get_session_context(&LanceExecutionOptions::default());
+        spatial::predicates(&session.state()).into_iter().for_each(|it| session.register_udf(it));
         for function in session.state().scalar_functions().values() {
             session.register_udf(Arc::unwrap_or_clone(metered(function, budget)));
         }
+        session.register_udf(canonical::FUNCTION.clone());
         session.register_udf(StillWanted(Signature::nullary(Volatility::Volatile)).into());
     });
 }

@@ -1,8 +1,11 @@
 //! What happens to an SQL expression before Lance gets it: it is checked, and its cost is reckoned.
 
+mod canonical;
+mod floats;
 mod functions;
 mod growth;
 mod numbers;
+mod operands;
 mod spatial;
 mod syntax;
 mod width;
@@ -10,6 +13,7 @@ mod width;
 use std::borrow::Cow;
 use std::sync::Arc;
 
+pub(super) use canonical::ComparedByValue;
 use datafusion::execution::SessionState;
 use lance::Dataset;
 use lance_datafusion::exec::{LanceExecutionOptions, get_session_context};
@@ -99,13 +103,25 @@ pub(super) fn metered_state(budget: &Arc<Budget>) -> SessionState {
     get_session_context(&LanceExecutionOptions::default()).state()
 }
 
+/// A vetted expression, in a form to which Lance gives the right value.
+pub(super) fn value<'a>(dataset: &Dataset, expression: &'a str) -> Cow<'a, str> {
+    let expression = floats::compared_by_value(dataset.schema(), expression);
+    if let (Cow::Owned(_), Ok(operation)) = (&expression, Operation::current()) {
+        functions::install(&operation.budget);
+    }
+    expression
+}
+
 /// A vetted condition, in a form that Lance takes, and whose planning ends early if the client
 /// leaves.
 ///
 /// DataFusion plans in many passes with no await between them. But each pass consults the
 /// functions in the expression, so a long one gets a function that is true, or else fails.
 pub(super) fn condition<'a>(dataset: &Dataset, condition: &'a str) -> Cow<'a, str> {
-    let condition = numbers::compared_exactly(dataset.schema(), condition);
+    let mut condition = value(dataset, condition);
+    if let Some(exact) = numbers::compared_exactly(dataset.schema(), &condition) {
+        condition = exact.into();
+    }
     match Operation::current() {
         Ok(operation) if condition.len() > VERY_LONG_BYTES => {
             functions::install(&operation.budget);

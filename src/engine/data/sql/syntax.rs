@@ -9,7 +9,6 @@ use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::parser::Parser;
 use datafusion::sql::sqlparser::tokenizer::{Token, Tokenizer};
 
-use super::spatial;
 use crate::data::{Error, Result};
 
 /// Enough for 250 comparisons joined by `OR`. The items of a list don't add up.
@@ -51,9 +50,8 @@ pub(super) fn check(expression: &str) -> Result<Shape> {
 
 /// `tokens` has no white space.
 pub(in crate::data) fn check_tokens<'a>(tokens: impl IntoIterator<Item = &'a Token>) -> Result<()> {
-    let tokens: Vec<_> = tokens.into_iter().collect();
-    if longest_chain(tokens.iter().copied()) <= MAX_CHAINED_TOKENS {
-        return spatial::require_column_first(&tokens);
+    if longest_chain(tokens) <= MAX_CHAINED_TOKENS {
+        return Ok(());
     }
     Err(Error::invalid(format!(
         "an expression may chain at most {MAX_CHAINED_TOKENS} names, values and operators; \

@@ -11,7 +11,7 @@ use datafusion::common::{ParamValues, ScalarValue};
 use datafusion::execution::context::SQLOptions;
 use datafusion::execution::memory_pool::FairSpillPool;
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
-use datafusion::execution::{SessionState, SessionStateBuilder};
+use datafusion::execution::{FunctionRegistry, SessionState, SessionStateBuilder};
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::execute_stream;
 use datafusion::prelude::SessionConfig;
@@ -91,7 +91,7 @@ impl Planned {
         );
         let is_unbound = parameters.is_none() && select.has_placeholders();
 
-        let state = new_state(&operation);
+        let state = new_state(&operation)?;
         let context = Context { state: &state, tables: &tables, views };
         let statement = text::parse(select.tokens)?;
         let types = parameters.iter().flat_map(|it| it.schema_ref().fields()).cloned().map(Some);
@@ -182,7 +182,7 @@ impl Planned {
 }
 
 /// With Lance's functions, all of them under the budget.
-fn new_state(operation: &Operation) -> SessionState {
+fn new_state(operation: &Operation) -> Result<SessionState> {
     // One partition keeps a table's order and takes the least memory. Lance decodes in parallel.
     let mut config = SessionConfig::new()
         .with_target_partitions(1)
@@ -191,9 +191,10 @@ fn new_state(operation: &Operation) -> SessionState {
     parser.enable_ident_normalization = false;
     // Few clients read that type.
     parser.map_string_types_to_utf8view = false;
-    SessionStateBuilder::new_from_existing(sql::metered_state(&operation.budget))
-        .with_config(config)
-        .build()
+    let state = SessionStateBuilder::new_from_existing(sql::metered_state(&operation.budget));
+    let mut state = state.with_config(config).build();
+    state.register_function_rewrite(Arc::new(sql::ComparedByValue)).map_err(failure)?;
+    Ok(state)
 }
 
 /// Each column is a placeholder's by its place and, unless that is a number, by its name.
