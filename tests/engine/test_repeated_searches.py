@@ -8,7 +8,7 @@ import lance_namespace as ln
 import pyarrow as pa
 import pytest
 from clients import namespace
-from data_helpers import T, sample, vector
+from data_helpers import T, remote, sample, vector
 from lance_helpers import post
 from transfer_helpers import succeeds
 
@@ -86,3 +86,18 @@ def test_a_name_that_changes_hands_and_a_restore(mini, path):
     agree(mini, other)
     succeeds(mini, "snapshot", "restore", "before")
     agree(mini, path)
+
+
+@pytest.mark.parametrize("prefilter", [True, False])
+def test_several_vectors_share_one_scan_and_find_what_each_would(prefilter, mini):
+    table = remote(mini).create_table("t", sample())
+
+    def search(vectors):
+        return table.search(vectors).where("id % 3 > 0", prefilter).select(["id"]).limit(4)
+
+    vectors = [vector(id) for id in (1, 30, 200)]
+    assert "queries=3" in search(vectors).explain_plan()
+    alone = [search(it).to_list() for it in vectors]
+    expected = [{"query_index": at, **row} for at, rows in enumerate(alone) for row in rows]
+    assert search(vectors).to_list() == expected
+    assert search(vectors).to_arrow().schema == search(vectors).offset(1).to_arrow().schema

@@ -2,12 +2,14 @@
 
 use std::sync::Arc;
 
+use arrow::datatypes::DataType;
 use lance::Dataset;
 use lance::index::DatasetIndexExt;
+use lance::index::vector::utils::get_vector_type;
 use lance_core::datatypes::escape_field_path_for_project;
 
 use super::extent::{BATCH_ROWS, Extent, batch_rows, for_pages};
-use super::query::{Projection, Query};
+use super::query::{Projection, QUERY_INDEX, Query};
 use super::sort::{Sort, can_keep_few};
 use super::{Result, sql};
 use crate::memory::{Budget, MIB, Need, Operation};
@@ -29,6 +31,8 @@ pub(super) struct Pacing {
     pub(super) sort: Option<Sort>,
     /// The table is to be read in [`super::stretches`] of this many rows.
     pub(super) stretch_rows: Option<u64>,
+    /// Several query vectors are to be answered by one scan, and not one each.
+    pub(super) shares_scan: bool,
 }
 
 impl Pacing {
@@ -77,12 +81,19 @@ impl Pacing {
         if query.text.is_some() {
             held += SEARCH_BYTES + of_rows(candidates, 4 * ROW_OVERHEAD);
         }
+        let mut shares_scan = false;
         if let Some(nearest) = &query.nearest {
             let field = dataset.schema().field(&nearest.column(dataset)?);
             let covers = |id: &i32| field.is_some_and(|field| field.id == *id);
             let indices = dataset.load_indices().await?;
             if !nearest.use_index || !indices.iter().any(|it| it.fields.iter().any(covers)) {
                 scanned = scanned.saturating_add(of_rows(u64::MAX, extent.width(field)));
+                // That holds the candidates of all the vectors at once.
+                let each = of_rows(candidates, 2 * (extent.width(field) + row_bytes));
+                let all = each.saturating_mul(copies as u64);
+                shares_scan =
+                    all <= budget.before_spilling() / 4 && may_share_scan(query, dataset)?;
+                held += if shares_scan { all } else { 0 };
             }
             held += SEARCH_BYTES + of_rows(candidates, 2 * (extent.width(field) + ROW_OVERHEAD));
         }
@@ -126,8 +137,23 @@ impl Pacing {
         let is_brief =
             (is_lookup || is_count) && is_plain && pages == 0 && cost.planning < SEARCH_BYTES;
         operation.reserve(if is_brief { Need::brief(bytes) } else { Need::of(bytes) }).await;
-        Ok(Self { budget, batch_rows, most_candidates, sort, stretch_rows })
+        Ok(Self { budget, batch_rows, most_candidates, sort, stretch_rows, shares_scan })
     }
+}
+
+/// Lance's search for a batch of vectors has no offset for each, and takes only floats.
+fn may_share_scan(query: &Query, dataset: &Dataset) -> Result<bool> {
+    let Some(nearest) = query.nearest.as_ref().filter(|it| it.vectors.len() > 1) else {
+        return Ok(false);
+    };
+    let (column, element) = get_vector_type(dataset.schema(), &nearest.column(dataset)?)?;
+    Ok(matches!(column, DataType::FixedSizeList(..))
+        && element.is_floating()
+        && query.offset == 0
+        && query.limit.is_some_and(|it| it > 0)
+        && query.order_by.is_empty()
+        && query.text.is_none()
+        && dataset.schema().field(QUERY_INDEX).is_none())
 }
 
 fn suits_stretches(query: &Query, dataset: &Dataset) -> bool {

@@ -25,6 +25,7 @@ use super::{Error, Result, Rows, columns, real_time, sql, stretches};
 use crate::{Need, Operation};
 
 const MAX_QUERY_VECTORS: usize = 1024;
+pub(super) const QUERY_INDEX: &str = "query_index";
 
 #[derive(Clone, Debug, Default)]
 pub struct Query {
@@ -125,7 +126,7 @@ impl Query {
         }
     }
 
-    /// Several queries are answered in turn, with their number in the column `query_index`.
+    /// Several queries that share no scan are answered in turn, with their number in the column `query_index`.
     async fn rows(&self, dataset: &Dataset, may_spill: bool) -> Result<Rows> {
         let pacing = self.pace(dataset, false).await?;
         if let Some((nearest, shape)) = self.nearest.as_ref().zip(self.shape()) {
@@ -150,7 +151,7 @@ impl Query {
         if scanners.is_empty() {
             return Ok(Rows { schema: first.schema(), batches: first.err_into().boxed() });
         }
-        let number = Arc::new(Field::new("query_index", DataType::Int32, false));
+        let number = Arc::new(Field::new(QUERY_INDEX, DataType::Int32, false));
         let fields = [&[number], &first.schema().fields()[..]].concat();
         let schema = Arc::new(Schema::new(fields));
         let rest = stream::iter(scanners).then(move |it| ranking.clone().run(it));
@@ -190,7 +191,7 @@ impl Query {
         nearest: &Nearest,
         shape: Shape,
     ) -> Result<Rows> {
-        let vector = nearest.keys(dataset, &nearest.column(dataset)?)?.remove(0);
+        let vector = nearest.keys(dataset, &nearest.column(dataset)?, false)?.remove(0);
         let found = match shape.search(dataset, &vector).await {
             Some(found) => found.map_err(lance::Error::from)?,
             None => {
@@ -259,7 +260,7 @@ impl Query {
             self.project(dataset, &mut scanner)?;
             Ok(scanner)
         };
-        let keys = nearest.keys(dataset, &column)?;
+        let keys = nearest.keys(dataset, &column, pacing.shares_scan)?;
         keys.into_iter().map(search).collect()
     }
 
@@ -275,7 +276,7 @@ impl Query {
         }
         if pacing.sort.is_some_and(|sort| sort.window.is_some()) {
             scanner.target_parallelism(1);
-        } else if pacing.stretch_rows.is_none() {
+        } else if pacing.stretch_rows.is_none() && !pacing.shares_scan {
             let bounded = |count: usize| count.min(most) as i64;
             let offset = (self.offset > 0).then(|| bounded(self.offset));
             scanner.limit(self.limit.map(bounded), offset)?;
@@ -349,7 +350,7 @@ impl Nearest {
     }
 
     /// The queries, in the form that the column takes.
-    fn keys(&self, dataset: &Dataset, column: &str) -> Result<Vec<ArrayRef>> {
+    fn keys(&self, dataset: &Dataset, column: &str, as_batch: bool) -> Result<Vec<ArrayRef>> {
         let dimension = self.dimension();
         if dimension == 0
             || self.vectors.len() > MAX_QUERY_VECTORS
@@ -375,24 +376,18 @@ impl Nearest {
             }
             Ok(Arc::new(UInt8Array::from_iter_values(values.iter().map(|it| *it as u8))))
         };
-        match column_type {
-            DataType::List(_) => {
-                let values = array(&self.vectors.concat())?;
-                let item = Arc::new(Field::new_list_field(values.data_type().clone(), true));
-                Ok(vec![Arc::new(FixedSizeListArray::try_new(
-                    item,
-                    dimension as i32,
-                    values,
-                    None,
-                )?)])
-            }
-            _ if element_type.is_floating() || element_type == DataType::UInt8 => {
-                self.vectors.iter().map(|it| array(it)).collect()
-            }
-            _ => Err(Error::invalid(format!(
-                "{column} holds {element_type}; search a column of floats, or of uint8"
-            ))),
+        if as_batch || matches!(column_type, DataType::List(_)) {
+            let values = array(&self.vectors.concat())?;
+            let item = Arc::new(Field::new_list_field(values.data_type().clone(), true));
+            let list = FixedSizeListArray::try_new(item, dimension as i32, values, None)?;
+            return Ok(vec![Arc::new(list)]);
         }
+        if !element_type.is_floating() && element_type != DataType::UInt8 {
+            return Err(Error::invalid(format!(
+                "{column} holds {element_type}; search a column of floats, or of uint8"
+            )));
+        }
+        self.vectors.iter().map(|it| array(it)).collect()
     }
 
     fn apply(
