@@ -114,7 +114,8 @@ const FOR_TABLE_CLIENTS: [&str; 6] = [
 ];
 
 impl Grant {
-    /// Weighs the identity's actions, the scope of vended keys, and every policy that bears on it.
+    /// Weighs the identity's actions, the scope of vended keys, and every policy and ACL that bears
+    /// on it.
     pub fn authorize(&self, need: Need, bucket: &str, path: &str) -> Result<(), Denied> {
         let Need { action, extent, policy_name, .. } = need;
         if self.is_for_reading && !matches!(action, Action::Read | Action::List) {
@@ -128,6 +129,8 @@ impl Grant {
             Extent::Bucket => self.acts_in(bucket),
             Extent::Server => true,
         };
+        let is_held =
+            is_held || policy_name.is_some_and(|it| self.is_opened(it, bucket, path, need.is_anew));
         let is_allowed = match policy_name {
             Some(name) if self.has_own_policy() || !self.bucket_policies.is_empty() => {
                 self.weigh_policies(need, name, bucket, path)? || is_held

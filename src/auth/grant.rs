@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use crate::identity::{ANONYMOUS, Identity, Right};
 use crate::session::{Scope, Session};
-use crate::{Action, BucketPolicies, Denied, Facts, Policy, glob};
+use crate::{Action, BucketPolicies, Denied, Facts, Opening, Policy, glob};
 
 #[derive(Clone, Debug)]
 pub struct Grant {
@@ -22,6 +22,8 @@ pub struct Grant {
     pub(super) facts: Option<Arc<Facts>>,
     /// The policies of the buckets that an S3 request touches. No other API has any.
     pub(super) bucket_policies: Vec<BucketPolicies>,
+    /// What ACLs open to this one request to S3.
+    pub(super) openings: Vec<Opening>,
     /// The buckets and directories in which policies allow this one request to a catalog.
     pub(super) allowances: Vec<(String, String)>,
     /// The bucket in which the identity's own policies allow this one request what takes `Admin`.
@@ -39,6 +41,7 @@ impl Grant {
             is_for_reading: false,
             facts: None,
             bucket_policies: Vec::new(),
+            openings: Vec::new(),
             allowances: Vec::new(),
             administers: None,
         }
@@ -91,6 +94,7 @@ impl Grant {
         Self {
             facts: self.facts.clone(),
             bucket_policies: self.bucket_policies.clone(),
+            openings: self.openings.iter().filter(|it| it.is_for_anyone).cloned().collect(),
             ..Self::nobody()
         }
     }
@@ -111,9 +115,9 @@ impl Grant {
         self.has_identity_policy() || self.policy.is_some()
     }
 
-    /// Whether a bucket that the request touches has a policy.
-    pub fn meets_bucket_policy(&self) -> bool {
-        self.bucket_policies.iter().any(|it| it.policy.is_some())
+    /// Whether a bucket that the request touches has a policy, or an ACL opens something to it.
+    pub fn meets_policy_or_acl(&self) -> bool {
+        self.bucket_policies.iter().any(|it| it.policy.is_some()) || !self.openings.is_empty()
     }
 
     pub(super) fn source_identity(&self) -> Option<&str> {

@@ -6,6 +6,7 @@
 //! [`Auth`] turns keys into a [`Grant`], and one evaluator weighs every policy that bears on it. A
 //! config or a policy with anything that cannot be enforced is refused whole.
 
+mod acl;
 mod arn;
 mod authenticate;
 mod authorize;
@@ -21,6 +22,7 @@ mod session;
 mod tables;
 mod temporary;
 
+pub use acl::{Opening, Permission};
 pub use arn::{ACCOUNT, REGION, table_arn};
 pub use authenticate::{Auth, Claim, DroppedSince, Vending};
 pub use authorize::Need;

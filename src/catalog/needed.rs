@@ -17,7 +17,8 @@ use serde::Deserialize;
 use crate::needed::loans::{Loan, place_of};
 use crate::states::State;
 use crate::{
-    Error, Format, Kind, Location, MetadataFile, Needs, Result, Table, key_in_bucket, reservations,
+    Error, Format, Kind, Location, MetadataFile, Needs, Result, Table, buckets, key_in_bucket,
+    reservations, staged,
 };
 use mini_store::{BucketName, ListQuery};
 use mini_util::task::Work;
@@ -45,6 +46,28 @@ impl Needs<'_> {
         Ok(held.iter().any(|it| it.state != State::Dropping)
             || self.needs.is_in_found_table(bucket, key)
             || self.needs.loans(|_| true).iter().any(may_borrow))
+    }
+
+    /// [`Self::is_needed`] after a review of its own. Blocks.
+    pub fn is_needed_now(&self, bucket: &BucketName, key: &str) -> Result<bool> {
+        self.review(None)?;
+        self.is_needed(bucket, key)
+    }
+
+    /// Whether the key is set aside for tables: by its bucket's format, or by an entry or a staged
+    /// create whose location holds it. Needs no review, and waits for no lock.
+    pub fn is_tables(&self, bucket: &BucketName, key: &str) -> Result<bool> {
+        self.db.read(|db| {
+            let dirs = key.match_indices('/').map(|(end, _)| Location::parse(&key[..end], bucket));
+            for location in dirs.flatten() {
+                if staged::at(db, &location)?.is_some() {
+                    return Ok(true);
+                }
+            }
+            Ok(self.store.buckets().folder(bucket).is_some()
+                || buckets::row(db, bucket)?.is_some_and(|it| it.format.is_some())
+                || !reservations::of_key(db, bucket, key)?.is_empty())
+        })
     }
 
     /// What tables but the one at `own` borrow now, for a job that deletes some of its files.

@@ -4,6 +4,7 @@ use std::net::SocketAddr;
 
 use axum::body::Body;
 use axum::response::Response;
+use futures::future::{self, BoxFuture, FutureExt};
 use http::request::Parts;
 
 use crate::endpoints::Endpoints;
@@ -14,7 +15,7 @@ use crate::signature::signed_form::SignedForm;
 use crate::signature::sigv4::ChunkSigner;
 use crate::simulation::Failure;
 use crate::transport::sendfile::Sendfile;
-use mini_auth::Grant;
+use mini_auth::{Grant, Opening};
 
 /// One protocol.
 pub trait Api: Send + Sync + 'static {
@@ -50,6 +51,16 @@ pub trait Api: Send + Sync + 'static {
         _peer: SocketAddr,
     ) -> Grant {
         grant
+    }
+
+    /// What ACLs open to a request. That takes a look at its object, so it is asked only of one
+    /// that would otherwise be refused.
+    fn openings<'a>(
+        &'a self,
+        _: &'a Grant,
+        _: (&'a Self::Plan, &'a Operation),
+    ) -> BoxFuture<'a, Vec<Opening>> {
+        future::ready(Vec::new()).boxed()
     }
 
     fn serve(

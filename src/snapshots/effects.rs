@@ -12,21 +12,21 @@ use mini_catalog::{
     When,
 };
 use mini_store::data_dir::DataDir;
-use mini_store::{self as store, BucketName, Context, ListQuery, ListedUpload};
+use mini_store::{self as store, Acl, BucketName, Context, ListQuery, ListedUpload, SavedIndex};
 use mini_util::{clock, units};
 
-const MAX_NAMED_UPLOADS: usize = 5;
+const MAX_NAMED_KEYS: usize = 5;
 
 impl Snapshots {
     /// Sentences on what restoring `name` would do now.
     pub fn effects_of(&self, name: &str) -> Result<Vec<String>> {
         let (snapshot, scratch) = (self.find(name)?, self.create_hidden()?);
-        self.unpack_databases(&snapshot, &[&catalog::SCHEMA], &scratch.0)?;
+        self.unpack_databases(&snapshot, &[&catalog::SCHEMA, &store::SCHEMA], &scratch.0)?;
         let spared = spared_by(Some(&snapshot), &self.store.buckets().apart()?);
         self.effects(Some(&snapshot), &scratch.0, &spared)
     }
 
-    /// `unpacked` has a copy of the snapshot's catalog.
+    /// `unpacked` has a copy of the snapshot's catalog and index.
     pub(super) fn effects(
         &self,
         snapshot: Option<&Snapshot>,
@@ -38,12 +38,15 @@ impl Snapshots {
             let mut saved = catalog::Settings::all_in(unpacked)?;
             // A restore may be the remedy for a catalog that is damaged.
             let mut present = self.catalog.settings().all().unwrap_or_default();
+            let index = SavedIndex::open(unpacked)?;
             let area = DataDir::at(&self.dir().join(&snapshot.name)).buckets();
             for name in files::buckets_in(&area).context("list", area.display())?.difference(spared)
             {
                 let [now, then] =
                     [&mut present, &mut saved].map(|it| it.remove(name).unwrap_or_default());
-                let own = openings(&now, &then).into_iter().chain(deletions(&now, &then));
+                let published = self.published(&index, name, &now.bucket, &then.bucket)?;
+                let own = openings(&now, &then).into_iter().chain(published);
+                let own = own.chain(deletions(&now, &then));
                 effects.extend(own.map(|effect| format!("Bucket {name} {effect}.")));
             }
         }
@@ -53,8 +56,27 @@ impl Snapshots {
         Ok(effects)
     }
 
+    /// Names the objects whose saved ACLs let in more callers than their present ones.
+    fn published(
+        &self,
+        index: &SavedIndex,
+        bucket: &BucketName,
+        now: &BucketSettings,
+        then: &BucketSettings,
+    ) -> Result<Option<String>> {
+        let mut keys = index.public_keys(bucket, MAX_NAMED_KEYS + 1, |key, saved| {
+            let present = self.store.objects().get(bucket, key).wait();
+            let present = present.map_or(Acl::Private, |it| it.info.attributes.acl);
+            then.in_force(saved) > now.in_force(present)
+        })?;
+        let more = keys.drain(keys.len().min(MAX_NAMED_KEYS)..).next().map(|_| "and more".into());
+        let named: Vec<_> = keys.iter().map(|key| format!("{key:?}")).chain(more).collect();
+        Ok((!named.is_empty())
+            .then(|| format!("gets back objects with a public ACL: {}", named.join(", "))))
+    }
+
     fn ending_uploads(&self, bucket: &BucketName) -> Result<Option<String>> {
-        let query = ListQuery { limit: MAX_NAMED_UPLOADS, ..ListQuery::default() };
+        let query = ListQuery { limit: MAX_NAMED_KEYS, ..ListQuery::default() };
         let (page, has_more) = match self.store.uploads().list(bucket, query, "") {
             Err(store::Error::NoSuchBucket(_) | store::Error::Unavailable { .. }) => {
                 return Ok(None);
@@ -99,6 +121,10 @@ fn openings(now: &AllSettings, then: &AllSettings) -> Vec<String> {
         found.push("becomes public: its saved policy lets in anyone, without keys".to_owned());
     } else if differ(&now.bucket.policy, &then.bucket.policy) {
         found.push(change_of_policy(then.bucket.policy.is_some(), "its objects"));
+    }
+    let saved_acl = then.bucket.in_force(then.bucket.acl);
+    if saved_acl > now.bucket.in_force(now.bucket.acl) {
+        found.push(format!("gets back the ACL {}", saved_acl.name()));
     }
     let flags = |it: PublicAccessBlock| {
         [it.blocks_acls, it.ignores_acls, it.blocks_policy, it.restricts_buckets]

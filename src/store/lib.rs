@@ -42,6 +42,7 @@ pub use history::saved_index::SavedIndex;
 pub use index::{SCHEMA, ending_uploads_of, rows_of, some_files_of};
 pub use limits::MAX_KEY_BYTES;
 pub use mini_util::disk::is_disk_full;
+pub use model::acl::Acl;
 pub use model::bucket_name::BucketName;
 pub use model::checksum::{Algorithm, Checksum, Hasher};
 pub use model::folder::Folder;

@@ -70,7 +70,7 @@ def test_labels_that_aws_would_refuse_are_refused(files):
 
 
 def test_an_acl_reads_as_the_owners_and_can_be_set_to_that(files):
-    files.put("k", ACL="public-read")
+    files.put("k")
     for get, put in [
         (files.get_bucket_acl, files.put_bucket_acl),
         (files.get_object_acl, files.put_object_acl),

@@ -252,8 +252,7 @@ def test_the_public_access_block_refuses_and_restricts(world):
         world.admin.put_public_access_block(PublicAccessBlockConfiguration=settings)
 
     public = world.statement("Allow", "s3:GetObject")
-    world.admin.put("k", ACL="public-read")
-    assert not is_allowed(world.nobody.read, "k")
+    world.admin.put("k")
     block(BlockPublicPolicy=True, BlockPublicAcls=True)
     assert not is_allowed(world.policy, public) and not is_allowed(
         world.admin.put, "k", ACL="public-read"

@@ -5,10 +5,11 @@ use std::sync::Arc;
 
 use axum::body::Body;
 use axum::response::Response;
+use futures::future::{BoxFuture, FutureExt};
 use http::request::Parts;
 use http::{HeaderName, HeaderValue};
 
-use crate::access::alias;
+use crate::access::{acls, alias};
 use crate::call::{Call, Reply};
 use crate::router::plan::Plan;
 use crate::router::{self, request_context};
@@ -19,7 +20,7 @@ use crate::wire::error::{S3Error, S3Result};
 use crate::wire::payload::Payload;
 use crate::wire::{conditions, error_reply};
 use mini_api_common::Services;
-use mini_auth::Grant;
+use mini_auth::{Grant, Opening};
 use mini_http::sigv4::ChunkSigner;
 use mini_http::{Admitted, AnyApi, Api, Operation, Rejection, SignedForm, tls};
 use mini_util::task::blocking;
@@ -72,6 +73,17 @@ impl Api for S3 {
                 peer,
             ),
             Err(_) => grant,
+        }
+    }
+
+    fn openings<'a>(
+        &'a self,
+        grant: &'a Grant,
+        (plan, operation): (&'a Self::Plan, &'a Operation),
+    ) -> BoxFuture<'a, Vec<Opening>> {
+        match plan.as_ref().ok().and_then(|it| it.asked_of_acls(operation)) {
+            Some(asked) => acls::openings(&self.services, grant, asked).boxed(),
+            None => std::future::ready(Vec::new()).boxed(),
         }
     }
 

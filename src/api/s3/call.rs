@@ -58,7 +58,11 @@ impl Call {
 
     /// What must hold for its write to go ahead.
     pub(crate) fn precondition(&self) -> Precondition {
-        conditions::for_write(&self.headers)
+        let mut precondition = conditions::for_write(&self.headers);
+        if self.grant.creates_by_acl() {
+            precondition.if_none_match = Precondition::absent().if_none_match;
+        }
+        precondition
     }
 
     /// `None` if its bucket has none.

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Encryption, Lifecycle, TableSettings};
 use mini_auth::Policy;
-use mini_store::{DefaultRetention, Versioning};
+use mini_store::{Acl, DefaultRetention, Versioning};
 
 /// Those that are stored as JSON documents may only get more fields.
 #[derive(Clone, Debug, Default)]
@@ -19,6 +19,7 @@ pub struct BucketSettings {
     pub lifecycle: Option<Lifecycle>,
     pub policy: Option<Arc<Policy>>,
     pub public_access_block: Option<PublicAccessBlock>,
+    pub acl: Acl,
     pub tags: BTreeMap<String, String>,
     pub ownership: Option<String>,
     pub encryption: Option<Encryption>,
@@ -45,5 +46,19 @@ impl BucketSettings {
 
     pub fn blocks(&self) -> PublicAccessBlock {
         self.public_access_block.unwrap_or_default()
+    }
+
+    pub fn disables_acls(&self) -> bool {
+        self.ownership.as_deref() == Some("BucketOwnerEnforced")
+    }
+
+    /// What the bucket's ACL, or an object's, amounts to under these settings.
+    pub fn in_force(&self, acl: Acl) -> Acl {
+        if self.disables_acls() || self.blocks().ignores_acls { Acl::Private } else { acl }
+    }
+
+    /// Whether `RestrictPublicBuckets` keeps out all callers without keys.
+    pub fn is_restricted(&self) -> bool {
+        self.blocks().restricts_buckets && self.policy.as_ref().is_some_and(|it| it.is_public())
     }
 }

@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use crate::{BucketSettings, TableSettings};
 use mini_auth::Policy;
-use mini_store::BucketName;
+use mini_store::{Acl, BucketName};
 use mini_util::db::{from_json, to_json};
 
 /// The six values that [`table_settings_in`] reads back.
@@ -62,6 +62,7 @@ pub(super) fn all(db: &Connection) -> Result<Vec<(BucketName, BucketSettings)>> 
             encryption: from_json(row, 9)?,
             has_table_policies: row.get(10)?,
             tables: table_settings_in(row, 11)?,
+            acl: Acl::named(&row.get::<_, String>(17)?).unwrap_or_default(),
         };
         Ok((row.get(0)?, settings))
     };
@@ -82,7 +83,8 @@ pub(crate) fn save(db: &Connection, name: &BucketName, settings: &BucketSettings
         document(settings.encryption.as_ref())?,
         settings.has_table_policies.into(),
     ];
-    replace_row(db, "bucket_settings", &[&own, &values_of(&settings.tables)?])
+    let acl = [settings.acl.name().to_owned().into()];
+    replace_row(db, "bucket_settings", &[&own, &values_of(&settings.tables)?, &acl])
 }
 
 pub(crate) fn forget(db: &Connection, name: &BucketName) -> Result<()> {

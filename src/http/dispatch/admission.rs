@@ -111,19 +111,27 @@ async fn pass<A: Api>(
         Some(form) => form.caller(&shared.auth).map(|grant| Some((grant, None))),
         None => authenticate::caller(shared, &parts, &mut body, signature, target).await,
     };
-    let (keys, chunk_signer) = {
-        let inform = |grant| api.inform(grant, (&plan, &operation), &parts, peer);
-        match caller {
-            Ok(Some((grant, chunk_signer))) => (Ok(inform(grant)), chunk_signer),
-            Ok(None) => {
-                let stranger = |no_keys| {
-                    Some(inform(Grant::nobody())).filter(Grant::meets_bucket_policy).ok_or(no_keys)
-                };
-                (shared.auth.anonymous().map(inform).or_else(stranger).map_err(Into::into), None)
-            }
-            Err(rejection) => (Err(rejection), None),
-        }
+    let (keys, chunk_signer, no_keys) = match caller {
+        Ok(Some((grant, chunk_signer))) => (Ok(grant), chunk_signer, None),
+        Ok(None) => match shared.auth.anonymous() {
+            Ok(grant) => (Ok(grant), None, None),
+            Err(no_keys) => (Ok(Grant::nobody()), None, Some(no_keys)),
+        },
+        Err(rejection) => (Err(rejection), None, None),
     };
+    let mut keys = keys.map(|grant| api.inform(grant, (&plan, &operation), &parts, peer));
+    let has_rights = keys.as_ref().is_ok_and(|it| operation.is_allowed_to(it));
+    if let Ok(grant) = &mut keys
+        && A::IS_S3
+        && (!has_rights || origin.needs_trust())
+    {
+        let openings = api.openings(grant, (&plan, &operation));
+        let openings = openings.await;
+        grant.open(openings);
+    }
+    if let Some(no_keys) = no_keys.filter(|_| !keys.iter().any(Grant::meets_policy_or_acl)) {
+        keys = Err(no_keys.into());
+    }
     entry.identity = keys.iter().find(|it| it.is_authenticated()).map(|it| it.name().to_owned());
     let is_public_read = || {
         parts.method.is_safe()
@@ -133,7 +141,8 @@ async fn pass<A: Api>(
     origin.require_allowed(|| has_own_keys || is_public_read())?;
     let may_be_page = A::IS_S3 && shared.site.is_unguarded && parts.method.is_safe();
 
-    let mut response = match operation.authorize(keys) {
+    let admitted = if has_rights { keys } else { operation.authorize(keys) };
+    let mut response = match admitted {
         Ok(grant) => {
             let bucket =
                 if let [bucket, _, ..] = operation.entry() { bucket.parse().ok() } else { None };

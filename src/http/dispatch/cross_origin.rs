@@ -98,6 +98,10 @@ impl Verdict {
         }
     }
 
+    pub(crate) fn needs_trust(&self) -> bool {
+        matches!(self, Self::Untold | Self::NotAllowed(_))
+    }
+
     pub(crate) fn answer_preflight(mut self) -> Result<Response, Rejection> {
         self.require_allowed(|| false)?;
         match self {
@@ -110,7 +114,7 @@ impl Verdict {
     }
 
     /// A page that has an identity's keys, or a link signed with them, has been trusted by someone.
-    /// So has one that reads what a bucket's policy shows to anyone.
+    /// So has one that reads what a bucket's policy or an ACL shows to anyone.
     pub(crate) fn require_allowed(
         &mut self,
         is_trusted: impl FnOnce() -> bool,

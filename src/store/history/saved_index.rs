@@ -9,7 +9,7 @@ use rusqlite::Connection;
 use crate::files::digest;
 use crate::index::unsaved::{Unsaved, View};
 use crate::index::{self, upload_rows};
-use crate::{BucketName, Result};
+use crate::{Acl, BucketName, Result};
 use mini_util::db;
 
 pub struct SavedIndex(Connection);
@@ -32,6 +32,27 @@ impl SavedIndex {
         let parts = upload.and_then(|id| upload_rows::parts(view, id, 0, usize::MAX).ok());
         let parts: Vec<_> = parts.into_iter().flatten().map(|(part, _)| part).collect();
         digest::matches(file, &info, &parts)
+    }
+
+    /// The first `limit` keys with a public ACL that `is_wanted` takes.
+    pub fn public_keys(
+        &self,
+        bucket: &BucketName,
+        limit: usize,
+        is_wanted: impl Fn(&str, Acl) -> bool,
+    ) -> Result<Vec<String>> {
+        let mut select = self.0.prepare_cached(
+            "SELECT key, attributes ->> 'acl' AS acl FROM objects
+             WHERE bucket = ?1 AND attributes GLOB '*\"acl\":*' AND acl IS NOT NULL ORDER BY key",
+        )?;
+        let (mut rows, mut keys) = (select.query([bucket])?, Vec::new());
+        while keys.len() < limit
+            && let Some(row) = rows.next()?
+        {
+            let (key, acl) = (index::key_in(row, 0)?, Acl::named(&row.get::<_, String>(1)?));
+            keys.extend(acl.filter(|it| is_wanted(key, *it)).map(|_| key.to_owned()));
+        }
+        Ok(keys)
     }
 
     pub fn forget<'key>(

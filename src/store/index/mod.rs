@@ -242,6 +242,14 @@ pub(super) fn set_pending(
     write(db, statement, bucket, key.as_bytes(), info)
 }
 
+/// For a key whose row is saved and about to change. If that row were lost, the pending one would
+/// bring back what the change took away, such as a public ACL.
+pub(super) fn forget_pending(db: &Connection, bucket: &BucketName, key: &str) -> Result<()> {
+    db.prepare_cached("DELETE FROM pending WHERE bucket = ?1 AND key = ?2")?
+        .execute(params![bucket, key.as_bytes()])
+        .map(drop)
+}
+
 pub(super) fn pending(db: &Connection) -> Result<Option<(BucketName, String, ObjectInfo)>> {
     db.prepare_cached(
         "SELECT size, mtime, in_overflow, etag, attributes, arrived, bucket, key FROM pending",

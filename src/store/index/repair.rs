@@ -151,11 +151,11 @@ fn describe_file(
     {
         return Ok(pending);
     }
-    let kept = match old {
+    let mut attributes = match old {
         Some(old) => old.attributes.clone(),
         None => Attributes { has_lost_tags: loss::affects(&locked.db, bucket)?, ..<_>::default() },
     };
-    let attributes = Attributes { checksum: None, upload_id: None, ..kept };
+    attributes.forget_bytes();
     let info = ObjectInfo::new(fingerprint, fingerprint.etag(), attributes);
     Ok(ObjectInfo { arrived_nanos: clock::now_nanos(), ..info })
 }

@@ -1,5 +1,6 @@
 //! The values that the store takes and gives.
 
+pub(crate) mod acl;
 pub(crate) mod bucket_name;
 pub(crate) mod checksum;
 pub(crate) mod folder;

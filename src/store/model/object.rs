@@ -6,7 +6,7 @@ use std::time::SystemTime;
 use rustix::fs::{FileType, Stat};
 use serde::{Deserialize, Serialize};
 
-use crate::{Checksum, Lock, VersionId};
+use crate::{Acl, Checksum, Lock, VersionId};
 use mini_util::clock;
 
 /// Tells one version of a file from another. Each write gets an mtime of its own.
@@ -102,6 +102,11 @@ pub struct Attributes {
     pub labels: BTreeMap<String, String>,
     #[serde(skip_serializing_if = "Lock::is_unset")]
     pub lock: Lock,
+    #[serde(skip_serializing_if = "Acl::is_private")]
+    pub acl: Acl,
+    /// Of an upload: its bucket's ACL, and no other right, allowed it.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_by_guest: bool,
 }
 
 impl Attributes {
@@ -119,6 +124,16 @@ impl Attributes {
     /// Whether `name` can be among [`Self::headers`].
     pub fn is_header(name: &str) -> bool {
         name.starts_with("x-amz-meta-") || Self::CONTENT_HEADERS.contains(&name)
+    }
+
+    /// For other bytes that someone has put in the object's file. Nobody has made those public.
+    pub(crate) fn forget_bytes(&mut self) {
+        (self.checksum, self.upload_id, self.acl) = (None, None, Acl::Private);
+    }
+
+    /// Without what belongs to one version alone.
+    pub fn for_a_copy(self) -> Self {
+        Self { upload_id: None, lock: Lock::default(), acl: Acl::Private, ..self }
     }
 
     /// `None` if they were lost, so that nothing can be said of them until they are set again.

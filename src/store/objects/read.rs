@@ -32,7 +32,7 @@ impl Object {
     pub(crate) fn as_found(mut info: ObjectInfo, file: File, found: Fingerprint) -> Self {
         if found != info.fingerprint {
             (info.fingerprint, info.etag) = (found, found.etag());
-            (info.attributes.checksum, info.attributes.upload_id) = (None, None);
+            info.attributes.forget_bytes();
         }
         Self::new(info, file)
     }

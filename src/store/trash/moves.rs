@@ -15,7 +15,7 @@ use crate::index::unsaved::Locked;
 use crate::limits::check_key;
 use crate::objects::commit::NewVersion;
 use crate::{
-    Attributes, BucketName, Buckets, Context, Error, ListQuery, Listed, Lock, ObjectInfo, Objects,
+    Attributes, BucketName, Buckets, Context, Error, ListQuery, Listed, ObjectInfo, Objects,
     Precondition, Result, Scans, Staged, TrashHold, TrashMoves, Versions,
 };
 use mini_util::fail;
@@ -254,9 +254,7 @@ impl TrashMoves<'_> {
         fail::point("trash.restore").context("restore", &key)?;
         let staged = self.stage_from_trash(&path, old)?;
         let fingerprint = staged.fingerprint()?;
-        // The rows of its parts have gone, and a lock stays with the version that had it.
-        let attributes =
-            Attributes { upload_id: None, lock: Lock::default(), ..old.attributes.clone() };
+        let attributes = old.attributes.clone().for_a_copy();
         let info = match fingerprint == old.fingerprint {
             true => ObjectInfo::new(fingerprint, old.etag.clone(), attributes),
             false => {

@@ -75,7 +75,12 @@ impl Uploads<'_> {
         completion.precondition.check(key, current.as_ref())?;
 
         let joined = self.join(&upload, &parts, &files)?;
-        let attributes = Attributes { checksum, upload_id: Some(id.into()), ..upload.attributes };
+        let attributes = Attributes {
+            checksum,
+            upload_id: Some(id.into()),
+            is_by_guest: false,
+            ..upload.attributes
+        };
         let etag = multipart_etag(&completion.parts);
         let version = Objects(self.0).new_version(joined, Some(etag), attributes)?;
 

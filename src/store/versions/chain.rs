@@ -51,7 +51,7 @@ impl Chain {
                     let least = row.sequence.saturating_add(step);
                     row.sequence = mtime_nanos.min(i64::MAX / 2).max(least);
                     (row.etag, row.arrived) = (file.etag.clone(), Some(file.arrived_nanos));
-                    (row.attributes.checksum, row.attributes.upload_id) = (None, None);
+                    row.attributes.forget_bytes();
                 }
             }
             (Some(row), None) => {

@@ -43,7 +43,7 @@ impl Versions<'_> {
         changed.map(|()| id)
     }
 
-    /// Changes the tags, labels or lock of a version, or without an `id` of the latest. `change`
+    /// Changes the tags, labels, ACL or lock of a version, or without an `id` of the latest. `change`
     /// sees the version under the commit lock. Returns its id, if the bucket has had versioning.
     pub fn amend<E: From<Error>>(
         &self,
@@ -71,6 +71,7 @@ impl Versions<'_> {
             if !is_versioned {
                 // No file holds these, so they count only once they are saved.
                 locked.save()?;
+                locked.write(|db| index::forget_pending(db, bucket, key))?;
                 locked.write(|db| index::set(db, bucket, key.as_bytes(), &info))?;
                 return Ok(Ok(None));
             }

@@ -1,5 +1,6 @@
 //! What a call may reach: the rights that it needs, and the way to its key and its version.
 
+pub(crate) mod acls;
 pub(crate) mod alias;
 pub(crate) mod facts;
 pub(crate) mod needs;

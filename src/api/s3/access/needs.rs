@@ -6,6 +6,8 @@ use mini_auth::Need;
 pub(crate) const GET: Need = versioned(Read, "GetObject", "GetObjectVersion");
 pub(crate) const PUT: Need = key(Write, "PutObject").anew();
 pub(crate) const PUT_ACL: Need = versioned(Write, "PutObjectAcl", "PutObjectVersionAcl");
+/// Of an identity's actions, `Write` alone does not give it.
+pub(crate) const PUBLISH: Need = versioned(Read, "PutObjectAcl", "PutObjectVersionAcl");
 pub(crate) const GET_TAGS: Need = versioned(Read, "GetObjectTagging", "GetObjectVersionTagging");
 pub(crate) const GET_RETENTION: Need = key(Read, "GetObjectRetention");
 pub(crate) const GET_HOLD: Need = key(Read, "GetObjectLegalHold");

@@ -4,8 +4,8 @@ use std::borrow::Cow;
 
 use http::HeaderMap;
 
-use super::facts;
-use super::needs::{DELETE, GET, GET_TAGS, HOLD, LIST, PUT_ACL, PUT_TAGS, RETAIN, admin};
+use super::needs::{DELETE, GET, GET_TAGS, HOLD, LIST, PUBLISH, PUT_ACL, PUT_TAGS, RETAIN, admin};
+use super::{acls, facts};
 use crate::call::Call;
 use crate::wire::error::S3Result;
 use crate::wire::{conditions, object_lock, tags};
@@ -104,6 +104,13 @@ pub(crate) fn require_for_copied_tags(call: &Call, source: &Attributes) -> S3Res
     Ok(grant.authorize(PUT_TAGS.anew(), bucket, key)?)
 }
 
+/// A public ACL on an existing object lets its setter read it too, so they must be allowed to.
+pub(crate) fn require_to_publish(call: &Call, grant: &Grant) -> S3Result<()> {
+    let (bucket, key) = call.resource()?;
+    let needs = [PUBLISH, GET.implied()].map(|it| it.given(call.operation.names_version));
+    Ok(needs.into_iter().try_for_each(|it| grant.authorize(it, bucket, key))?)
+}
+
 /// A new bucket's tags are in its request's body.
 pub(crate) fn require_for_bucket_tags(call: &Call) -> S3Result<()> {
     Ok(call.grant.authorize(admin("TagResource"), call.bucket()?, "")?)
@@ -120,18 +127,20 @@ pub(crate) fn may_show(call: &Call, attributes: &Attributes, need: Need) -> bool
 /// As in S3, someone who may not list a key does not learn that it is missing. A table's clients
 /// depend on that answer, so the keys that were vended for it always get it.
 pub(crate) fn require_to_learn_of_absence(
-    grant: &Grant,
+    Call { grant, services, .. }: &Call,
     bucket: &BucketName,
     key: &str,
 ) -> S3Result<()> {
     if grant.is_vended() {
         return Ok(());
     }
-    let listing = grant.knowing(|facts| {
+    let mut listing = grant.knowing(|facts| {
         facts::describe_existing(facts, None);
         facts.add("s3:prefix", key);
     });
-
+    if let Some(opening) = acls::to_list(&services.catalog, bucket) {
+        listing.get_or_insert_with(|| grant.clone()).open([opening]);
+    }
     Ok(listing.as_ref().unwrap_or(grant).authorize(LIST, bucket, key)?)
 }
 

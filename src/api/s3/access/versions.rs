@@ -1,11 +1,11 @@
 //! The way from a request to the version that it is about.
 //!
-//! A policy may depend on that version's tags. So the HTTP layer's check is provisional there,
+//! A right may depend on that version's tags or ACL. So the HTTP layer's check is provisional there,
 //! and these functions make the one that counts, on the very version that they return or change.
 
 use s3s::S3ErrorCode;
 
-use super::{facts, rights};
+use super::{acls, facts, rights};
 use crate::call::Call;
 use crate::wire::error::{S3Error, S3Result};
 use mini_auth::{Facts, Grant};
@@ -34,7 +34,14 @@ fn confirmed(
     found: store::Result<Object>,
 ) -> S3Result<Object> {
     let attributes = found.as_ref().ok().map(|object| &object.info.attributes);
-    let informed = call.grant.knowing(|facts| facts::describe_existing(facts, attributes));
+    let mut informed = call.grant.knowing(|facts| facts::describe_existing(facts, attributes));
+    // A policy on tags may have let it in before anyone looked for an ACL.
+    if let Some(found) = attributes
+        && (call.grant.reads_by_acl() || informed.is_some() && !found.acl.is_private())
+    {
+        let opening = acls::to_read(&call.services.catalog, bucket, key, found.acl);
+        informed = Some(informed.unwrap_or_else(|| call.grant.clone()).reading_by(opening));
+    }
     informed.as_ref().map_or(Ok(()), |grant| call.operation.authorize_in_storage(grant))?;
     found.map_err(|error| as_told(call, (bucket, key), error.into()))
 }
@@ -44,7 +51,7 @@ fn as_told(call: &Call, (bucket, key): (&BucketName, &str), error: S3Error) -> S
     use S3ErrorCode::{MethodNotAllowed, NoSuchKey, NoSuchVersion};
     match error.code() {
         NoSuchKey | NoSuchVersion | MethodNotAllowed => {
-            rights::require_to_learn_of_absence(&call.grant, bucket, key).err().unwrap_or(error)
+            rights::require_to_learn_of_absence(call, bucket, key).err().unwrap_or(error)
         }
         _ => error,
     }

@@ -1,90 +1,132 @@
-//! ACLs. The owner has full control of everything, and that is the only ACL that can be set.
+//! Reading and setting canned ACLs. [`acls`] finds what they open.
 
 use axum::response::Response;
-use http::HeaderMap;
-use s3s::dto;
 
 use super::buckets::owner;
 use super::settings;
-use crate::access::versions;
+use crate::access::{acls, rights, versions};
 use crate::call::{Call, Reply};
 use crate::wire::document::Document;
 use crate::wire::error::{S3Result, s3_error};
 use crate::wire::headers::with_version_id;
-use crate::wire::options::option;
-use crate::wire::xml;
-use mini_auth::ACCOUNT;
-use mini_http::header;
+use crate::wire::{acl, xml};
+use mini_auth::Facts;
+use mini_catalog::BucketSettings;
+use mini_store::Acl;
 
-const CANNED: &str = "x-amz-acl";
-/// With one account, these all mean the same.
-const PRIVATE: [&str; 3] = ["private", "bucket-owner-full-control", "bucket-owner-read"];
-const PUBLIC: [&str; 3] = ["public-read", "public-read-write", "authenticated-read"];
-
-fn owners_grant() -> dto::Grant {
-    let dto::Owner { id, display_name } = owner();
-    let type_ = dto::Type::from_static("CanonicalUser");
-    dto::Grant {
-        grantee: Some(dto::Grantee { id, display_name, type_, email_address: None, uri: None }),
-        permission: Some(dto::Permission::from_static("FULL_CONTROL")),
-    }
-}
-
-fn reply() -> Reply {
-    xml::reply(&dto::AccessControlPolicy {
-        grants: Some(vec![owners_grant()]),
-        owner: Some(owner()),
-    })
-}
-
+/// As on AWS, a reply has the ACL that is in force, whatever is stored.
 pub(crate) fn get_of_bucket(call: &Call, _: &Document) -> Reply {
-    settings::of(call).and_then(|_| reply())
+    let settings = settings::of(call)?;
+    xml::reply(&acl::document(settings.in_force(settings.acl), owner()))
 }
 
 pub(crate) fn get_of_object(call: &Call, _: &Document) -> Reply {
-    let info = versions::info(call)?;
-    Ok(with_version_id(reply()?, info.version))
+    let ((bucket, key), info) = (call.resource()?, versions::info(call)?);
+    let in_force = acls::of_object(&call.services.catalog, bucket, key, info.attributes.acl);
+    Ok(with_version_id(xml::reply(&acl::document(in_force, owner()))?, info.version))
 }
 
 pub(crate) fn put_of_bucket(call: &Call, document: &Document) -> Reply {
-    settings::of(call)?;
-    require_private(call, document).map(|()| Response::default())
-}
-
-pub(crate) fn put_of_object(call: &Call, document: &Document) -> Reply {
-    let info = versions::info(call)?;
-    require_private(call, document).map(|()| with_version_id(Response::default(), info.version))
-}
-
-fn require_private(call: &Call, document: &Document) -> S3Result<()> {
-    refuse_if_blocked(call, &call.headers)?;
-    let is_private = match option::<String>(&call.headers, CANNED)? {
-        Some(canned) => PRIVATE.contains(&&*canned) && document.is_empty(),
-        None => {
-            let dto::AccessControlPolicy { grants, .. } = document.parse(&call.headers)?;
-            let is_owners = |grant: &dto::Grant| {
-                grant.grantee.as_ref().is_some_and(|it| it.id.as_deref() == Some(ACCOUNT))
-                    && grant.permission == owners_grant().permission
-            };
-            grants.is_some_and(|all| !all.is_empty() && all.iter().all(is_owners))
-        }
-    };
-    is_private.then_some(()).ok_or_else(|| {
-        s3_error!(
-            NotImplemented,
-            "ACL grants are not implemented; set private, and give access with a bucket policy"
-        )
+    call.store().buckets().require(call.bucket()?)?;
+    let asked = asked(call, document)?;
+    if let Some(informed) = call.grant.knowing(|facts| describe(facts, asked, document)) {
+        call.operation.authorize_in_storage(&informed)?;
+    }
+    settings::change(call, |settings| {
+        require_enabled(settings)?;
+        require_allowed(call, settings, asked)?;
+        settings.acl = asked;
+        Ok(())
     })
 }
 
-/// A canned ACL grants nothing, but a bucket that blocks public ones refuses to be asked.
-pub(crate) fn refuse_if_blocked(call: &Call, headers: &HeaderMap) -> S3Result<()> {
-    if header(headers, CANNED).is_some_and(|it| PUBLIC.contains(&it))
-        && call.settings().is_some_and(|it| it.blocks().blocks_acls)
-    {
+pub(crate) fn put_of_object(call: &Call, document: &Document) -> Reply {
+    let (settings, asked) = (settings::of(call)?, asked(call, document)?);
+    require_enabled(&settings)?;
+    require_allowed(call, &settings, asked)?;
+    let id = versions::amend(
+        call,
+        |facts| describe(facts, asked, document),
+        |grant, attributes| {
+            if !asked.is_private() {
+                rights::require_to_publish(call, grant)?;
+            }
+            attributes.acl = asked;
+            Ok(())
+        },
+    )?;
+    Ok(with_version_id(Response::default(), id))
+}
+
+/// The ACL that a write gives its object.
+pub(crate) fn of_write(call: &Call) -> S3Result<Acl> {
+    let asked = acl::given(&call.headers)?.unwrap_or_default();
+    if !asked.is_private() {
+        require_allowed(call, &call.settings().unwrap_or_default(), asked)?;
+    }
+    Ok(asked)
+}
+
+/// A bucket's ACL must be private before its ownership can disable ACLs.
+pub(crate) fn require_fit_for_ownership(settings: &BucketSettings) -> S3Result<()> {
+    if settings.disables_acls() && !settings.acl.is_private() {
+        return Err(s3_error!(
+            InvalidBucketAclWithObjectOwnership,
+            "BucketOwnerEnforced does not go with the bucket ACL {}; make that private",
+            settings.acl.name()
+        ));
+    }
+    Ok(())
+}
+
+fn asked(call: &Call, document: &Document) -> S3Result<Acl> {
+    match (acl::given(&call.headers)?, document.is_empty()) {
+        (Some(canned), true) => Ok(canned),
+        (Some(_), false) => Err(s3_error!(
+            UnexpectedContent,
+            "give {} or grants in the body, not both",
+            acl::HEADER
+        )),
+        (None, _) => acl::of_document(&document.parse(&call.headers)?),
+    }
+}
+
+/// A policy that denies a canned ACL denies its grants in a body too.
+fn describe(facts: &mut Facts, asked: Acl, document: &Document) {
+    if !document.is_empty() {
+        facts.forget("s3:x-amz-acl");
+        facts.add("s3:x-amz-acl", asked.name());
+    }
+}
+
+fn require_enabled(settings: &BucketSettings) -> S3Result<()> {
+    if settings.disables_acls() {
+        return Err(s3_error!(
+            AccessControlListNotSupported,
+            "this bucket's ownership is BucketOwnerEnforced, so it takes no ACLs; give access with \
+             a bucket policy, or set the ownership ObjectWriter"
+        ));
+    }
+    Ok(())
+}
+
+fn require_allowed(call: &Call, settings: &BucketSettings, asked: Acl) -> S3Result<()> {
+    if asked.is_private() {
+        return Ok(());
+    }
+    require_enabled(settings)?;
+    if settings.blocks().blocks_acls {
         return Err(s3_error!(
             AccessDenied,
             "this bucket's public access block has BlockPublicAcls; leave out the public ACL"
+        ));
+    }
+    let (bucket, key) = call.resource()?;
+    if call.services.catalog.needs().is_tables(bucket, key)? {
+        return Err(s3_error!(
+            AccessControlListNotSupported,
+            "s3://{bucket}/{key} is set aside for tables, which no ACL opens; leave out the public \
+             ACL, and give access with a bucket policy"
         ));
     }
     Ok(())

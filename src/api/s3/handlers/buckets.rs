@@ -5,13 +5,14 @@ use http::StatusCode;
 use s3s::dto;
 use s3s::xml::{DeResult, Deserialize, Deserializer};
 
+use super::acl::require_fit_for_ownership;
 use super::settings::labels::ownership_named;
 use crate::access::rights;
 use crate::call::{Call, Reply};
 use crate::wire::document::Document;
 use crate::wire::error::{S3Result, s3_error};
 use crate::wire::options::{option, switch};
-use crate::wire::{tags, xml};
+use crate::wire::{acl, tags, xml};
 use mini_auth::{ACCOUNT, Action, Need, REGION};
 use mini_catalog::{self as catalog, BucketSettings};
 use mini_util::clock;
@@ -110,14 +111,18 @@ pub(crate) fn create(call: &Call, document: &Document) -> Reply {
     if !tags.is_empty() {
         rights::require_for_bucket_tags(call)?;
     }
-    let has_settings = has_object_lock || ownership.is_some() || !tags.is_empty();
+    let acl = acl::given(&call.headers)?.unwrap_or_default();
+    let has_settings =
+        has_object_lock || ownership.is_some() || !tags.is_empty() || !acl.is_private();
     let settings = BucketSettings {
         versioning: has_object_lock.then_some(true),
         has_object_lock,
         ownership,
+        acl,
         tags: tags::of_bucket(tags)?,
         ..BucketSettings::default()
     };
+    require_fit_for_ownership(&settings)?;
     let bucket = call.bucket()?;
     match call.services.catalog.buckets().create_with(
         &call.grant,
@@ -137,6 +142,8 @@ fn require_same(call: &Call, asked: &BucketSettings) -> S3Result<()> {
         ("object lock", "PutObjectLockConfiguration")
     } else if asked.ownership.is_some() && asked.ownership != present.ownership {
         ("that ownership", "PutBucketOwnershipControls")
+    } else if call.headers.contains_key(acl::HEADER) && asked.acl != present.acl {
+        ("that ACL", "PutBucketAcl")
     } else if asked.tags.iter().any(|(name, value)| present.tags.get(name) != Some(value)) {
         ("those tags", "PutBucketTagging")
     } else {

@@ -28,7 +28,8 @@ const MAX_PARTS: u32 = 10_000;
 const CHECKSUM_TYPE: &str = "x-amz-checksum-type";
 
 pub(crate) fn create(call: &Call, _: &Document) -> Reply {
-    let ((bucket, key), attributes) = (call.resource()?, put::attributes(call)?);
+    let ((bucket, key), mut attributes) = (call.resource()?, put::attributes(call)?);
+    attributes.is_by_guest = call.grant.creates_by_acl();
     let (algorithm, full_object) = (checksums::requested(&call.headers)?, is_full_object(call)?);
     if algorithm.is_none() && full_object.is_some() {
         return Err(s3_error!(InvalidRequest, "{CHECKSUM_TYPE} needs x-amz-checksum-algorithm"));

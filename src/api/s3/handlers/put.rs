@@ -65,8 +65,8 @@ pub(crate) async fn commit(
 /// What a request gives its object beside its bytes. Each byte of a header is kept as one
 /// character, so that whatever was sent comes back.
 pub(crate) fn attributes(call: &Call) -> S3Result<Attributes> {
-    acl::refuse_if_blocked(call, &call.headers)?;
     let mut attributes = Attributes {
+        acl: acl::of_write(call)?,
         tags: tags::given(&call.headers)?,
         labels: labels::given(&call.headers, call.settings().and_then(|it| it.encryption.clone()))?,
         lock: object_lock::given(&call.headers)?,

@@ -11,7 +11,7 @@ const CUSTOMER_KEY: &str = "x-amz-server-side-encryption-customer-";
 const UNIMPLEMENTED: [(&str, &str); 9] = [
     (CUSTOMER_KEY, "encryption with a customer's key"),
     ("x-amz-copy-source-server-side-encryption", "encryption with a customer's key"),
-    ("x-amz-grant-", "access control by ACL"),
+    ("x-amz-grant-", "an ACL other than a canned one"),
     ("x-amz-website-", "website hosting"),
     ("x-amz-write-offset-bytes", "appending"),
     ("x-amz-rename-source", "renaming"),

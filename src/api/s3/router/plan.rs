@@ -2,11 +2,13 @@
 
 use http::HeaderMap;
 
+use crate::access::acls::Asked;
 use crate::routes::row::{Decided, Handler};
 use crate::wire::copy_source;
 use crate::wire::form::Form;
 use crate::wire::query::Query;
 use mini_catalog::Alias;
+use mini_http::{Operation, Resource, Rights};
 use mini_store::VersionId;
 
 pub(crate) struct Plan {
@@ -21,4 +23,33 @@ pub(crate) struct Plan {
     pub(crate) alias: Option<Box<Alias>>,
     pub(crate) source: Option<Box<copy_source::Source>>,
     pub(crate) decided: Decided,
+}
+
+impl Plan {
+    /// `None` unless the request needs rights in a bucket.
+    pub(crate) fn asked_of_acls<'a>(&'a self, operation: &'a Operation) -> Option<Asked<'a>> {
+        let (Rights::Storage(_), Resource::Stored(bucket, key)) =
+            (operation.rights, &operation.resource)
+        else {
+            return None;
+        };
+        let source = self.source.as_deref().map(|it| (&it.bucket, &*it.key, it.version));
+        let (read, written) = match operation.name {
+            "GetObject" | "HeadObject" | "GetObjectAttributes" => {
+                (Some((bucket, &**key, self.version)), None)
+            }
+            "PutObject" | "PostObject" | "CopyObject" | "CreateMultipartUpload" => {
+                (source, Some((&**key, None)))
+            }
+            "UploadPart"
+            | "UploadPartCopy"
+            | "ListParts"
+            | "CompleteMultipartUpload"
+            | "AbortMultipartUpload" => {
+                (source, Some((&**key, Some(self.query.text("uploadId").ok()??))))
+            }
+            _ => (None, None),
+        };
+        Some(Asked { bucket, read, written })
+    }
 }

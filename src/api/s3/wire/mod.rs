@@ -1,6 +1,7 @@
 //! S3's values and errors as they travel: headers, parameters, XML and bodies. Nothing here knows
 //! the call, a handler or a route.
 
+pub(crate) mod acl;
 pub(crate) mod checksums;
 pub(crate) mod chunked;
 pub(crate) mod conditions;

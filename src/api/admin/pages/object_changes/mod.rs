@@ -19,7 +19,7 @@ use crate::error::{Error, Result};
 use crate::html::{self, Question, Tab, files_url, url_of};
 use crate::upload::Incoming;
 use crate::visit::{Input, Visit};
-use mini_store::{self as store, Attributes, BucketName, Lock};
+use mini_store::{self as store, Attributes, BucketName};
 use stakes::Stakes;
 
 const COPIED_BYTES: u64 = 256 << 10;
@@ -151,7 +151,7 @@ pub(crate) async fn restore(
         }
         let kept = old.info.attributes.clone();
         let checksum = kept.checksum.clone().filter(|it| !it.is_composite());
-        let attributes = Attributes { checksum, upload_id: None, lock: Lock::default(), ..kept };
+        let attributes = Attributes { checksum, ..kept.for_a_copy() };
         let mut left = 0..old.info.size();
         write(visit, (&bucket, &place.key), (attributes, &stakes), |take| {
             let end = left.end.min(left.start + COPIED_BYTES);

@@ -47,7 +47,9 @@ pub(crate) fn delete_policy(call: &Call, _: &Document) -> Reply {
 }
 
 pub(crate) fn policy_status(call: &Call, _: &Document) -> Reply {
-    let is_public = super::of(call)?.policy.as_ref().is_some_and(|it| it.is_public());
+    let settings = super::of(call)?;
+    let is_public = settings.policy.as_ref().is_some_and(|it| it.is_public())
+        || !settings.in_force(settings.acl).is_private();
     xml::reply(&dto::PolicyStatus { is_public: Some(is_public) })
 }
 

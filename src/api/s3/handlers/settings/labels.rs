@@ -1,9 +1,10 @@
-//! The settings that are only stored and echoed: tags, ownership and encryption.
+//! A bucket's tags and encryption, which are only stored and echoed, and its ownership.
 
 use s3s::dto;
 
 use super::without_content;
 use crate::call::{Call, Reply};
+use crate::handlers::acl::require_fit_for_ownership;
 use crate::wire::document::Document;
 use crate::wire::error::{S3Result, s3_error};
 use crate::wire::{labels, tags, xml};
@@ -49,7 +50,10 @@ pub(crate) fn put_ownership(call: &Call, document: &Document) -> Reply {
     let dto::OwnershipControls { rules } = document.parse(&call.headers)?;
     let [rule] = &rules[..] else { return Err(s3_error!(MalformedXML, "give exactly one rule")) };
     let ownership = ownership_named(rule.object_ownership.as_str())?;
-    super::set(call, |it| it.ownership = Some(ownership.clone()))
+    super::change(call, |settings| {
+        settings.ownership = Some(ownership.clone());
+        require_fit_for_ownership(settings)
+    })
 }
 
 pub(crate) fn delete_ownership(call: &Call, _: &Document) -> Reply {
