@@ -21,13 +21,15 @@ const PAGE: usize = 256;
 /// A laptop's timers stand still while it sleeps, so a long wait looks at the date in between.
 const LONGEST_NAP: Duration = Duration::from_secs(600);
 /// An object moves only to a later class than its own.
-const CLASSES: [&str; 6] = [
+const CLASSES: [&str; 8] = [
     "STANDARD",
     "REDUCED_REDUNDANCY",
     "STANDARD_IA",
     "INTELLIGENT_TIERING",
     "ONEZONE_IA",
     "GLACIER_IR",
+    "GLACIER",
+    "DEEP_ARCHIVE",
 ];
 
 pub struct Sweeper {
@@ -260,13 +262,21 @@ impl Sweep<'_> {
             }
             (Some(_), None) => false,
         };
+        let is_allowed = |step: &&Step| step.class.as_ref().is_none_or(|it| self.may_move(key, it));
         let rules = self.rules.enabled().filter(|it| it.filter.matches(key, version.info.as_ref()));
         (rules.flat_map(steps))
             .filter(|it| {
                 fits(it) && newer >= it.spares && self.of.day.due(it.when, since_nanos) <= self.now
             })
+            .filter(is_allowed)
             .max_by_key(|step| step.class.as_deref().map_or(Some(usize::MAX), rank))
             .cloned()
+    }
+
+    /// A table's clients could not read a file of it that is archived.
+    fn may_move(&self, key: &str, class: &str) -> bool {
+        !Attributes::ARCHIVE_CLASSES.contains(&class)
+            || self.of.catalog.needs().is_needed(self.bucket, key).is_ok_and(|it| !it)
     }
 
     /// `act` returns whether it found things as they were listed. One failure holds up nothing
@@ -314,7 +324,8 @@ impl Sweep<'_> {
 
     fn relabel(&self, key: &str, listed: &Version, class: &str) -> catalog::Result<bool> {
         self.store.versions().amend(self.bucket, key, Some(listed.id), |now| {
-            if !listed.info.as_ref().is_some_and(|listed| now.is_like(listed)) {
+            let is_as_listed = listed.info.as_ref().is_some_and(|listed| now.is_like(listed));
+            if !is_as_listed || !self.may_move(key, class) {
                 return Err(store::Error::PreconditionFailed);
             }
             let mut attributes = now.attributes.clone();

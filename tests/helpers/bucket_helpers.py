@@ -5,8 +5,10 @@ from datetime import UTC, datetime, timedelta
 from functools import partial
 
 from botocore.exceptions import ClientError
+from clients import eventually
 
 PART = b"p" * (5 << 20)
+LONG_AGO = {"Expiration": {"Date": "2020-01-01"}}
 
 
 class Files:
@@ -125,6 +127,18 @@ def is_allowed(call, *arguments, **options):
         assert error.response["Error"]["Code"] in ("AccessDenied", "403"), error
         return False
     return True
+
+
+def after_pass(files):
+    """Returns once a whole pass of the lifecycle rules has run. Keys are taken in order."""
+    for _ in range(2):
+        rules = files.get_bucket_lifecycle_configuration()["Rules"]
+        files.put("~last")
+        files.rules(
+            *[it for it in rules if it["ID"] != "last"],
+            {"ID": "last", "Filter": {"Prefix": "~"}, **LONG_AGO},
+        )
+        eventually(lambda: "~last" not in files.current())
 
 
 def archived(mini):

@@ -152,7 +152,7 @@ def test_the_headers_in_a_link_count_in_any_case(secured, spell):
         return requests.put(request.url).status_code
 
     assert put_by_link("x-amz-copy-source", "files/source") == 200
-    assert put_by_link("x-amz-storage-class", "GLACIER") == 501
+    assert put_by_link("x-amz-storage-class", "OUTPOSTS") == 501
     assert s3.get_object(Bucket="files", Key="k")["Body"].read() == b"copied"
 
 

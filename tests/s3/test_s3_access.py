@@ -73,6 +73,7 @@ OPERATIONS = {
     "post_object": (OBJECT, ""),
     "get_object_acl": (OBJECT, "reader"),
     "put_object_acl": (OBJECT | {"ACL": "private"}, ""),
+    "restore_object": (OBJECT | {"RestoreRequest": {"Days": 1}}, ""),
     "get_object_retention": (OBJECT, "reader"),
     "put_object_retention": (OBJECT | {"Retention": {}}, ""),
     "get_object_legal_hold": (OBJECT, "reader"),
@@ -188,6 +189,7 @@ def test_only_those_with_the_right_get_through(world, operation):
     assert outcome(world["admin", service, "s3"], operation, arguments) in (
         "ok",
         "BucketNotEmpty",
+        "InvalidObjectState",
         "InvalidPart",
     )
 

@@ -2,14 +2,13 @@
 
 import lance
 import pytest
-from bucket_helpers import Files, archived, in_seconds, retained, tag_set
+from bucket_helpers import LONG_AGO, Files, after_pass, archived, in_seconds, retained, tag_set
 from clients import aws, eventually, namespace, refused, run_mini
 from iceberg_clients import iceberg
 from iceberg_clients import rows as iceberg_rows
 from lance_helpers import create_namespace, declare, read, rows
 
 DAY = 10
-LONG_AGO = {"Expiration": {"Date": "2020-01-01"}}
 
 
 @pytest.fixture
@@ -20,16 +19,8 @@ def files(start, control):
 
 
 def after_days(files, control, days):
-    """Returns once a whole pass has run at that later time. Keys are taken in order."""
     control.advance(days * DAY)
-    for _ in range(2):
-        rules = files.get_bucket_lifecycle_configuration()["Rules"]
-        files.put("~last")
-        files.rules(
-            *[it for it in rules if it["ID"] != "last"],
-            {"ID": "last", "Filter": {"Prefix": "~"}, **LONG_AGO},
-        )
-        eventually(lambda: "~last" not in files.current())
+    after_pass(files)
 
 
 def test_with_a_short_day_a_rule_expires_an_object_an_old_version_and_an_upload(start):
@@ -185,7 +176,7 @@ def test_rules_come_back_as_they_were_written(files):
         ("MalformedXML", {"Expiration": {"Days": 1, "Date": "2030-01-01"}}),
         ("MalformedXML", {"Filter": {"Prefix": "a", "ObjectSizeLessThan": 9}, **LONG_AGO}),
         ("InvalidArgument", {"Filter": {"ObjectSizeLessThan": -1}, **LONG_AGO}),
-        ("NotImplemented", {"Transitions": [{"Days": 1, "StorageClass": "GLACIER"}]}),
+        ("NotImplemented", {"Transitions": [{"Days": 1, "StorageClass": "OUTPOSTS"}]}),
         (
             "InvalidRequest",
             {

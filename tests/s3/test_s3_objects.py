@@ -245,15 +245,14 @@ def test_what_is_not_implemented_says_so_and_changes_nothing(mini):
     s3, bucket, target = aws(mini), {"Bucket": "files"}, {"Bucket": "files", "Key": "k"}
     s3.put_object(**target, Body=b"kept", ACL="public-read")
     for call in [
-        lambda: s3.put_bucket_acl(**bucket, ACL="public-read"),
+        lambda: s3.put_bucket_acl(**bucket, GrantRead="id=someone"),
         lambda: s3.put_bucket_website(**bucket, WebsiteConfiguration={}),
         lambda: s3.put_bucket_notification_configuration(**bucket, NotificationConfiguration={}),
         lambda: s3.delete_bucket_replication(**bucket),
         lambda: s3.put_object(**target, GrantRead="id=someone"),
         lambda: s3.put_object(**target, SSECustomerAlgorithm="AES256", SSECustomerKey="k" * 32),
-        lambda: s3.put_object(**target, StorageClass="GLACIER"),
+        lambda: s3.put_object(**target, StorageClass="OUTPOSTS"),
         lambda: s3.rename_object(**target, RenameSource="other"),
-        lambda: s3.restore_object(**target),
         lambda: s3.get_object_torrent(**target),
     ]:
         with refused("NotImplemented"):

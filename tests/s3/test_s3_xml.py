@@ -114,7 +114,7 @@ def wrapped(names, content):
 
 def test_every_body_refuses_what_does_not_belong_at_any_place_in_it(mini):
     files = Files(aws(mini)).locking()
-    files.put("k", b"kept")
+    files.put("k", b"kept"), files.put("cold", StorageClass="GLACIER")
     upload = files.create_multipart_upload(Key="parts")["UploadId"]
     etag = files.upload_part(Key="parts", UploadId=upload, PartNumber=1, Body=b"x")["ETag"]
     grantee = '<Grantee xsi:type="CanonicalUser"><ID>000000000000</ID></Grantee>'
@@ -143,6 +143,7 @@ def test_every_body_refuses_what_does_not_belong_at_any_place_in_it(mini):
             "AccessControlPolicy/AccessControlList/Grant",
             grantee + "<Permission>FULL_CONTROL</Permission>",
         ),
+        "POST /files/cold?restore": wrapped("RestoreRequest/Days", "1"),
         "PUT /files/k?retention": wrapped("Retention", retention),
         "PUT /files/k?legal-hold": wrapped("LegalHold/Status", "ON"),
         f"POST /files/parts?uploadId={upload}": wrapped(
@@ -163,7 +164,7 @@ def test_every_body_refuses_what_does_not_belong_at_any_place_in_it(mini):
         for it in spoilt:
             assert code_of(send(mini, method, path, it)) == "MalformedXML", (request, it)
         assert files.read("k") == b"kept"
-        assert send(mini, method, path, body).status in (200, 204), request
+        assert send(mini, method, path, body).status in (200, 202, 204), request
 
 
 def tag_ends(body):

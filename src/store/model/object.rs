@@ -6,7 +6,7 @@ use std::time::SystemTime;
 use rustix::fs::{FileType, Stat};
 use serde::{Deserialize, Serialize};
 
-use crate::{Acl, Checksum, Lock, VersionId};
+use crate::{Acl, Checksum, Lock, Restoration, RestoredCopy, VersionId};
 use mini_util::clock;
 
 /// Tells one version of a file from another. Each write gets an mtime of its own.
@@ -97,13 +97,15 @@ pub struct Attributes {
     /// The multipart upload that made the object, which lets its completion be repeated.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub upload_id: Option<String>,
-    /// The storage class and the encryption that were asked for, by header name. They do nothing.
+    /// The storage class and the encryption that were asked for, by header name.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub labels: BTreeMap<String, String>,
     #[serde(skip_serializing_if = "Lock::is_unset")]
     pub lock: Lock,
     #[serde(skip_serializing_if = "Acl::is_private")]
     pub acl: Acl,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub restored: Option<RestoredCopy>,
     /// Of an upload: its bucket's ACL, and no other right, allowed it.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub is_by_guest: bool,
@@ -112,6 +114,8 @@ pub struct Attributes {
 impl Attributes {
     /// The label of any class but the standard one.
     pub const STORAGE_CLASS: &str = "x-amz-storage-class";
+    /// S3 serves an object in one of these only while it is restored. The store always does.
+    pub const ARCHIVE_CLASSES: [&str; 2] = ["GLACIER", "DEEP_ARCHIVE"];
     pub const CONTENT_HEADERS: [&str; 6] = [
         "cache-control",
         "content-disposition",
@@ -133,7 +137,7 @@ impl Attributes {
 
     /// Without what belongs to one version alone.
     pub fn for_a_copy(self) -> Self {
-        Self { upload_id: None, lock: Lock::default(), acl: Acl::Private, ..self }
+        Self { upload_id: None, lock: Lock::default(), acl: Acl::Private, restored: None, ..self }
     }
 
     /// `None` if they were lost, so that nothing can be said of them until they are set again.
@@ -151,6 +155,14 @@ impl Attributes {
 
     pub fn storage_class(&self) -> &str {
         self.labels.get(Self::STORAGE_CLASS).map_or("STANDARD", |class| class)
+    }
+
+    pub fn is_archived(&self) -> bool {
+        Self::ARCHIVE_CLASSES.contains(&self.storage_class())
+    }
+
+    pub fn restoration_at(&self, millis: i64) -> Option<Restoration> {
+        self.restored?.at(millis)
     }
 }
 

@@ -33,7 +33,7 @@ struct Heir {
 
 enum Attempt {
     Done(Removed),
-    NeedsHeir(Row),
+    NeedsHeir(Box<Row>),
     /// The heir is staged on one filesystem, and belongs on another.
     Elsewhere {
         in_overflow: bool,
@@ -167,7 +167,7 @@ impl Versions<'_> {
                     Some(heir) => {
                         self.restore(locked, (bucket, chain, file), &mut heir.staged, to_free)
                     }
-                    None => Ok(Some(Attempt::NeedsHeir(row.clone()))),
+                    None => Ok(Some(Attempt::NeedsHeir(row.clone().into()))),
                 };
             }
             Some(row) if row.state == State::Current => None,

@@ -9,13 +9,13 @@ use s3s::S3ErrorCode;
 use s3s::dto::{self, ETag};
 
 use super::intake::{Destination, Intake, Received};
-use super::{multipart, put};
+use super::{archive, multipart, put};
 use crate::access::{rights, versions};
 use crate::call::{Call, Reply};
 use crate::wire::checksums::{self, Expected, with_checksum};
 use crate::wire::conditions::{self, Outcome};
 use crate::wire::copy_source::{self, Source, replaces};
-use crate::wire::error::{FailedCondition, S3Error, S3Result, s3_error};
+use crate::wire::error::{Detail, S3Error, S3Result, s3_error};
 use crate::wire::headers::set_header;
 use crate::wire::options::{self, option};
 use crate::wire::{labels, xml};
@@ -115,6 +115,7 @@ async fn open_source(call: &Call) -> S3Result<Object> {
         }
         _ => error,
     })?;
+    archive::require_readable(call, (bucket, key), &object.info.attributes).await?;
     let (failed, fallback) =
         match conditions::for_read(&call.headers, "x-amz-copy-source-", &object.info) {
             Outcome::Proceed => return Ok(object),
@@ -127,7 +128,7 @@ async fn open_source(call: &Call) -> S3Result<Object> {
         };
     let mut error = S3Error::from(store::Error::PreconditionFailed);
     error.set_source(
-        FailedCondition(if call.headers.contains_key(failed) { failed } else { fallback }).into(),
+        Detail::condition(if call.headers.contains_key(failed) { failed } else { fallback }).into(),
     );
     Err(error)
 }

@@ -8,7 +8,7 @@ use http::{HeaderMap, HeaderValue, StatusCode};
 use s3s::dto::{self, Timestamp, TimestampFormat};
 
 use super::settings::lifecycle;
-use super::{lock, tagging};
+use super::{archive, lock, tagging};
 use crate::access::versions;
 use crate::call::{Call, Reply};
 use crate::wire::conditions::{self, Outcome};
@@ -30,6 +30,7 @@ struct Selection {
 pub(crate) async fn object(call: &Call) -> Reply {
     let (object, range, mut response) = open(call).await?;
     if response.status().is_success() {
+        archive::require_readable(call, call.resource()?, &object.info.attributes).await?;
         override_headers(call, response.headers_mut())?;
         *response.body_mut() = streaming::reply(object, range, call.sendfile.as_ref()).await?;
     }
@@ -106,6 +107,7 @@ async fn open(call: &Call) -> S3Result<(Object, Range<u64>, Response)> {
         set_header(&mut headers, name, value.chars().map(|c| c as u8).collect::<Vec<_>>());
     }
     labels::add_for_read(&mut headers, &info.attributes);
+    archive::add_header(&mut headers, &info.attributes);
     lock::add_headers(call, &mut headers, &info.attributes);
     if call.version.is_none() {
         lifecycle::add_expiration(call, info, &mut headers);

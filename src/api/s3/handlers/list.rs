@@ -4,6 +4,7 @@ use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use percent_encoding::utf8_percent_encode;
 use s3s::dto::{self, ETag, EncodingType};
 
+use super::archive;
 use super::buckets::owner;
 use crate::call::{Call, Reply};
 use crate::wire::document::Document;
@@ -77,6 +78,7 @@ fn page(call: &Call, scope: &Scope<'_>, after: &str, with_owner: bool) -> S3Resu
         prefixes: Vec::new(),
         next_after,
     };
+    let with_status = archive::is_status_wanted(&call.headers);
     for Listed { key, info } in listing.entries {
         let key = Some(scope.encode(&key));
         let Some(info) = info else {
@@ -95,9 +97,9 @@ fn page(call: &Call, scope: &Scope<'_>, after: &str, with_owner: bool) -> S3Resu
                 "STANDARD" => dto::ObjectStorageClass::from_static("STANDARD"),
                 other => other.to_owned().into(),
             }),
+            restore_status: with_status.then(|| archive::status(&info.attributes)).flatten(),
             e_tag: Some(ETag::Strong(info.etag)),
             owner: with_owner.then(owner),
-            restore_status: None,
         });
     }
     Ok(page)

@@ -3,6 +3,7 @@
 use s3s::dto::{self, ETag};
 use s3s::xml::{SerResult, Serialize, SerializeContent, Serializer};
 
+use super::archive;
 use super::buckets::owner;
 use super::list::Scope;
 use crate::call::{Call, Reply};
@@ -16,13 +17,16 @@ use mini_util::clock;
 struct Page {
     head: dto::ListObjectVersionsOutput,
     entries: Vec<(String, Version)>,
+    with_status: bool,
 }
 
 impl Serialize for Page {
     fn serialize<W: std::io::Write>(&self, xml: &mut Serializer<W>) -> SerResult {
         xml.element_with_ns("ListVersionsResult", xml::NAMESPACE, |xml| {
             self.head.serialize_content(xml)?;
-            self.entries.iter().try_for_each(|(key, version)| write_entry(xml, key, version))
+            self.entries
+                .iter()
+                .try_for_each(|(key, version)| write_entry(xml, key, version, self.with_status))
         })
     }
 }
@@ -31,6 +35,7 @@ fn write_entry<W: std::io::Write>(
     xml: &mut Serializer<W>,
     key: &str,
     version: &Version,
+    with_status: bool,
 ) -> SerResult {
     let (key, version_id) = (Some(key.to_owned()), Some(version.id.to_string()));
     let (is_latest, owner) = (Some(version.is_latest), Some(owner()));
@@ -47,7 +52,7 @@ fn write_entry<W: std::io::Write>(
             .map(|it| vec![dto::ChecksumAlgorithm::from_static(it.algorithm.name())]),
         checksum_type: checksums::type_of(checksum),
         e_tag: Some(ETag::Strong(info.etag.clone())),
-        restore_status: None,
+        restore_status: with_status.then(|| archive::status(&info.attributes)).flatten(),
         size: Some(info.size().cast_signed()),
         storage_class: Some(info.attributes.storage_class().to_owned().into()),
         is_latest,
@@ -97,5 +102,5 @@ pub(crate) fn list(call: &Call, _: &Document) -> Reply {
                 .push(dto::CommonPrefix { prefix: Some(key) }),
         }
     }
-    xml::reply(&Page { head, entries })
+    xml::reply(&Page { head, entries, with_status: archive::is_status_wanted(&call.headers) })
 }

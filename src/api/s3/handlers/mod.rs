@@ -2,6 +2,7 @@
 //! have been checked.
 
 pub(crate) mod acl;
+pub(crate) mod archive;
 pub(crate) mod attributes;
 pub(crate) mod buckets;
 pub(crate) mod control;

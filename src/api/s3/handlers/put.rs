@@ -6,7 +6,7 @@ use axum::response::Response;
 
 use super::intake::{Destination, Received, Verified};
 use super::settings::lifecycle;
-use super::{acl, buckets, lance_commits, lock};
+use super::{acl, archive, buckets, lance_commits, lock};
 use crate::call::{Call, Reply};
 use crate::wire::checksums::{self, Expected};
 use crate::wire::error::{S3Result, s3_error};
@@ -72,6 +72,7 @@ pub(crate) fn attributes(call: &Call) -> S3Result<Attributes> {
         lock: object_lock::given(&call.headers)?,
         ..Attributes::default()
     };
+    archive::refuse_for_tables(call, &attributes)?;
     if attributes.lock != Lock::default() {
         lock::require_in_bucket(call)?;
     }

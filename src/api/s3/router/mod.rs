@@ -160,7 +160,7 @@ fn find(method: &Method, on: On, query: &Query, headers: &HeaderMap) -> S3Result
         s3_error!(
             NotImplemented,
             "{method} with the parameters {names:?} is not implemented: mini has no replication, \
-             notifications, logging, websites, restores or Select"
+             notifications, logging, websites or Select"
         )
     })
 }

@@ -12,8 +12,8 @@ use crate::access::needs::{
 use crate::handlers::settings::unconfigured::{self, empty};
 use crate::handlers::settings::{access, cors, labels, lifecycle, versioning};
 use crate::handlers::{
-    acl, attributes, buckets, control, copy, delete, get, list, list_versions, lock, multipart,
-    post, put, tagging,
+    acl, archive, attributes, buckets, control, copy, delete, get, list, list_versions, lock,
+    multipart, post, put, tagging,
 };
 use mini_auth::Action::{Read, Tagging, Write};
 use mini_auth::Need;
@@ -40,6 +40,7 @@ pub(crate) static ROUTES: &[Route] = &[
     on("PUT", On::Key, &["legal-hold"]).decided(OnItsVersionAndBody).is("PutObjectLegalHold", &[HOLD], Blocking(lock::put_legal_hold)),
     on("PUT", On::Key, &["retention"]).decided(OnItsVersionAndBody).is("PutObjectRetention", &[RETAIN], Blocking(lock::put_retention)),
     on("PUT", On::Key, &["tagging"]).decided(OnItsVersionAndBody).is("PutObjectTagging", &[PUT_TAGS], Blocking(tagging::put)),
+    on("POST", On::Key, &["restore"]).decided(OnItsVersion).is("RestoreObject", &[key(Write, "RestoreObject")], Blocking(archive::restore)),
     on("POST", On::Key, &["uploads"]).creating().is("CreateMultipartUpload", &[PUT], Blocking(multipart::create)),
     on("POST", On::Key, &["uploadId"]).decided(WithItsUpload).is("CompleteMultipartUpload", &[PUT], Blocking(multipart::complete)),
     on("DELETE", On::Key, &[]).with_version().is("DeleteObject", &[DELETE], Blocking(delete::object)),

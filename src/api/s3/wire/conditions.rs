@@ -7,7 +7,7 @@ use http::{HeaderMap, HeaderName};
 use s3s::S3ErrorCode;
 
 use super::dates::second_in;
-use super::error::{FailedCondition, S3Error};
+use super::error::{Detail, S3Error};
 use mini_store::{ObjectInfo, Precondition};
 
 #[derive(PartialEq)]
@@ -73,7 +73,7 @@ pub(crate) fn blame(operation: &str, headers: &HeaderMap, mut error: S3Error) ->
         let is_read = matches!(operation, "GetObject" | "HeadObject");
         let mut names = if is_read { OF_READS } else { OF_WRITES }.into_iter();
         if let Some(name) = names.find(|name| headers.contains_key(*name)) {
-            error.set_source(FailedCondition(name).into());
+            error.set_source(Detail::condition(name).into());
         }
     }
     error

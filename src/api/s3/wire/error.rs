@@ -149,7 +149,14 @@ impl From<Rejection> for S3Error {
     }
 }
 
-/// The header that a 412 names in its `Condition`. s3fs tells a lost exclusive create by it.
+/// A further element of an error's document, and its text.
 #[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub(crate) struct FailedCondition(pub(crate) &'static str);
+#[error("{1}")]
+pub(crate) struct Detail(pub(crate) &'static str, pub(crate) String);
+
+impl Detail {
+    /// The header that a 412 names. s3fs tells a lost exclusive create by it.
+    pub(crate) fn condition(header: &str) -> Self {
+        Self("Condition", header.to_owned())
+    }
+}

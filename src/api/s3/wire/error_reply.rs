@@ -5,7 +5,7 @@ use http::StatusCode;
 use s3s::S3ErrorCode;
 use s3s::xml::{SerResult, Serialize, SerializeContent, Serializer};
 
-use super::error::{FailedCondition, S3Error};
+use super::error::{Detail, S3Error};
 use super::xml;
 use mini_http::{Absence, Reason};
 
@@ -13,15 +13,15 @@ pub(crate) fn id_text(request_id: i64) -> String {
     format!("{request_id:016X}")
 }
 
-/// s3s's has no `Condition`.
+/// s3s's has no [`Detail`].
 struct ErrorDocument<'a>(&'a S3Error);
 
 impl Serialize for ErrorDocument<'_> {
     fn serialize<W: std::io::Write>(&self, xml: &mut Serializer<W>) -> SerResult {
-        let failed = self.0.source().and_then(|it| it.downcast_ref::<FailedCondition>());
+        let detail = self.0.source().and_then(|it| it.downcast_ref::<Detail>());
         xml.element("Error", |xml| {
             self.0.serialize_content(xml)?;
-            failed.map_or(Ok(()), |it| xml.content("Condition", it.0))
+            detail.map_or(Ok(()), |it| xml.content(it.0, &it.1))
         })
     }
 }

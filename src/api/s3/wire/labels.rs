@@ -1,4 +1,5 @@
-//! An object's storage class and encryption. They are stored and echoed, and do nothing.
+//! An object's storage class and encryption. They are stored and echoed, and only an
+//! archive class does anything.
 
 use std::collections::BTreeMap;
 
@@ -19,11 +20,16 @@ const CONTEXT: &str = "x-amz-server-side-encryption-context";
 /// KMS's limit on a key's id. A context gets the same.
 const MAX_BYTES: usize = 2048;
 
-/// Those whose objects can be read at once.
-const CLASSES: [&str; 5] =
-    ["REDUCED_REDUNDANCY", "STANDARD_IA", "ONEZONE_IA", "INTELLIGENT_TIERING", "GLACIER_IR"];
-const UNIMPLEMENTED_CLASSES: [&str; 5] =
-    ["GLACIER", "DEEP_ARCHIVE", "OUTPOSTS", "SNOW", "EXPRESS_ONEZONE"];
+const CLASSES: [&str; 7] = [
+    "REDUCED_REDUNDANCY",
+    "STANDARD_IA",
+    "ONEZONE_IA",
+    "INTELLIGENT_TIERING",
+    "GLACIER_IR",
+    "GLACIER",
+    "DEEP_ARCHIVE",
+];
+const UNIMPLEMENTED_CLASSES: [&str; 3] = ["OUTPOSTS", "SNOW", "EXPRESS_ONEZONE"];
 
 /// `None` for the standard class, which has no label.
 pub(crate) fn storage_class(name: &str) -> S3Result<Option<&'static str>> {

@@ -17,7 +17,7 @@ use crate::wire::options::{invalid, option};
 use crate::wire::{labels, tags, xml};
 use mini_catalog::{Filter, Lifecycle, Rule, Step, When};
 use mini_http::sigv4::COMPONENT;
-use mini_store::{DAY_MILLIS, MAX_KEY_BYTES, ObjectInfo, Upload};
+use mini_store::{Attributes, DAY_MILLIS, MAX_KEY_BYTES, ObjectInfo, Upload};
 use mini_util::random;
 
 const MINIMUM_SIZE: &str = "x-amz-transition-default-minimum-object-size";
@@ -58,7 +58,10 @@ pub(crate) fn put(call: &Call, document: &Document) -> Reply {
             error.set_message(message);
             error
         };
-        rules.push(Rule { id: id.clone(), ..rule(written).map_err(named)? });
+        rules.push(Rule {
+            id: id.clone(),
+            ..rule(written, minimum_size == MINIMUM_SIZES[1]).map_err(named)?
+        });
         written.id = Some(id);
     }
     let document = String::from_utf8(xml::text(&given)?).map_err(S3Error::internal_error)?;
@@ -75,7 +78,7 @@ pub(crate) fn delete(call: &Call, _: &Document) -> Reply {
     super::set(call, |it| it.lifecycle = None).map(without_content)
 }
 
-fn rule(given: &dto::LifecycleRule) -> S3Result<Rule> {
+fn rule(given: &dto::LifecycleRule, archives_any_size: bool) -> S3Result<Rule> {
     let is_enabled = match given.status.as_str() {
         "Enabled" => true,
         "Disabled" => false,
@@ -86,12 +89,14 @@ fn rule(given: &dto::LifecycleRule) -> S3Result<Rule> {
     let expiry = |when, spares| Step { when, class: None, spares, least_bytes: 0 };
     let transition = |when, spares, class: &Option<dto::TransitionStorageClass>| {
         let class = labels::storage_class(class.as_ref().map_or("", |it| it.as_str()))?;
-        let advice =
-            "a transition goes to STANDARD_IA, INTELLIGENT_TIERING, ONEZONE_IA or GLACIER_IR";
+        let advice = "a transition goes to STANDARD_IA, INTELLIGENT_TIERING, ONEZONE_IA, \
+                      GLACIER_IR, GLACIER or DEEP_ARCHIVE";
         let class = class
             .filter(|it| *it != "REDUCED_REDUNDANCY")
             .ok_or_else(|| s3_error!(MalformedXML, "{advice}"))?;
-        let least_bytes = if has_sizes { 0 } else { LEAST_BYTES_TO_MOVE };
+        let takes_any_size =
+            has_sizes || archives_any_size && Attributes::ARCHIVE_CLASSES.contains(&class);
+        let least_bytes = if takes_any_size { 0 } else { LEAST_BYTES_TO_MOVE };
         Ok::<_, S3Error>(Step { when, class: Some(class.to_owned()), spares, least_bytes })
     };
 

@@ -21,6 +21,7 @@ pub(super) enum Content {
 const TAG: Content = One(&[("Key", Text), ("Value", Text)]);
 const TAGS: Content = One(&[("Tag", Many(&TAG))]);
 const EVENT_HOLD: Content = Unimplemented("an event hold");
+const SELECT: Content = Unimplemented("Select");
 const OTHER_CHECKSUM: Content = Unimplemented("this checksum");
 const DIRECTORY_BUCKET: Content = Unimplemented("a directory bucket");
 
@@ -59,6 +60,18 @@ pub(super) const ROOTS: Children = &[
             ("BlockPublicPolicy", Text),
             ("IgnorePublicAcls", Text),
             ("RestrictPublicBuckets", Text),
+        ]),
+    ),
+    (
+        "RestoreRequest",
+        One(&[
+            ("Days", Number),
+            ("Description", Text),
+            ("GlacierJobParameters", One(&[("Tier", Text)])),
+            ("OutputLocation", SELECT),
+            ("SelectParameters", SELECT),
+            ("Tier", Text),
+            ("Type", SELECT),
         ]),
     ),
     (
