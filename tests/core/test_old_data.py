@@ -54,6 +54,16 @@ def test_everything_is_there_at_the_first_start_and_the_next(opened):
     assert_holds(mini, expected)
 
 
+def test_no_bucket_or_version_comes_to_have_a_public_acl(opened):
+    s3, acls = aws(opened[0]), []
+    for bucket in (Files(s3, it["Name"]) for it in s3.list_buckets()["Buckets"]):
+        acls.append(bucket.get_bucket_acl())
+        for it in bucket.list_object_versions().get("Versions", []):
+            acls.append(bucket.get_object_acl(Key=it["Key"], VersionId=it["VersionId"]))
+    assert len(acls) > 10
+    assert {grant["Permission"] for it in acls for grant in it["Grants"]} == {"FULL_CONTROL"}
+
+
 def on_a_full_disk(small_disk, release):
     """A stopped server on that release's directory, and the file that fills the disk."""
     mini = small_disk(mib=96)

@@ -9,7 +9,16 @@ import pytest
 import requests
 from botocore import UNSIGNED
 from bucket_helpers import PART, Files, is_allowed, lose, policy_text, user
-from clients import aws, identities_flag, keys_for, keys_of, namespace, refused, storage_options
+from clients import (
+    aws,
+    identities_flag,
+    keys_for,
+    keys_of,
+    namespace,
+    refused,
+    snippets,
+    storage_options,
+)
 from disks import fill
 from iceberg_clients import iceberg
 from iceberg_clients import rows as iceberg_rows
@@ -91,6 +100,12 @@ def admitted(mini, method, path, **headers):
 def finished(connection):
     connection.sendall(b"x")
     return reply_to(connection).status
+
+
+def test_the_manuals_example(world):
+    [code] = snippets("docs/policies.md", "python")
+    exec(code, {"s3": world.admin.s3})
+    assert requests.get(f"{world.url}/logo.svg").content == b"<svg/>"
 
 
 def test_every_way_to_set_an_acl_opens_the_object_to_its_group(world):

@@ -1,9 +1,11 @@
 """Archive classes and RestoreObject. A day lasts a second here, of a clock that the tests move."""
 
+import time
+
 import lance
 import pytest
 from bucket_helpers import LONG_AGO, Files, after_pass, in_seconds, lose, of_version
-from clients import aws, eventually, namespace, refused, storage_options
+from clients import aws, eventually, namespace, refused, snippets, storage_options
 from iceberg_clients import iceberg, ids_in
 from iceberg_clients import rows as iceberg_rows
 from lance_helpers import create_namespace, declare, read, rows
@@ -113,6 +115,12 @@ def test_with_days_of_real_length_a_restore_takes_a_moment_and_ends_at_midnight(
     eventually(lambda: 'ongoing-request="false"' in files.head_object(Key="k")["Restore"])
     reply = files.get_object(Key="k")
     assert reply["Body"].read() == b"body" and reply["Restore"].endswith(' 00:00:00 GMT"')
+
+
+def test_the_manuals_example(mini):
+    [_, code], names = snippets("docs/versions.md", "python"), {"s3": aws(mini), "time": time}
+    exec(code, names)
+    assert names["body"] == b"id,total"
 
 
 def test_every_write_can_archive_and_a_copy_needs_a_restored_source(files, control):

@@ -90,7 +90,7 @@ def test_every_operation_takes_a_version(files):
 
 
 def test_the_manuals_example(mini):
-    [code], names = snippets("docs/versions.md", "python"), {"s3": aws(mini)}
+    [code, _], names = snippets("docs/versions.md", "python"), {"s3": aws(mini)}
     exec(code, names)
     assert names["body"] == b"first"
 
