@@ -21,12 +21,12 @@ impl Snapshots {
     /// Sentences on what restoring `name` would do now.
     pub fn effects_of(&self, name: &str) -> Result<Vec<String>> {
         let (snapshot, scratch) = (self.find(name)?, self.create_hidden()?);
-        self.unpack_databases(&snapshot, &[&catalog::SCHEMA, &store::SCHEMA], &scratch.0)?;
+        self.unpack_databases(&snapshot, &[&catalog::SCHEMA], &scratch.0)?;
         let spared = spared_by(Some(&snapshot), &self.store.buckets().apart()?);
         self.effects(Some(&snapshot), &scratch.0, &spared)
     }
 
-    /// `unpacked` has a copy of the snapshot's catalog and index.
+    /// `unpacked` has a copy of the snapshot's catalog.
     pub(super) fn effects(
         &self,
         snapshot: Option<&Snapshot>,
@@ -38,13 +38,13 @@ impl Snapshots {
             let mut saved = catalog::Settings::all_in(unpacked)?;
             // A restore may be the remedy for a catalog that is damaged.
             let mut present = self.catalog.settings().all().unwrap_or_default();
-            let index = SavedIndex::open(unpacked)?;
-            let area = DataDir::at(&self.dir().join(&snapshot.name)).buckets();
+            let dir = self.dir().join(&snapshot.name);
+            let area = DataDir::at(&dir).buckets();
             for name in files::buckets_in(&area).context("list", area.display())?.difference(spared)
             {
                 let [now, then] =
                     [&mut present, &mut saved].map(|it| it.remove(name).unwrap_or_default());
-                let published = self.published(&index, name, &now.bucket, &then.bucket)?;
+                let published = self.published(&dir, name, &now.bucket, &then.bucket);
                 let own = openings(&now, &then).into_iter().chain(published);
                 let own = own.chain(deletions(&now, &then));
                 effects.extend(own.map(|effect| format!("Bucket {name} {effect}.")));
@@ -59,20 +59,26 @@ impl Snapshots {
     /// Names the objects whose saved ACLs let in more callers than their present ones.
     fn published(
         &self,
-        index: &SavedIndex,
+        dir: &Path,
         bucket: &BucketName,
         now: &BucketSettings,
         then: &BucketSettings,
-    ) -> Result<Option<String>> {
-        let mut keys = index.public_keys(bucket, MAX_NAMED_KEYS + 1, |key, saved| {
+    ) -> Option<String> {
+        let keys = SavedIndex::public_keys(dir, bucket, MAX_NAMED_KEYS + 1, |key, saved| {
             let present = self.store.objects().get(bucket, key).wait();
             let present = present.map_or(Acl::Private, |it| it.info.attributes.acl);
             then.in_force(saved) > now.in_force(present)
-        })?;
+        });
+        // The store mends a damaged index, so that must not hold up the restore.
+        let Ok(mut keys) = keys else {
+            return Some(
+                "may get back objects with a public ACL: its saved index is damaged".into(),
+            );
+        };
         let more = keys.drain(keys.len().min(MAX_NAMED_KEYS)..).next().map(|_| "and more".into());
         let named: Vec<_> = keys.iter().map(|key| format!("{key:?}")).chain(more).collect();
-        Ok((!named.is_empty())
-            .then(|| format!("gets back objects with a public ACL: {}", named.join(", "))))
+        (!named.is_empty())
+            .then(|| format!("gets back objects with a public ACL: {}", named.join(", ")))
     }
 
     fn ending_uploads(&self, bucket: &BucketName) -> Result<Option<String>> {

@@ -501,6 +501,16 @@ def test_acls_survive_a_kill_and_a_snapshot_which_says_what_it_opens(world):
     assert public() == (["a", "b", "d"], True)
 
 
+def test_a_snapshot_whose_index_is_damaged_is_restored_with_its_objects_private(world):
+    world.admin.put("k", b"body", **PUBLIC)
+    world.snapshot("save", "s")
+    world.admin.delete("k")
+    with closing(sqlite3.connect(world.mini.data / "snapshots/s/index.db")) as db, db:
+        db.execute("UPDATE objects SET attributes = substr(attributes, 2)")
+    assert "its saved index is damaged" in world.snapshot("restore", "s")
+    assert world.admin.read("k") == b"body" and not world.is_public("k")
+
+
 @pytest.mark.parametrize("is_versioned", [False, True])
 def test_an_object_whose_record_is_lost_or_whose_file_is_replaced_is_private(world, is_versioned):
     admin = world.admin.versioning() if is_versioned else world.admin

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io;
 use std::path::Path;
 
-use rusqlite::Connection;
+use rusqlite::{Connection, OpenFlags};
 
 use crate::files::digest;
 use crate::index::unsaved::{Unsaved, View};
@@ -34,14 +34,20 @@ impl SavedIndex {
         digest::matches(file, &info, &parts)
     }
 
-    /// The first `limit` keys with a public ACL that `is_wanted` takes.
+    /// The first `limit` keys with a public ACL that `is_wanted` takes, of the snapshot in `dir`.
+    /// That index is read where it lies, in any format, so the answer takes no room.
     pub fn public_keys(
-        &self,
+        dir: &Path,
         bucket: &BucketName,
         limit: usize,
         is_wanted: impl Fn(&str, Acl) -> bool,
     ) -> Result<Vec<String>> {
-        let mut select = self.0.prepare_cached(
+        let path = dir.join(index::SCHEMA.file_name);
+        if !path.exists() {
+            return Ok(Vec::new());
+        }
+        let db = Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_ONLY)?;
+        let mut select = db.prepare(
             "SELECT key, attributes ->> 'acl' AS acl FROM objects
              WHERE bucket = ?1 AND attributes GLOB '*\"acl\":*' AND acl IS NOT NULL ORDER BY key",
         )?;
