@@ -139,7 +139,7 @@ pub(super) fn standing_alone(file: &[u8], keeps_bases: bool, nanos: i64) -> Resu
 }
 
 /// All that precedes the last section, that section's message, and the footer.
-fn split(file: &[u8]) -> Result<[&[u8]; 3], Cause> {
+pub(super) fn split(file: &[u8]) -> Result<[&[u8]; 3], Cause> {
     let split = || {
         let (body, footer) = file.split_at(file.len().checked_sub(FOOTER_BYTES as usize)?);
         let (before, last) = body.split_at_checked((&footer[..]).get_u64_le().try_into().ok()?)?;
@@ -148,12 +148,12 @@ fn split(file: &[u8]) -> Result<[&[u8]; 3], Cause> {
     split().ok_or_else(|| Cause::damaged("its footer is wrong"))
 }
 
-fn section(message: &[u8]) -> Result<Vec<u8>, Cause> {
+pub(super) fn section(message: &[u8]) -> Result<Vec<u8>, Cause> {
     let length = u32::try_from(message.len()).map_err(Cause::damaged)?;
     Ok([&length.to_le_bytes(), message].concat())
 }
 
-fn without(mut message: &[u8], unwanted: &[u32]) -> Result<Vec<u8>, Cause> {
+pub(super) fn without(mut message: &[u8], unwanted: &[u32]) -> Result<Vec<u8>, Cause> {
     let mut out = Vec::with_capacity(message.len());
     while !message.is_empty() {
         let start = message;

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::entry::Entry;
 use super::error::Result;
 use super::place::Place;
-use mini_formats::lance::{Role, commit_digest};
+use mini_formats::lance::{Role, commit_digest, overrules};
 
 /// A branch's manifests.
 pub(super) type Versions = BTreeMap<u64, Entry>;
@@ -64,7 +64,12 @@ pub(super) async fn compare(
     let fork = equal.checked_sub(1).map(|at| shared[at]);
     let own = ours.keys().filter(|it| Some(*it) > fork).copied().collect();
     Ok(if fork == Some(last) {
-        Standing::Follows
+        match theirs.get(&(last + 1)) {
+            Some(next) if overrules(&from.read_all(next).await?) => {
+                Standing::Apart(vec![*last], None)
+            }
+            _ => Standing::Follows,
+        }
     } else if fork == Some(newest) {
         Standing::Ahead(own)
     } else if last < newest && !theirs.contains_key(last) && equal == shared.len() {

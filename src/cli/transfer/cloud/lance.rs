@@ -5,11 +5,13 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
+use futures::future::try_join;
 use tempfile::TempDir;
 
+use super::commit::Commit;
 use super::copier::Copier;
 use super::entry::Entry;
-use super::error::{Error, Result};
+use super::error::Result;
 use super::history::{self, Standing, Versions};
 use super::place::Place;
 use mini_formats::lance::{Needed, Role, commit_digest, pointed_at, settle_metadata};
@@ -43,8 +45,10 @@ pub(super) struct Plan {
 
 /// Refs and then manifests are listed first. So beside a writer, all that they name is listed too.
 async fn list_source(from: &Place) -> Result<Vec<Entry>> {
-    let mut files = from.list("_refs/").await?;
-    let (main, branches) = futures::try_join!(from.list("_versions/"), from.list("tree/"))?;
+    let manifests = || try_join(from.list("_versions/"), from.list("tree/"));
+    // Most tables have no refs, and save a round trip.
+    let (mut files, early) = try_join(from.list("_refs/"), manifests()).await?;
+    let (main, branches) = if files.is_empty() { early } else { manifests().await? };
     files.extend(main.into_iter().chain(branches));
     files.retain(|it| matches!(Role::of(&it.name), Role::Ref | Role::Manifest { .. }));
     files.extend(from.list("").await?.into_iter().filter(|it| Role::of(&it.name) == Role::Data));
@@ -202,61 +206,17 @@ impl Plan {
 
     pub(super) async fn carry_out(&self, copier: &Copier, from: &Place, to: &Place) -> Result<()> {
         copier.copy_all(from, to, &self.data).await?;
-        let mut commits = HashSet::new();
-        for (branch, mut versions) in history::branches(&self.manifests) {
-            let mut last = self.present.get(&branch).copied();
-            // A new table appears at its latest version. One that is there takes each in turn,
-            // since a writer of its own would take the next number.
-            let first = last.map_or(versions.keys().last().copied(), |it| Some(it + 1));
-            for (version, file) in versions.split_off(&first.unwrap_or(0)) {
-                self.commit(copier, to, (&branch, last, version), &file).await?;
-                last = Some(version);
-                commits.insert(file.name);
-            }
+        let (from, branches) = (&self.folder(), history::branches(&self.manifests));
+        let is_detached =
+            |it: &&Entry| matches!(Role::of(&it.name), Role::Manifest { version: None, .. });
+        let mut rest: Vec<_> = self.manifests.iter().filter(is_detached).cloned().collect();
+        for (branch, versions) in branches {
+            let (last, branch) = (self.present.get(&branch).copied().unwrap_or(0), &*branch);
+            let commit = Commit { copier, from, to, branch, last };
+            rest.extend(commit.carry_out(versions).await?.into_values());
         }
-        let older = self.manifests.iter().filter(|it| !commits.contains(&it.name)).cloned();
-        copier.copy_all(&self.folder(), to, &older.collect::<Vec<_>>()).await?;
-        copier.copy_all(&self.folder(), to, &self.refs).await
-    }
-
-    /// Makes `version` the branch's latest, in place of `last`.
-    async fn commit(
-        &self,
-        copier: &Copier,
-        to: &Place,
-        (branch, last, version): (&str, Option<u64>, u64),
-        file: &Entry,
-    ) -> Result<()> {
-        // No condition on one key covers the numbers that are skipped, so they are looked at.
-        let skipped = async || -> Result<Vec<u64>> {
-            if last.unwrap_or(0) + 1 >= version {
-                return Ok(Vec::new());
-            }
-            let now = history::branches(&to.list(&format!("{branch}_versions/")).await?);
-            let now = now.into_values().flat_map(Versions::into_keys);
-            Ok(now.filter(|it| Some(*it) > last && *it < version).collect())
-        };
-        let lost = |versions: &[u64], outcome: &str| {
-            let versions = history::describe(branch, versions);
-            Error::Failed(format!("something else has committed {versions} to {to}{outcome}"))
-        };
-        let in_time = " meanwhile. That was left as it is, and the copy stopped";
-        if let found @ [_, ..] = &skipped().await?[..] {
-            return Err(lost(found, in_time));
-        }
-        if !copier.copy(&self.folder(), to, std::slice::from_ref(file)).await?.is_empty() {
-            return Err(lost(&[version], in_time));
-        }
-        match &skipped().await?[..] {
-            [] => Ok(()),
-            found => Err(lost(
-                found,
-                &format!(
-                    " just as this run committed version {version}, which does not have its rows; \
-                     check it out to read them"
-                ),
-            )),
-        }
+        copier.copy_all(from, to, &rest).await?;
+        copier.copy_all(from, to, &self.refs).await
     }
 }
 

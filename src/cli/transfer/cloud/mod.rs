@@ -5,6 +5,7 @@
 //! file where there is none. So a run can stop anywhere, and the next plan is what is left.
 
 mod access;
+mod commit;
 mod copier;
 mod entry;
 mod error;
