@@ -5,6 +5,8 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use crate::handover::Folder;
+
 /// How long maintenance keeps from a table after a run has last asked it to.
 pub const HOLD_LASTS: Duration = Duration::from_secs(40);
 /// A table's property. Until the table has a later version than this, automatic maintenance leaves
@@ -15,6 +17,8 @@ pub const IMPORTED_VERSION: &str = "mini.imported_version";
 pub struct Page {
     pub objects: Vec<Listed>,
     pub has_more: bool,
+    /// The bucket's, for a [handover](crate::handover).
+    pub folder: Option<Folder>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -22,7 +26,7 @@ pub struct Listed {
     pub key: String,
     pub size: u64,
     pub etag: String,
-    pub modified_millis: i64,
+    pub modified_nanos: i64,
     pub headers: BTreeMap<String, String>,
 }
 
@@ -42,6 +46,8 @@ pub struct Since {
     pub nanos: i64,
 }
 
+/// A request's query, for the bytes in its body. Without a query, the body has several, each on a
+/// line before its bytes, and the reply is a list.
 #[derive(Serialize, Deserialize)]
 pub struct Write {
     pub bucket: String,

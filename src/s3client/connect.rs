@@ -112,6 +112,11 @@ impl Bucket {
         Self { reads, writes, access: Access { region, ..self.access.clone() }, ..self.clone() }
     }
 
+    /// Another bucket of the same service and region, with the same keys.
+    pub fn sibling(&self, name: &str) -> Self {
+        Self { access: Access { bucket: name.to_owned(), ..self.access.clone() }, ..self.clone() }
+    }
+
     pub fn name(&self) -> &str {
         &self.access.bucket
     }

@@ -91,6 +91,18 @@ impl Bucket {
 
     /// A range within `object`, unless that has been replaced.
     pub async fn read(&self, object: &Object, range: Range<u64>) -> Result<(Bytes, Headers)> {
+        let mut bytes = Vec::with_capacity((range.end - range.start) as usize);
+        let headers = self.read_into(object, range, &mut bytes).await?;
+        Ok((bytes.into(), headers))
+    }
+
+    /// As [`Self::read`], in place of what `bytes` holds.
+    pub async fn read_into(
+        &self,
+        object: &Object,
+        range: Range<u64>,
+        bytes: &mut Vec<u8>,
+    ) -> Result<Headers> {
         let Object { key, size, etag, .. } = object;
         let request = self.reads.get_object().bucket(self.name()).key(key);
         let request = request.set_if_match((!etag.is_empty()).then(|| format!("\"{etag}\"")));
@@ -106,9 +118,9 @@ impl Bucket {
             let reply = request.clone().send().await;
             let reply = reply.map_err(|it| self.access.explain(Action::Read, key, &it))?;
             let headers = headers_of!(reply);
-            match collect(reply.body, length as usize).await {
-                Ok(bytes) if bytes.len() as u64 == length => return Ok((bytes.into(), headers)),
-                Ok(_) => return Err(failure(Kind::Precondition, "its size is not as listed")),
+            match collect(reply.body, length as usize, bytes).await {
+                Ok(()) if bytes.len() as u64 == length => return Ok(headers),
+                Ok(()) => return Err(failure(Kind::Precondition, "its size is not as listed")),
                 Err(error) if attempt >= self.attempts => {
                     return Err(failure(Kind::Other, &causes(&error)));
                 }
@@ -120,12 +132,16 @@ impl Bucket {
 }
 
 /// Stops soon after `length`, should there be more.
-async fn collect(mut body: ByteStream, length: usize) -> Result<Vec<u8>, ByteStreamError> {
-    let mut bytes = Vec::with_capacity(length);
+async fn collect(
+    mut body: ByteStream,
+    length: usize,
+    bytes: &mut Vec<u8>,
+) -> Result<(), ByteStreamError> {
+    bytes.clear();
     while bytes.len() <= length
         && let Some(chunk) = body.try_next().await?
     {
         bytes.extend_from_slice(&chunk);
     }
-    Ok(bytes)
+    Ok(())
 }

@@ -50,6 +50,18 @@ impl Bucket {
         Ok(Part { number, etag: reply.e_tag.unwrap_or_default() })
     }
 
+    /// Those that have arrived, with their sizes.
+    pub async fn parts(&self, Upload { key, id }: &Upload) -> Result<Vec<(Part, u64)>> {
+        let request = self.reads.list_parts().bucket(self.name()).key(key).upload_id(id);
+        let parts = request.into_paginator().items().send().try_collect().await;
+        let parts = parts.map_err(|it| self.access.explain(Action::List, key, &it))?;
+        let known = parts.into_iter().filter_map(|it| {
+            let part = Part { number: it.part_number?.unsigned_abs(), etag: it.e_tag? };
+            Some((part, it.size?.unsigned_abs()))
+        });
+        Ok(known.collect())
+    }
+
     /// `parts` are in order.
     pub async fn complete(&self, Upload { key, id }: &Upload, parts: Vec<Part>) -> Result<()> {
         let part = |it: Part| CompletedPart::builder().part_number(it.number as i32).e_tag(it.etag);

@@ -13,6 +13,7 @@ OBJECT = "an object that a request named, reached through no symlink, under the 
 REASONS = {
     "catalog/mounts/shelf.rs": "fixed names in a shelf, which has our folder.json",
     "catalog/upgrade.rs": "the catalog's backup, under its fixed name",
+    "cli/transfer/cloud/journal.rs": "its own record of an upload, which it has parsed and locked",
     "cli/transfer/export.rs": "a folder that it has just made, where nothing was",
     "cli/transfer/local.rs": "a file that it has just made, in a folder lent to it",
     "engine/memory/spill.rs": "the temporary names that Lance and DataFusion make",

@@ -53,7 +53,7 @@ pub(super) fn hand_over(
 }
 
 /// The folder's path, if that leads to the same folder from here.
-fn reach(Folder { path, id }: Folder) -> Option<PathBuf> {
+pub(super) fn reach(Folder { path, id }: Folder) -> Option<PathBuf> {
     let path = PathBuf::from(path);
     (path.is_dir() && DirectoryId::of(&path).ok()?.text == id).then_some(path)
 }
@@ -110,10 +110,14 @@ impl ServersFiles {
 
     /// The listing's file of that `number`, if it is still the version that was listed.
     pub(super) fn open(&self, number: usize, name: &str, bytes: u64) -> Option<File> {
-        let flags = libc::O_NOFOLLOW | libc::O_NONBLOCK;
-        let file = File::options().read(true).custom_flags(flags).open(self.dir.join(name)).ok()?;
-        let found = file.metadata().ok().filter(|it| it.is_file() && it.len() == bytes)?;
-        let listed = clock::from_nanos(*self.modified_nanos.get(number)?);
-        (found.modified().ok()? == listed).then_some(file)
+        open_as_listed(&self.dir.join(name), bytes, *self.modified_nanos.get(number)?)
     }
+}
+
+/// A file of the server's, if it has that size and that mtime.
+pub(super) fn open_as_listed(path: &Path, bytes: u64, modified_nanos: i64) -> Option<File> {
+    let flags = libc::O_NOFOLLOW | libc::O_NONBLOCK;
+    let file = File::options().read(true).custom_flags(flags).open(path).ok()?;
+    let found = file.metadata().ok().filter(|it| it.is_file() && it.len() == bytes)?;
+    (found.modified().ok()? == clock::from_nanos(modified_nanos)).then_some(file)
 }

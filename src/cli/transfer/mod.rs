@@ -9,6 +9,7 @@ mod source;
 
 use super::admin_api::AdminApi;
 use super::output::Failure;
+use mini_util::units::{bytes, counted};
 
 const NAME_IS_FOR_ONE: &str = "-name is for one table, and this source is not one";
 
@@ -25,6 +26,14 @@ fn table_ids<'a>(
     }
     let namespace = target.trim_end_matches('/');
     names.into_iter().map(|it| format!("{namespace}/{}", it.join("/"))).collect()
+}
+
+/// Of files with these sizes: `3 files, 1.5 MiB`.
+fn amount(sizes: impl Iterator<Item = u64>) -> String {
+    match sizes.fold((0, 0), |(count, sum), it| (count + 1, sum + it)) {
+        (0, _) => "nothing new".to_owned(),
+        (count, sum) => format!("{}, {}", counted(count, "file"), bytes(sum)),
+    }
 }
 
 /// Whether the server's bucket has no format. Fails if there is none of that name.

@@ -171,7 +171,7 @@ fn receive(store: &Store, staged: &StagedDir, incoming: &mut Incoming) -> Result
     Ok(())
 }
 
-fn next_line<T: DeserializeOwned>(incoming: &mut Incoming) -> Result<T> {
+pub(super) fn next_line<T: DeserializeOwned>(incoming: &mut Incoming) -> Result<T> {
     let mut line = Vec::new();
     let read: io::Result<_> = incoming.take(MAX_LINE_BYTES).read_until(b'\n', &mut line);
     read.ok().filter(|_| line.ends_with(b"\n")).ok_or_else(cut_off)?;

@@ -2,7 +2,7 @@
 //! the part. Nothing here replaces an object.
 
 use std::collections::BTreeMap;
-use std::io::BufRead;
+use std::io::{BufRead, Read};
 
 use axum::body::Body;
 use axum::extract::RawQuery;
@@ -13,10 +13,11 @@ use http::{HeaderName, HeaderValue, StatusCode};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::download;
+use super::import::next_line;
 use crate::error::{Error, Result};
 use crate::upload::Incoming;
 use crate::visit::{Input, Visit};
+use crate::{download, loans};
 use mini_formats::transfer::{Listed, Page, Since, Step, Write};
 use mini_http::{Sendfile, streaming};
 use mini_store::{
@@ -45,7 +46,8 @@ pub(super) fn list(visit: &Visit, asked: Listing) -> Result<Json<Page>> {
     let limit = limit.unwrap_or(PAGE).min(PAGE);
     let page = store.objects().list(bucket, ListQuery { prefix, after, limit, delimiter: "" })?;
     let objects = page.entries.iter().filter_map(|it| Some(listed(&it.key, it.info.as_ref()?)));
-    Ok(Json(Page { objects: objects.collect(), has_more: page.truncated }))
+    let folder = loans::folder_at(&store.dirs().disk_path(bucket, "")).ok();
+    Ok(Json(Page { objects: objects.collect(), has_more: page.truncated, folder }))
 }
 
 fn listed(key: &str, info: &ObjectInfo) -> Listed {
@@ -57,7 +59,7 @@ fn listed(key: &str, info: &ObjectInfo) -> Listed {
         key: key.to_owned(),
         size: info.size(),
         etag: info.etag.clone(),
-        modified_millis: info.modified_nanos() / 1_000_000,
+        modified_nanos: info.modified_nanos(),
         headers: info.attributes.headers.iter().map(|(k, v)| (k.clone(), text(v))).collect(),
     }
 }
@@ -85,14 +87,23 @@ pub(super) async fn read(
     Ok(download::as_file("part", body))
 }
 
-/// The query is a [`Write`] in JSON.
+/// Carries out one [`Write`], or several.
 pub(super) async fn write(visit: Visit, query: RawQuery, body: Body) -> Result<Json<Value>> {
     let mut incoming = Incoming::of(body);
     let work = move |visit: &Visit| {
-        let query = query.0.unwrap_or_default();
-        let (_, json) = form_urlencoded::parse(query.as_bytes()).next().unwrap_or_default();
-        let write = serde_json::from_str(&json).map_err(Error::invalid);
-        write.and_then(|it| take(visit, it, &mut incoming)).inspect_err(|_| incoming.drain())
+        let mut take_all = || {
+            let query = query.0.as_deref().unwrap_or_default();
+            if let Some((_, json)) = form_urlencoded::parse(query.as_bytes()).next() {
+                let write = serde_json::from_str(&json).map_err(Error::invalid)?;
+                return take(visit, write, &mut incoming);
+            }
+            let mut replies = Vec::new();
+            while !incoming.fill_buf().map_err(Error::invalid)?.is_empty() {
+                replies.push(take(visit, next_line(&mut incoming)?, &mut incoming)?);
+            }
+            Ok(replies.into())
+        };
+        take_all().inspect_err(|_| incoming.drain())
     };
     visit.run(work).await.map(Json)
 }
@@ -170,7 +181,7 @@ fn receive(
     bytes: u64,
     is_hashed: bool,
 ) -> Result<Option<String>> {
-    let mut md5 = is_hashed.then(Md5::new);
+    let (mut md5, mut incoming) = (is_hashed.then(Md5::new), incoming.take(bytes));
     while let chunk @ [_, ..] = incoming.fill_buf().map_err(Error::invalid)? {
         staged.write(chunk)?;
         md5.iter_mut().for_each(|it| it.update(chunk));

@@ -3,8 +3,9 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use futures::{StreamExt, stream};
-use tokio::sync::{Semaphore, SemaphorePermit};
+use bytes::Bytes;
+use futures::{StreamExt, TryStreamExt, stream};
+use tokio::sync::{Semaphore, SemaphorePermit, mpsc};
 use tokio_util::sync::CancellationToken;
 
 use super::entry::Entry;
@@ -13,6 +14,7 @@ use super::meter::Meter;
 use super::place::{Place, Upload};
 use mini_s3client::Part;
 use mini_util::task::detached;
+use mini_util::units::bytes;
 
 /// What is in memory at once. A piece is held until it is written, so that it can be sent again.
 const ROOM_BYTES: u64 = 128 << 20;
@@ -24,6 +26,7 @@ const PART_BYTES: u64 = 8 << 20;
 const MAX_PARTS: u64 = 10_000;
 /// More would share the same room, and leave more unfinished after a crash.
 const LARGE_FILES_AT_ONCE: usize = 8;
+const GROWING_PARTS_AT_ONCE: usize = 5;
 
 #[derive(Clone)]
 pub(super) struct Copier {
@@ -148,15 +151,50 @@ impl Copier {
         let headers = from.stat(&file.name).await?.ok_or_else(|| from.changed(file))?.headers;
         let upload = Arc::new(to.begin(Entry { headers, ..file.clone() }).await?);
         let parts = self.send_parts(from, to, file, &upload).await;
-        let mut upload = Arc::into_inner(upload).ok_or(Error::Stopped)?;
-        let made = match parts {
-            Ok(parts) => to.complete(&mut upload, parts, file.size).await,
-            Err(error) => Err(error),
-        };
-        if !matches!(made, Ok(true)) {
-            to.abandon(upload, matches!(made, Err(Error::Stopped | Error::Failed(_)))).await;
+        finish(to, Arc::into_inner(upload).ok_or(Error::Stopped)?, parts, file.size).await
+    }
+
+    /// Writes a file whose size is not known yet. Each of its `parts` says whether it is the last.
+    /// Returns whether it was made, and its size.
+    pub(super) async fn write_growing(
+        &self,
+        to: &Place,
+        file: Entry,
+        mut parts: mpsc::Receiver<Result<(Bytes, bool)>>,
+    ) -> Result<(bool, u64)> {
+        let first = async { parts.recv().await.unwrap_or(Err(Error::Stopped)) };
+        let (first, is_all) = self.unless_stopped(first).await?;
+        let step = first.len() as u64;
+        if is_all {
+            return Ok((
+                self.unless_stopped(to.create(&file.name, first, file.headers)).await?,
+                step,
+            ));
         }
-        made
+        let (upload, mut size, mut has_ended) = (to.begin(file).await?, 0, false);
+        let all =
+            stream::iter([Ok((first, false))]).chain(stream::poll_fn(|cx| parts.poll_recv(cx)));
+        let sends = all.zip(stream::iter(1..)).map(|(part, number): (_, u32)| {
+            let upload = &upload;
+            if let Ok((body, is_last)) = &part {
+                (size, has_ended) = (size + body.len() as u64, *is_last);
+            }
+            async move {
+                if u64::from(number) > MAX_PARTS && !to.is_folder() {
+                    let most = bytes(MAX_PARTS * step);
+                    return Err(format!(
+                        "the file would be over {most}; export the table as it is"
+                    )
+                    .into());
+                }
+                let (body, offset) = (part?.0, u64::from(number - 1) * step);
+                let length = body.len() as u64;
+                to.add(upload, (number, offset), body).await.inspect(|_| self.advance(0, length))
+            }
+        });
+        let sent = self.unless_stopped(sends.buffered(GROWING_PARTS_AT_ONCE).try_collect()).await;
+        let sent = sent.and_then(|it| has_ended.then_some(it).ok_or(Error::Stopped));
+        Ok((finish(to, upload, sent, size).await?, size))
     }
 
     async fn send_parts(
@@ -171,14 +209,15 @@ impl Copier {
                 (from.clone(), to.clone(), file.clone(), Arc::clone(upload));
             async move {
                 let (offset, bytes) = (range.start, range.end - range.start);
-                let mut part = Part { number, etag: String::new() };
-                if !upload.present.contains(&(number, bytes)) {
+                let part = if let Some(etag) = upload.present.get(&(number, bytes)) {
+                    Part { number, etag: etag.clone() }
+                } else {
                     let _room = this.room_for(bytes).await?;
                     let copy = async {
                         to.add(&upload, (number, offset), from.read(&file, range).await?.0).await
                     };
-                    part = this.unless_stopped(copy).await?;
-                }
+                    this.unless_stopped(copy).await?
+                };
                 this.advance(0, bytes);
                 Ok(part)
             }
@@ -203,6 +242,23 @@ impl Copier {
     fn advance(&self, files: u64, bytes: u64) {
         self.meter.iter().for_each(|it| it.advance(files, bytes));
     }
+}
+
+/// Whether the file was made. If not, its parts are freed.
+async fn finish(
+    to: &Place,
+    mut upload: Upload,
+    parts: Result<Vec<Part>>,
+    size: u64,
+) -> Result<bool> {
+    let made = match parts {
+        Ok(parts) => to.complete(&mut upload, parts, size).await,
+        Err(error) => Err(error),
+    };
+    if !matches!(made, Ok(true)) {
+        to.abandon(upload, matches!(made, Err(Error::Stopped | Error::Failed(_)))).await;
+    }
+    made
 }
 
 fn parts_of(size: u64) -> Vec<Range<u64>> {

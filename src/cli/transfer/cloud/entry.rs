@@ -1,7 +1,8 @@
 //! A file at either end of a transfer.
 
+use std::path::PathBuf;
+
 use mini_s3client::Headers;
-use mini_util::units::{bytes, counted};
 
 #[derive(Clone, Default)]
 pub(super) struct Entry {
@@ -13,14 +14,11 @@ pub(super) struct Entry {
     pub(super) modified_millis: i64,
     /// Empty in a far bucket's listing.
     pub(super) headers: Headers,
+    /// Where an object of the server's lies, if that can be reached from here, and its mtime there.
+    pub(super) on_disk: Option<(PathBuf, i64)>,
 }
 
 /// `3 files, 1.5 MiB`.
 pub(super) fn amount<'a>(files: impl IntoIterator<Item = &'a Entry>) -> String {
-    let (count, size) =
-        files.into_iter().fold((0, 0), |(count, size), it| (count + 1, size + it.size));
-    match count {
-        0 => "nothing new".to_owned(),
-        _ => format!("{}, {}", counted(count, "file"), bytes(size)),
-    }
+    crate::cli::transfer::amount(files.into_iter().map(|it| it.size))
 }

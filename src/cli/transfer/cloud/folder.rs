@@ -1,7 +1,7 @@
 //! A folder on this machine, as one end of a transfer. A file appears in it whole or not at all.
 
 use std::fs::{self, File, Permissions};
-use std::io::{self, ErrorKind};
+use std::io::{self, ErrorKind, Read, Seek, SeekFrom};
 use std::ops::Range;
 use std::os::unix::fs::{FileExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 use bytes::Bytes;
 use tempfile::NamedTempFile;
 
+use super::buffers::Buffer;
 use super::entry::Entry;
 use super::error::{Error, Result};
 use mini_util::task::blocking;
@@ -61,9 +62,15 @@ pub(super) fn list(path: &Path, prefix: &str) -> io::Result<Vec<Entry>> {
     Ok(all)
 }
 
-pub(super) fn read(path: &Path, range: Range<u64>) -> io::Result<Bytes> {
-    let mut bytes = vec![0; (range.end - range.start) as usize];
-    File::open(path)?.read_exact_at(&mut bytes, range.start).map(|()| bytes.into())
+pub(super) fn read(mut file: File, range: Range<u64>) -> io::Result<Bytes> {
+    let (length, mut buffer) = (range.end - range.start, Buffer::new(range.end - range.start));
+    if range.start > 0 {
+        file.seek(SeekFrom::Start(range.start))?;
+    }
+    match file.take(length).read_to_end(&mut buffer.0)? as u64 == length {
+        true => Ok(buffer.into_bytes()),
+        false => Err(ErrorKind::UnexpectedEof.into()),
+    }
 }
 
 /// Removed when it is dropped.

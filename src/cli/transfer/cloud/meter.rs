@@ -54,7 +54,10 @@ impl Meter {
         };
         line.show(|| {
             if files.1 == 0 {
-                return "Comparing both sides".to_owned();
+                return match *done {
+                    0 => "Preparing".to_owned(),
+                    done => format!("Wrote {}", bytes(done)),
+                };
             }
             let (done, width) = ((*done).min(*total), BAR_WIDTH as usize);
             let bar = "#".repeat((BAR_WIDTH * done / (*total).max(1)) as usize);

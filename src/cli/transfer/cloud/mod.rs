@@ -5,6 +5,8 @@
 //! file where there is none. So a run can stop anywhere, and the next plan is what is left.
 
 mod access;
+mod batches;
+mod buffers;
 mod commit;
 mod copier;
 mod entry;
@@ -17,6 +19,7 @@ mod iceberg;
 mod iceberg_catalog;
 mod iceberg_tables;
 mod import;
+mod journal;
 mod lance;
 mod meter;
 mod namespace;

@@ -1,7 +1,8 @@
 //! A directory at one end of a transfer. Files are added to it, and never replaced or removed.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::fmt;
+use std::fs::File;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -10,9 +11,11 @@ use bytes::Bytes;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+use super::buffers::Buffer;
 use super::entry::Entry;
 use super::error::{Error, Result};
 use super::folder::{self, Unfinished};
+use super::journal::{self, Record};
 use super::server::Server;
 use mini_formats::transfer::{Since, Step, Write};
 use mini_s3client::{self as s3, Bucket, Headers, Kind, Object};
@@ -36,8 +39,9 @@ pub(super) struct Upload {
     name: String,
     id: String,
     file: Option<Arc<Unfinished>>,
-    /// The parts that an earlier run has left, by number and size.
-    pub(super) present: BTreeSet<(u32, u64)>,
+    record: Option<Record>,
+    /// The ETags of the parts that an earlier run has left, by number and size.
+    pub(super) present: BTreeMap<(u32, u64), String>,
 }
 
 impl Place {
@@ -57,6 +61,15 @@ impl Place {
     pub(super) fn below(&self, path: &str) -> Self {
         let slash = if path.is_empty() || path.ends_with('/') { "" } else { "/" };
         Self { end: Arc::clone(&self.end), dir: format!("{}{path}{slash}", self.dir).into() }
+    }
+
+    /// The top of another bucket at the same end.
+    pub(super) fn sibling(&self, name: &str) -> Option<Self> {
+        match &*self.end {
+            End::Far(bucket) => Some(Self::far(bucket.sibling(name), "")),
+            End::Server(server, ..) => Some(Self::server(server, name, "", None)),
+            End::Folder(_) => None,
+        }
     }
 
     pub(super) fn is_folder(&self) -> bool {
@@ -109,19 +122,25 @@ impl Place {
         let bytes = match &*self.end {
             End::Far(bucket) => {
                 let object = Object { key, size: *size, etag: etag.clone(), modified_millis: 0 };
-                return bucket.read(&object, range).await.map_err(|error| match error.kind {
-                    Kind::Missing | Kind::Precondition => self.changed(file),
-                    _ => error.into(),
-                });
+                let mut buffer = Buffer::new(range.end - range.start);
+                return match bucket.read_into(&object, range, &mut buffer.0).await {
+                    Ok(headers) => Ok((buffer.into_bytes(), headers)),
+                    Err(it) if matches!(it.kind, Kind::Missing | Kind::Precondition) => {
+                        Err(self.changed(file))
+                    }
+                    Err(error) => Err(error.into()),
+                };
             }
-            End::Server(server, bucket, _) => match server.read((bucket, key, etag), range).await {
+            End::Server(server, bucket, _) => match server.read((bucket, key), file, range).await {
                 Err(error) => {
                     let is_same = self.stat(&file.name).await?.is_some_and(|it| it.etag == *etag);
                     return Err(if is_same { error } else { self.changed(file) });
                 }
                 read => read?,
             },
-            End::Folder(root) => folder::at(root, &key, |path| folder::read(path, range)).await?,
+            End::Folder(root) => {
+                folder::at(root, &key, |path| folder::read(File::open(path)?, range)).await?
+            }
         };
         Ok((bytes, file.headers.clone()))
     }
@@ -138,8 +157,10 @@ impl Place {
     pub(super) async fn create(&self, name: &str, body: Bytes, headers: Headers) -> Result<bool> {
         match &*self.end {
             End::Far(bucket) => is_made(bucket.create(&self.key(name), body, headers).await),
-            End::Server(..) => {
-                self.step(name, Step::Whole { bytes: body.len() as u64, headers }, body).await
+            End::Server(server, bucket, since) => {
+                let (bucket, key, since) = (bucket.clone(), self.key(name), since.clone());
+                let step = Step::Whole { bytes: body.len() as u64, headers };
+                server.create(Write { bucket, key, since, step }, body).await
             }
             End::Folder(root) => {
                 let is_dir = name.ends_with('/') && body.is_empty();
@@ -155,20 +176,30 @@ impl Place {
 
     /// `file` is the source's, with its headers.
     pub(super) async fn begin(&self, file: Entry) -> Result<Upload> {
-        let Entry { name, size, etag, modified_millis, headers } = file;
-        let (key, mut file) = (self.key(&name), None);
+        let Entry { name, size, etag, modified_millis, headers, .. } = file;
+        let (key, mut file, mut record) = (self.key(&name), None, None);
         let (id, present) = match &*self.end {
-            End::Far(bucket) => (bucket.begin(&key, headers).await?.id, BTreeSet::new()),
+            End::Far(bucket) => {
+                let source = format!("{size} {etag} {modified_millis} {headers:?}");
+                let (upload, parts);
+                (upload, parts, record) = journal::begin(bucket, (&key, source), headers).await?;
+                (
+                    upload.id,
+                    parts.into_iter().map(|(it, size)| ((it.number, size), it.etag)).collect(),
+                )
+            }
             End::Server(..) => {
-                let source = format!("{size} {etag} {modified_millis}");
-                self.step(&name, Step::Begin { source, headers }, Bytes::new()).await?
+                let step =
+                    Step::Begin { source: format!("{size} {etag} {modified_millis}"), headers };
+                let (id, parts): (_, Vec<_>) = self.step(&name, step, Bytes::new()).await?;
+                (id, parts.into_iter().map(|it| (it, String::new())).collect())
             }
             End::Folder(root) => {
                 file = Some(folder::at(root, &key, Unfinished::new).await?.into());
                 Default::default()
             }
         };
-        Ok(Upload { name, id, file, present })
+        Ok(Upload { name, id, file, record, present })
     }
 
     /// Adds the part `number`, which begins at `offset`.
@@ -203,7 +234,11 @@ impl Place {
         bytes: u64,
     ) -> Result<bool> {
         match (&*self.end, upload.file.take().and_then(Arc::into_inner)) {
-            (End::Far(bucket), _) => is_made(bucket.complete(&self.at_far(upload), parts).await),
+            (End::Far(bucket), _) => {
+                let is_made = is_made(bucket.complete(&self.at_far(upload), parts).await)?;
+                upload.record.take_if(|_| is_made).into_iter().for_each(Record::end);
+                Ok(is_made)
+            }
             (End::Folder(root), Some(file)) => {
                 folder::at(root, &self.key(&upload.name), move |_| file.finish()).await
             }
@@ -217,12 +252,19 @@ impl Place {
     /// Frees the parts, if it can. With `may_resume` the server keeps them for the next run.
     pub(super) async fn abandon(&self, upload: Upload, may_resume: bool) {
         match &*self.end {
-            End::Far(bucket) => drop(bucket.abort(&self.at_far(&upload)).await),
+            End::Far(bucket) => journal::abort(bucket, &self.at_far(&upload), upload.record).await,
             End::Server(..) if !may_resume => {
                 let step = Step::Abort { upload: upload.id };
                 drop(self.step::<Value>(&upload.name, step, Bytes::new()).await);
             }
             _ => {}
+        }
+    }
+
+    /// Frees the parts that killed runs have left here.
+    pub(super) async fn sweep(&self) {
+        if let End::Far(bucket) = &*self.end {
+            journal::sweep(bucket, &self.dir).await;
         }
     }
 
@@ -257,7 +299,7 @@ impl fmt::Display for Place {
 }
 
 fn entry(Object { key, size, etag, modified_millis }: Object, headers: Headers) -> Entry {
-    Entry { name: key, size, etag, modified_millis, headers }
+    Entry { name: key, size, etag, modified_millis, headers, on_disk: None }
 }
 
 fn is_made(written: s3::Result<()>) -> Result<bool> {

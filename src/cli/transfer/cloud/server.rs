@@ -11,12 +11,15 @@ use serde_json::{Value, json};
 use tokio::sync::Semaphore;
 use tokio_util::task::AbortOnDropHandle;
 
+use super::batches::{self, Batches};
+use super::buffers::Buffer;
 use super::entry::Entry;
 use super::error::{Error, Result};
+use super::folder;
 use crate::cli::admin_api::AdminApi;
 use crate::cli::output::Failure;
 use crate::cli::remote::CONNECTIONS;
-use crate::cli::transfer::is_plain;
+use crate::cli::transfer::{is_plain, local};
 use mini_formats::transfer::{Described, HOLD_LASTS, Listed, Page, Since, Write};
 use mini_util::random;
 use mini_util::task::blocking;
@@ -25,11 +28,12 @@ use mini_util::task::blocking;
 pub(super) struct Server {
     pub(super) api: Arc<AdminApi>,
     turns: Arc<Semaphore>,
+    batches: Arc<Batches>,
 }
 
 impl Server {
     pub(super) fn new(api: AdminApi) -> Self {
-        Self { api: api.into(), turns: Semaphore::new(CONNECTIONS).into() }
+        Self { api: api.into(), turns: Semaphore::new(CONNECTIONS).into(), batches: Arc::default() }
     }
 
     pub(super) async fn call<T: Send + 'static>(
@@ -80,10 +84,14 @@ impl Server {
                     ("after", after),
                     ("limit", &left.to_string()),
                 ];
-                let Page { objects, has_more } = api.get("/transfer/objects", &query)?;
+                let Page { objects, has_more, folder } = api.get("/transfer/objects", &query)?;
+                let dir = folder.and_then(local::reach);
                 all.extend(objects.into_iter().map(|listed| {
-                    let Listed { key, size, etag, modified_millis, headers } = listed;
-                    Entry { name: key, size, etag, modified_millis, headers }
+                    let Listed { key, size, etag, modified_nanos, headers } = listed;
+                    let dir = dir.as_ref().filter(|_| folder::can_hold(&key));
+                    let on_disk = dir.map(|it| (it.join(&key), modified_nanos));
+                    let modified_millis = modified_nanos / 1_000_000;
+                    Entry { name: key, size, etag, modified_millis, headers, on_disk }
                 }));
                 if !has_more || all.len() >= limit {
                     return Ok(all);
@@ -93,13 +101,20 @@ impl Server {
         self.call(list).await
     }
 
+    /// Straight from the disk where it can.
     pub(super) async fn read(
         &self,
-        (bucket, key, etag): (&str, String, &str),
+        (bucket, key): (&str, String),
+        Entry { size, etag, on_disk, .. }: &Entry,
         range: Range<u64>,
     ) -> Result<Bytes> {
-        let (bucket, etag) = (bucket.to_owned(), etag.to_owned());
+        let (bucket, size, etag, on_disk) =
+            (bucket.to_owned(), *size, etag.clone(), on_disk.clone());
         let read = move |api: &AdminApi| {
+            let file = on_disk.and_then(|(path, nanos)| local::open_as_listed(&path, size, nanos));
+            if let Some(bytes) = file.and_then(|it| folder::read(it, range.clone()).ok()) {
+                return Ok(bytes);
+            }
             let (start, end) = (range.start.to_string(), range.end.to_string());
             let query = [
                 ("bucket", &*bucket),
@@ -108,12 +123,20 @@ impl Server {
                 ("start", &start),
                 ("end", &end),
             ];
-            let mut bytes = Vec::with_capacity((range.end - range.start) as usize);
-            let read = api.fetch("/transfer/object", &query)?.read_to_end(&mut bytes);
+            let mut bytes = Buffer::new(range.end - range.start);
+            let read = api.fetch("/transfer/object", &query)?.read_to_end(&mut bytes.0);
             read.map_err(|error| format!("the server stopped answering: {error}"))?;
-            Ok(bytes.into())
+            Ok(bytes.into_bytes())
         };
         self.call(read).await
+    }
+
+    /// `write` is of a whole file. Returns whether that was made.
+    pub(super) async fn create(&self, write: Write, body: Bytes) -> Result<bool> {
+        match body.len() <= batches::MOST_BYTES {
+            true => self.batches.write(&self.api, &write, body).await,
+            false => self.write(write, body).await,
+        }
     }
 
     pub(super) async fn write<T: DeserializeOwned + Send + 'static>(
