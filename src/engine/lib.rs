@@ -11,6 +11,7 @@ pub mod data;
 mod discard;
 mod engine;
 mod error_text;
+mod export;
 mod handle;
 mod iceberg;
 mod import;

@@ -5,6 +5,7 @@
 //! function from one metadata file to the next, with no I/O. Nothing here knows HTTP.
 
 mod borrowed;
+pub mod export;
 pub mod handover;
 pub mod iceberg;
 pub mod image;

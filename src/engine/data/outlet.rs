@@ -66,6 +66,11 @@ pub(super) fn open(operation: Arc<Operation>) -> (Outlet, impl Stream<Item = Res
 }
 
 impl Outlet {
+    /// With the bytes that are sent through it.
+    pub(crate) fn new(operation: Arc<Operation>) -> (Self, impl Stream<Item = Result<Bytes>>) {
+        open(operation)
+    }
+
     /// Like [`Outlet::send`], without a copy if it can.
     pub async fn hand_over(&mut self, bytes: Vec<u8>) -> Result<()> {
         let kib = u32::try_from(bytes.capacity() >> 10).unwrap_or(u32::MAX);
