@@ -5,7 +5,7 @@ import os
 import subprocess
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from ._binary import find_binary
 
@@ -26,24 +26,27 @@ class Transfers(ABC):
 
     def import_(
         self,
-        source: StrPath,
+        source: StrPath | Sequence[StrPath],
         target: str,
         *,
+        mode: str | None = None,
         env: Mapping[str, str] | None = None,
         **flags: str | int | bool | None,
     ) -> str:
         """Does what `mini import` does, and returns what that prints.
 
         Args:
-            source: A path, or `s3://bucket/prefix`.
+            source: A path or several, `s3://bucket/prefix`, or with `catalog` a table's name.
             target: `bucket/namespace`, or `bucket/namespace/table`.
+            mode: `append`, `overwrite` or `merge:KEY`, to load rows into a table that is there.
             env: Variables to add for the command, such as the far side's `AWS_*` keys.
             flags: The command's, such as `latest=True`, `dry_run=True` or `profile="prod"`.
 
         Raises:
             TransferError: If it fails.
         """
-        return self._transfer("import", [source, target], flags, env or {})
+        sources = [source] if isinstance(source, str | os.PathLike) else source
+        return self._transfer("import", [*sources, target], {**flags, "mode": mode}, env or {})
 
     def export(
         self,
@@ -53,7 +56,10 @@ class Transfers(ABC):
         env: Mapping[str, str] | None = None,
         **flags: str | int | bool | None,
     ) -> str:
-        """The reverse of `import_`, with the same arguments. `target` is the path or the URL."""
+        """The reverse of `import_`. `target` is the path or the URL.
+
+        One that ends in `.parquet` or `.jsonl` gets the rows, of a `version` or a `tag` if given.
+        """
         return self._transfer("export", [source, target], flags, env or {})
 
     def _transfer(
@@ -72,7 +78,7 @@ class Transfers(ABC):
         # Those that could name another server.
         env = {k: v for k, v in os.environ.items() if not k.startswith("MINI_") or "CATALOG" in k}
         env |= {**added, "MINI_ADMIN_URL": self.admin_url, **_as_variables(self._admin_login())}
-        if not any("://" in it for it in words):
+        if not any("://" in it for it in words) and not flags.get("catalog"):
             # The command would take them for the server's login.
             env["AWS_ACCESS_KEY_ID"] = ""
         command = [str(find_binary()), verb, *given, "--", *words]

@@ -100,6 +100,15 @@ impl AdminApi {
         Ok(successful(request.call())?.into_reader())
     }
 
+    /// Like [`AdminApi::post`], for a reply of any size.
+    pub(super) fn post_for_stream(
+        &self,
+        path: &str,
+        body: &Value,
+    ) -> Result<impl Read + use<>, Failure> {
+        self.send(path, "application/json", &mut body.to_string().as_bytes())
+    }
+
     /// Like [`AdminApi::post`], for a body and a reply of any size.
     pub(super) fn send(
         &self,

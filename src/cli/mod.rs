@@ -72,9 +72,9 @@ enum Command {
     Shell(shell::Flags),
     /// Maintain a running server's Lance and Iceberg tables now
     Maintain(maintain::Flags),
-    /// Make tables on a running server from Lance tables, Parquet, Arrow, CSV or JSON, in a folder or at s3://
+    /// Make or fill tables on a running server from Lance and Iceberg tables, Parquet, Arrow, CSV or JSON, in a folder or at s3://
     Import(Box<transfer::import::Flags>),
-    /// Copy a running server's Lance tables or objects to a folder or to s3://
+    /// Copy a running server's tables or objects to a folder or to s3://, or a table's rows to Parquet or JSON lines
     Export(Box<transfer::export::Flags>),
     /// Save, restore, list or delete snapshots of a running server
     Snapshot(snapshot::Flags),

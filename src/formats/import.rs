@@ -9,6 +9,8 @@ use serde::{Deserialize, Serialize};
 pub const CONTENT_TYPE: &str = "application/octet-stream";
 /// Bounds a line, and so the tables of one import.
 pub const MAX_LINE_BYTES: u64 = 60 << 10;
+pub const MODE_IS_FOR_ROWS: &str = "-mode is for files of Parquet, Arrow, CSV or JSON. A table is \
+    copied whole; to load its rows, import it under another name and export that to a .parquet file";
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Order {
@@ -19,6 +21,28 @@ pub struct Order {
     pub hints: Hints,
     /// The token of a [handover](crate::handover).
     pub loan: Option<String>,
+    /// Without one, a table that is there is refused.
+    pub mode: Option<Mode>,
+}
+
+/// What rows do to a table that is there.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Mode {
+    Append,
+    Overwrite,
+    /// Each replaces the row that has its values in these columns, or else is added.
+    Merge(Vec<String>),
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Loaded {
+    /// Of the files.
+    pub rows: u64,
+    /// Of the table's, by a merge.
+    pub updated: Option<u64>,
+    /// Such as `version 4`.
+    pub commit: String,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -66,6 +90,8 @@ pub enum Report {
         location: String,
         rows: Option<u64>,
     },
+    /// With the id of the table, which was there.
+    Loaded(String, Loaded),
     Done,
     Error(String),
 }

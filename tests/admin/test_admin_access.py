@@ -50,6 +50,7 @@ GUARDED = {
     "GET /api/v1/export/tables": {"id": "vectors/written"},
     "GET /api/v1/export/files": TABLE,
     "GET /api/v1/export/file": FILE,
+    "POST /api/v1/export/rows": {"id": "vectors/written", "encoding": "parquet"},
     "GET /api/v1/transfer/table": TABLE,
     "POST /api/v1/transfer/table": TABLE,
     "POST /api/v1/transfer/hold": {"bucket": "vectors", "path": "held", "token": "a"},

@@ -14,18 +14,28 @@ use crate::cli::address::Address;
 use crate::cli::admin_api::AdminApi;
 use crate::cli::output::{Failure, printable, say};
 use crate::cli::remote::Remote;
+use mini_formats::export::{Encoding, Wanted};
 use mini_formats::handover::OnDisk;
 use mini_formats::lance::settle_copy;
 use mini_util::units::counted;
 
 #[derive(clap::Args)]
 pub(in crate::cli) struct Flags {
-    /// A Lance table, or a namespace or bucket for all the tables in it; or a plain bucket's objects
+    /// A table, or a namespace or bucket for all the tables in it; or a plain bucket's objects
     #[arg(value_name = "BUCKET/NAMESPACE[/TABLE]")]
     id: String,
-    /// Gets a folder <table>.lance for each, so that LanceDB can connect to it
-    #[arg(value_name = "FOLDER|s3://BUCKET/PREFIX")]
+    /// Gets a folder <table>.lance for each, so that LanceDB can connect to it. With the engine, a name that ends in .parquet or .jsonl gets one table's rows
+    #[arg(value_name = "FOLDER|FILE|s3://BUCKET/PREFIX")]
     folder: PathBuf,
+    /// Rows: those of this Lance version or Iceberg snapshot id [default: the latest]
+    #[arg(long, value_name = "NUMBER", value_parser = clap::value_parser!(i64).range(0..))]
+    version: Option<i64>,
+    /// Rows: those of this tag
+    #[arg(long, value_name = "NAME", conflicts_with_all = ["version", "branch"])]
+    tag: Option<String>,
+    /// Rows: those of this branch
+    #[arg(long, value_name = "NAME")]
+    branch: Option<String>,
     #[command(flatten)]
     cloud: cloud::Flags,
     #[command(flatten)]
@@ -45,6 +55,15 @@ struct Files {
 
 pub(in crate::cli) fn run(flags: &Flags) -> Result<ExitCode, Failure> {
     let id = flags.id.trim_start_matches("s3://").trim_end_matches('/');
+    if let Some(encoding) = encoding_of(&flags.folder)?.filter(|_| !flags.cloud.is_objects()) {
+        return export_rows(id, encoding, flags).map(|()| ExitCode::SUCCESS);
+    } else if flags.version.is_some() || flags.tag.is_some() || flags.branch.is_some() {
+        return Err(
+            "-version, -tag and -branch are for a target that ends in .parquet or .jsonl; \
+                    any other gets the table's history too"
+                .into(),
+        );
+    }
     if let Some(url) = cloud::Url::parse(&flags.folder) {
         cloud::export((id, &url), (&flags.cloud, &flags.catalog), &Remote::find(&flags.address)?)?;
         return Ok(ExitCode::SUCCESS);
@@ -76,6 +95,12 @@ pub(in crate::cli) fn run(flags: &Flags) -> Result<ExitCode, Failure> {
         planned.push((table.id, path));
     }
     for (id, path) in planned {
+        if flags.cloud.is_dry() {
+            let Files { files, .. } = api.get("/export/files", &[("id", &id)])?;
+            let amount = super::amount(files.iter().map(|(_, bytes, _)| *bytes));
+            say(&printable(&format!("Would export {id}: {amount}, to {}", path.display())));
+            continue;
+        }
         let rows = export(&api, &id, &path).map_err(|error| {
             printable(&format!("cannot export {id} to {}: {error}", path.display()))
         })?;
@@ -86,6 +111,36 @@ pub(in crate::cli) fn run(flags: &Flags) -> Result<ExitCode, Failure> {
         cloud::export_iceberg((&iceberg, &flags.folder), &flags.cloud, api)?;
     }
     Ok(ExitCode::SUCCESS)
+}
+
+/// `None` for a folder. A final slash makes one of any name.
+fn encoding_of(target: &Path) -> Result<Option<Encoding>, String> {
+    let text = target.to_string_lossy().to_lowercase();
+    let is_bucket = text.split_once("://").is_some_and(|(_, rest)| !rest.contains('/'));
+    let ending = text.rsplit_once('.').filter(|_| !is_bucket && !target.is_dir());
+    match ending.map(|(_, it)| it) {
+        Some("parquet" | "pq") => Ok(Some(Encoding::Parquet)),
+        Some("jsonl" | "ndjson") => Ok(Some(Encoding::JsonLines)),
+        Some(other @ ("csv" | "tsv" | "json" | "arrow" | "feather" | "gz" | "zst")) => {
+            Err(format!(
+                "rows are exported as .parquet or .jsonl, and not as .{other}. For a folder of that \
+             name, end it with a slash"
+            ))
+        }
+        _ => Ok(None),
+    }
+}
+
+fn export_rows(id: &str, encoding: Encoding, flags: &Flags) -> Result<(), Failure> {
+    if flags.catalog.catalog.is_some() {
+        return Err("-catalog is for tables, and this is a file; leave it out".into());
+    } else if cloud::Url::parse(&flags.folder).is_none() {
+        super::require_path(&flags.folder, "give s3://BUCKET/KEY, or a path")?;
+        flags.cloud.require_none()?;
+    }
+    let (version, tag, branch) = (flags.version, flags.tag.clone(), flags.branch.clone());
+    let wanted = Wanted { id: id.to_owned(), encoding, version, tag, branch };
+    cloud::export_file((wanted, &flags.folder), &flags.cloud, &Remote::find(&flags.address)?)
 }
 
 /// The table appears at `path` whole, or not at all. Returns its rows.

@@ -18,12 +18,14 @@ use crate::cli::bucket_list;
 use crate::cli::go_flags::Switch;
 use crate::cli::output::{Failure, printable, say};
 use crate::cli::remote::Remote;
-use mini_formats::import::{CONTENT_TYPE, Hints, Item, Kind, MAX_LINE_BYTES, Order, Report};
-use mini_util::units::counted;
+use mini_formats::import::{
+    CONTENT_TYPE, Hints, Item, Kind, Loaded, MAX_LINE_BYTES, Mode, Order, Report,
+};
+use mini_util::units::{count, counted};
 
 #[derive(clap::Args)]
 pub(in crate::cli) struct Flags {
-    /// Lance tables or a folder of them; with the engine, also files, a glob or a folder of Parquet, Arrow, CSV or JSON. Paths, or one s3://BUCKET/PREFIX
+    /// Lance tables or a folder of them; with the engine, also files, a glob or a folder of Parquet, Arrow, CSV or JSON. Paths, or one s3://BUCKET/PREFIX, or with -catalog an Iceberg table's name
     #[arg(value_name = "PATH", required = true)]
     paths: Vec<PathBuf>,
     /// Where it goes. Without a table's name, the source's is used
@@ -32,6 +34,9 @@ pub(in crate::cli) struct Flags {
     /// The table's name, in the bucket or the namespace that is given [default: the source's]
     #[arg(long)]
     name: Option<String>,
+    /// Load rows into a table that is there: append, overwrite, or merge:KEY to update rows by key and add the rest [default: refuse it]
+    #[arg(long, value_parser = mode)]
+    mode: Option<Mode>,
     /// Make one table of a data set's splits, such as train and test [default: a table each]
     #[arg(long, switch())]
     mix: Option<bool>,
@@ -56,7 +61,21 @@ pub(in crate::cli) struct Flags {
     #[command(flatten)]
     cloud: cloud::Flags,
     #[command(flatten)]
+    catalog: cloud::Catalog,
+    #[command(flatten)]
     address: Address,
+}
+
+fn mode(text: &str) -> Result<Mode, &'static str> {
+    let keys =
+        text.strip_prefix("merge:").map(|it| bucket_list::items(it).map(Into::into).collect());
+    match (text, keys.filter(|it: &Vec<_>| !it.is_empty())) {
+        ("append", _) => Ok(Mode::Append),
+        ("overwrite", _) => Ok(Mode::Overwrite),
+        (_, keys) => {
+            keys.map(Mode::Merge).ok_or("give append, overwrite or merge:KEY, as in merge:id")
+        }
+    }
 }
 
 fn separator(text: &str) -> Result<char, &'static str> {
@@ -76,6 +95,17 @@ pub(in crate::cli) fn run(mut flags: Flags) -> Result<ExitCode, Failure> {
         // All of the target is then a namespace.
         flags.target = format!("{}/", flags.target.trim_end_matches('/'));
     }
+    let (target, name) = (flags.target.clone(), flags.name.clone());
+    let reading =
+        cloud::Reading { target: &target, name: name.as_deref(), has_mode: flags.mode.is_some() };
+    if flags.catalog.catalog.is_some() {
+        let [source] = &flags.paths[..] else {
+            return Err("with -catalog, name one table or one namespace".into());
+        };
+        let (source, far) = (source.to_string_lossy(), (&flags.cloud, &flags.catalog));
+        cloud::import_from_catalog((&source, reading), far, &Remote::find(&flags.address)?)?;
+        return Ok(ExitCode::SUCCESS);
+    }
     let Some(url) = cloud::Url::parse(&flags.paths[0]).filter(|_| flags.paths.len() == 1) else {
         for path in &flags.paths {
             super::require_path(path, "give one s3://BUCKET/PREFIX, or copy the files here first")?;
@@ -83,16 +113,10 @@ pub(in crate::cli) fn run(mut flags: Flags) -> Result<ExitCode, Failure> {
         flags.cloud.require_none()?;
         return from_disk(&flags, &flags.paths, None);
     };
-    let (server, target, name, far) = (
-        Remote::find(&flags.address)?,
-        flags.target.clone(),
-        flags.name.clone(),
-        flags.cloud.clone(),
-    );
+    let (server, far) = (Remote::find(&flags.address)?, flags.cloud.clone());
     let read_rows =
         move |path: &Path, api: &AdminApi| from_disk(&flags, &[path.into()], Some(api)).map(drop);
-    cloud::import((&url, &target), name.as_deref(), &far, &server, read_rows)
-        .map(|()| ExitCode::SUCCESS)
+    cloud::import((&url, reading), &far, &server, read_rows).map(|()| ExitCode::SUCCESS)
 }
 
 /// Without an `api`, it looks for the server once the source has been found good.
@@ -103,7 +127,8 @@ fn from_disk(
 ) -> Result<ExitCode, Failure> {
     let mut source = source::find(paths, flags.mix == Some(true))?;
     let tables = flags.ids(&source)?;
-    let mut order = Order { kind: source.kind, tables, hints: flags.hints(), loan: None };
+    let (hints, mode) = (flags.hints(), flags.mode.clone());
+    let mut order = Order { kind: source.kind, tables, hints, loan: None, mode };
     let for_csv = flags.separator.or(flags.decimal).is_some()
         || flags.quotes.is_some()
         || flags.skip.is_some()
@@ -125,6 +150,13 @@ fn from_disk(
     // So that a name that is taken costs no upload.
     api.post::<Value>("/import/check", &serde_json::to_value(&order)?)?;
     source.notes.iter().for_each(|text| note(text));
+    if flags.cloud.is_dry() {
+        for (id, SourceTable { files, .. }) in order.tables.iter().zip(&source.tables) {
+            let amount = super::amount(files.iter().map(|it| it.bytes));
+            say(&printable(&format!("Would import {amount}, to {id}")));
+        }
+        return Ok(ExitCode::SUCCESS);
+    }
     let _loan = local::hand_over(api, &mut order, &mut source);
     let mut upload = Upload::of(&order, source);
     let reply = api.send("/import", CONTENT_TYPE, &mut upload);
@@ -172,6 +204,12 @@ fn follow(reply: impl Read, progress: &mut Progress) -> Result<ExitCode, Failure
             Report::Table { id, location, rows } => {
                 let rows = rows.map(|it| format!("{}, ", counted(it, "row"))).unwrap_or_default();
                 say(&printable(&format!("Imported {id}: {rows}at {location}")));
+            }
+            Report::Loaded(id, Loaded { rows, updated, commit }) => {
+                let updated =
+                    updated.map(|it| format!(" ({} updated)", count(it))).unwrap_or_default();
+                let rows = counted(rows, "row");
+                say(&printable(&format!("Imported into {id}: {rows}{updated}, as {commit}")));
             }
             Report::Done => return Ok(ExitCode::SUCCESS),
             Report::Error(message) => return Err(printable(&message).into()),

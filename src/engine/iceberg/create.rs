@@ -7,7 +7,6 @@ use arrow::array::{Array, ArrayRef, RecordBatch};
 use arrow::compute::{CastOptions, cast_with_options};
 use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef, TimeUnit};
 use bytes::Bytes;
-use serde_json::json;
 
 use super::files::Files;
 use super::halt::{Halt, Result};
@@ -27,7 +26,7 @@ use mini_catalog::{
 };
 use mini_formats::iceberg::commit::table::{self, Definition};
 use mini_formats::iceberg::commit::{Base, Outline, Update};
-use mini_formats::iceberg::model::{MAIN, Snapshot};
+use mini_formats::iceberg::model::{MAIN, Reference, Snapshot};
 use mini_util::budget::Lease;
 use mini_util::clock;
 
@@ -81,7 +80,8 @@ fn fill(tables: &Tables, id: TableId, batches: Batches, threads: usize) -> Resul
         Outline::of(&contents, "the new metadata", &mut Lease::block_for(METADATA_BYTES)?)?;
     let (files, snapshot_id) =
         (Files::confined(tables, &base.location, Vec::new()), new_snapshot_id());
-    let entries = write_rows(&files, &outline, snapshot_id, batches, threads)?;
+    let partition = Partition::whole_table(0);
+    let entries = write_rows(&files, &outline, (snapshot_id, &partition), batches, threads)?;
     let mut updates = Vec::new();
     if !entries.is_empty() {
         let mut snapshot = Snapshot {
@@ -94,10 +94,7 @@ fn fill(tables: &Tables, id: TableId, batches: Batches, threads: usize) -> Resul
         };
         let manifest = manifests::write(&files, &outline, snapshot_id, &entries)?;
         manifests::write_list(&files, outline.version, &mut snapshot, &[&manifest])?;
-        let main = serde_json::from_str(
-            &json!({ "snapshot-id": snapshot_id, "type": "branch" }).to_string(),
-        )?;
-        updates = vec![Update::AddSnapshot(snapshot.into()), Update::SetRef(MAIN.to_owned(), main)];
+        updates = vec![Update::AddSnapshot(snapshot.into()), main_at(snapshot_id, None)];
     }
     let next = table::update(
         &Base::of(&base),
@@ -114,6 +111,13 @@ fn fill(tables: &Tables, id: TableId, batches: Batches, threads: usize) -> Resul
     }
     let table = committed?.and_then(|mut it| it.pop()).ok_or_else(Halt::lost_race)?;
     Ok((table, entries.iter().map(|it| it.rows.unsigned_abs()).sum()))
+}
+
+/// Moves the main branch, which keeps the settings that it has `now`.
+pub(super) fn main_at(snapshot_id: i64, now: Option<&Reference>) -> Update {
+    let mut main = now.cloned().unwrap_or_default();
+    main.snapshot_id = snapshot_id;
+    Update::SetRef(MAIN.to_owned(), main.into())
 }
 
 fn stage(catalog: &Catalog, id: TableId, given: &Schema) -> Result<(Table, Bytes)> {
@@ -167,14 +171,14 @@ fn storable(field: &FieldRef) -> FieldRef {
 }
 
 /// Row groups are encoded side by side, and written in order.
-fn write_rows(
+pub(super) fn write_rows(
     files: &Files,
     outline: &Outline,
-    snapshot_id: i64,
+    (snapshot_id, partition): (i64, &Partition),
     batches: Batches,
     threads: usize,
 ) -> Result<Vec<Entry>> {
-    let (shape, partition) = (Shape::of(outline, false)?, Partition::whole_table());
+    let shape = Shape::of(outline, false)?;
     let (mut entries, mut writer) = (Vec::new(), DataWriter::new(files, &shape, outline)?);
     let (encoder, schema) =
         (Arc::new(writer.encoder()), Arc::new(Schema::new(shape.fields.clone())));
@@ -193,10 +197,10 @@ fn write_rows(
         writer.append(group.map_err(Halt::failed)??)?;
         if writer.bytes() >= TARGET_BYTES as usize {
             let full = std::mem::replace(&mut writer, DataWriter::new(files, &shape, outline)?);
-            entries.extend(full.finish(&partition, snapshot_id, 1)?);
+            entries.extend(full.finish(partition, snapshot_id, 1)?);
         }
     }
-    entries.extend(writer.finish(&partition, snapshot_id, 1)?);
+    entries.extend(writer.finish(partition, snapshot_id, 1)?);
     Ok(entries)
 }
 

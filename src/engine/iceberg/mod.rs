@@ -4,6 +4,7 @@ mod create;
 mod current;
 pub(crate) mod files;
 pub(crate) mod halt;
+mod load;
 pub(crate) mod manifests;
 pub(crate) mod moved_deletes;
 pub(crate) mod replace;
@@ -13,4 +14,5 @@ pub(crate) mod state;
 
 pub(crate) use create::create;
 pub(crate) use current::Current;
+pub(crate) use load::Loader;
 pub(crate) use sample::first_rows;

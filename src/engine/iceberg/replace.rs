@@ -14,9 +14,9 @@ use mini_store::Moment;
 use mini_util::clock;
 
 /// An attempt after the first writes only a manifest list, so most lose no more than a moment.
-const MAX_ATTEMPTS: usize = 50;
+pub(super) const MAX_ATTEMPTS: usize = 50;
 /// A manifest with fewer than half as many is small.
-const ENTRIES_PER_MANIFEST: usize = 10_000;
+pub(super) const ENTRIES_PER_MANIFEST: usize = 10_000;
 
 type Identity = (String, Option<i64>);
 
@@ -103,7 +103,7 @@ fn is_small(manifest: &Manifest) -> bool {
 }
 
 /// The entries that one manifest can hold have the same.
-fn family(entry: &Entry) -> (bool, (i32, String)) {
+pub(super) fn family(entry: &Entry) -> (bool, (i32, String)) {
     (entry.content != Content::Data, entry.partition.family())
 }
 

@@ -7,8 +7,11 @@ mod batches;
 mod columnar;
 mod csv;
 mod dataset;
+mod fit;
 mod format;
 mod json;
+mod keys;
+mod load;
 mod partitions;
 mod reader;
 mod reporter;
@@ -19,6 +22,7 @@ mod vectors;
 use std::sync::Arc;
 use std::thread::available_parallelism;
 
+use arrow::datatypes::Fields;
 use tokio::sync::mpsc::UnboundedSender;
 
 use super::data::{Error, Result};
@@ -54,7 +58,7 @@ impl Engine {
     pub async fn import_to_lance(&self, import: Import, id: &TableId) -> Result<StagedDir> {
         let (store, id) = (self.tables.store.clone(), id.clone());
         let work = async move {
-            let (source, reader) = import.open().await?;
+            let (source, reader) = import.open(None).await?;
             loop {
                 let staged = compute(|| store.dirs().stage(id.bucket(), &id.namespace.dir()))?;
                 let batches = compute(|| reader.pass())?.without_dots(&source.reporter)?;
@@ -78,7 +82,7 @@ impl Engine {
     pub async fn import_to_iceberg(&self, import: Import, id: TableId) -> Result<(Table, u64)> {
         let tables = self.tables.clone();
         let work = async move {
-            let (source, reader) = import.open().await?;
+            let (source, reader) = import.open(None).await?;
             loop {
                 match compute(|| iceberg::create(&tables, &id, reader.pass()?, source.threads)) {
                     Err(_) if reader.must_repeat() => {}
@@ -91,8 +95,8 @@ impl Engine {
 }
 
 impl Import {
-    /// Waits for the memory that reading takes.
-    async fn open(self) -> Result<(Arc<Source>, Reader)> {
+    /// Waits for the memory that reading takes. The rows are to fit the `existing` columns, if any.
+    async fn open(self, existing: Option<Fields>) -> Result<(Arc<Source>, Reader)> {
         let operation = Operation::current()?;
         let affordable = (operation.budget.total() / 2).saturating_sub(BASE_BYTES) / THREAD_BYTES;
         let cores = available_parallelism().map_or(1, usize::from);
@@ -100,8 +104,9 @@ impl Import {
         operation.reserve(Need::of(BASE_BYTES + threads as u64 * THREAD_BYTES)).await;
         compute(|| {
             let Self { source: dir, kind, hints, reports } = self;
-            let (shards, reporter) = (Shard::all_in(&dir.path())?, Reporter::new(reports));
-            let source = Arc::new(Source { shards, hints, reporter, threads });
+            let (shards, reporter) =
+                (Shard::all_in(&dir.path())?, Reporter::new(reports, existing.is_none()));
+            let source = Arc::new(Source { shards, hints, existing, reporter, threads });
             let own = Arc::clone(&source);
             let reader = match kind {
                 Kind::Parquet => Reader::new(Columnar::parquet(&source)?, own, dir),

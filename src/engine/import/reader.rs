@@ -25,6 +25,7 @@ const FIRST_PIECES: usize = 8;
 const FIRST_BYTES: u64 = 8 << 20;
 const PROGRESS_INTERVAL: Duration = Duration::from_millis(100);
 
+#[derive(Clone)]
 pub(super) struct Reader(Arc<Mutex<dyn Passes>>);
 
 impl Reader {
@@ -62,6 +63,11 @@ impl Reader {
         self.0.lock().expected_rows()
     }
 
+    /// Of the last pass, so far.
+    pub(super) fn rows(&self) -> u64 {
+        self.0.lock().rows()
+    }
+
     /// Whether the last pass failed only for its types, so that what it wrote is to be written anew.
     pub(super) fn must_repeat(&self) -> bool {
         self.0.lock().stage() == Stage::Surveyed
@@ -81,6 +87,7 @@ trait Passes: Send {
     fn begin(&mut self) -> Result<SchemaRef>;
     fn next(&mut self) -> Result<Option<RecordBatch>>;
     fn stage(&self) -> Stage;
+    fn rows(&self) -> u64;
     fn expected_rows(&self) -> u64;
 }
 
@@ -157,6 +164,10 @@ impl<F: Format> Passes for State<F> {
 
     fn stage(&self) -> Stage {
         self.stage
+    }
+
+    fn rows(&self) -> u64 {
+        self.rows
     }
 
     fn expected_rows(&self) -> u64 {

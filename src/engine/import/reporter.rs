@@ -17,11 +17,13 @@ const MAX_LISTED_COLUMNS: usize = 40;
 pub(super) struct Reporter {
     reports: UnboundedSender<Report>,
     noted: Mutex<HashSet<String>>,
+    /// False if the table has its types already, so that those found in the files say nothing.
+    pub(super) chooses_types: bool,
 }
 
 impl Reporter {
-    pub(super) fn new(reports: UnboundedSender<Report>) -> Self {
-        Self { reports, noted: Mutex::default() }
+    pub(super) fn new(reports: UnboundedSender<Report>, chooses_types: bool) -> Self {
+        Self { reports, noted: Mutex::default(), chooses_types }
     }
 
     /// Says it once, however often the files are read.
@@ -35,7 +37,9 @@ impl Reporter {
     }
 
     pub(super) fn columns(&self, fields: &Fields) {
-        let _ = self.reports.send(Report::Note(format!("the columns are {}", listed(fields))));
+        if self.chooses_types {
+            let _ = self.reports.send(Report::Note(format!("the columns are {}", listed(fields))));
+        }
     }
 
     pub(super) fn progress(&self, text: String) {

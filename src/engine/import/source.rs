@@ -4,6 +4,8 @@ use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
 
+use arrow::datatypes::{DataType, Fields};
+
 use super::reporter::Reporter;
 use crate::data::{Error, Result};
 use mini_formats::import::Hints;
@@ -12,6 +14,8 @@ pub(super) struct Source {
     /// At least one.
     pub(super) shards: Vec<Shard>,
     pub(super) hints: Hints,
+    /// The columns of the table, if it is there and keeps them.
+    pub(super) existing: Option<Fields>,
     pub(super) reporter: Reporter,
     pub(super) threads: usize,
 }
@@ -98,6 +102,30 @@ impl Source {
 
     pub(super) fn keeps_as_text(&self, column: &str) -> bool {
         self.hints.text.iter().any(|it| it == "*" || it == column)
+            || self.type_in_table(column).is_some_and(|kind| match kind {
+                DataType::Dictionary(_, values) => values.is_string(),
+                // A float would lose its digits.
+                DataType::Decimal128(..) => self.hints.decimal != Some(','),
+                _ => kind.is_string(),
+            })
+    }
+
+    /// For a column that text has given the type `found`: vectors keep the bits that the table has.
+    pub(super) fn widened(&self, column: &str, found: DataType) -> DataType {
+        use DataType::*;
+        match (&found, self.type_in_table(column)) {
+            (FixedSizeList(..), Some(List(item) | LargeList(item) | FixedSizeList(item, _)))
+                if *item.data_type() != Float32 =>
+            {
+                DataType::new_list(Float64, true)
+            }
+            _ => found,
+        }
+    }
+
+    fn type_in_table(&self, column: &str) -> Option<&DataType> {
+        let fields = self.existing.as_ref()?;
+        Some(fields.find(column).or_else(|| fields.find(&column.replace('.', "_")))?.1.data_type())
     }
 }
 

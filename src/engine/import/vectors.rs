@@ -81,6 +81,9 @@ impl Lists {
     }
 
     pub(super) fn explain(&self, column: &str, reporter: &Reporter) {
+        if !reporter.chooses_types {
+            return;
+        }
         if let Some(flaw) = &self.flaw {
             reporter.note(format!("column {column:?} is a list and not a vector: {flaw}"));
         } else if self.is_rounded && !self.needs_doubles {

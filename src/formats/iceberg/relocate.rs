@@ -25,6 +25,9 @@ const PATH_PROPERTIES: [&str; 4] = [
     "write.folder-storage.path",
 ];
 
+/// The folder of a copy for the files that lay outside its source's location.
+pub const OUTSIDE: &str = "outside/";
+
 /// A table's location and its copy's, without final slashes.
 pub struct Move {
     pub from: String,
@@ -45,9 +48,18 @@ impl Move {
         url[bare(url)..].strip_prefix(&self.from[bare(&self.from)..])?.strip_prefix('/')
     }
 
-    /// One outside the table stays as it is.
+    /// Its path in the copy. One from another place in a bucket gets `outside/<bucket>/<key>`.
+    pub fn path_of(&self, url: &str) -> Option<String> {
+        let outside = || {
+            let (scheme, rest) = url.split_once("://")?;
+            matches!(scheme, "s3" | "s3a" | "s3n").then(|| format!("{OUTSIDE}{rest}"))
+        };
+        self.inside(url).map(str::to_owned).or_else(outside)
+    }
+
+    /// One that has no path in the copy stays as it is.
     pub fn moved(&self, url: &str) -> String {
-        self.inside(url).map_or_else(|| url.to_owned(), |path| format!("{}/{path}", self.to))
+        self.path_of(url).map_or_else(|| url.to_owned(), |path| format!("{}/{path}", self.to))
     }
 
     /// A manifest or a manifest list, and what it needs. `sizes` has, by their paths in the table,
@@ -174,13 +186,24 @@ struct Record<'a> {
     content: i64,
     /// Inside a map of bounds, what stands for no bound.
     widest: Option<&'static str>,
+    is_unbounded: bool,
     key: i64,
 }
 
 impl<'a> Record<'a> {
     fn new(change: &'a Move, sizes: &'a HashMap<String, u64>, out: &'a mut Vec<u8>) -> Self {
         let (status, content, key) = (0, 0, 0);
-        Self { change, sizes, out, url: None, status, content, widest: None, key }
+        Self {
+            change,
+            sizes,
+            out,
+            url: None,
+            status,
+            content,
+            widest: None,
+            is_unbounded: false,
+            key,
+        }
     }
 
     /// `depth` is as in [`Input`].
@@ -237,9 +260,9 @@ impl<'a> Record<'a> {
             ("content", 2) => self.content = number,
             ("key", 5) => self.key = number,
             ("manifest_length", 1) | ("file_size_in_bytes", 2) => {
-                let path = self.url.as_deref().and_then(|it| self.change.inside(it));
+                let path = self.url.as_deref().and_then(|it| self.change.path_of(it));
                 return path
-                    .and_then(|it| self.sizes.get(it))
+                    .and_then(|it| self.sizes.get(&it))
                     .map_or(number, |it| it.cast_signed());
             }
             _ => {}
@@ -255,10 +278,14 @@ impl<'a> Record<'a> {
             }
             ("referenced_data_file", 2) => Some(self.change.moved(text)),
             // Readers match deletes to data files by these, which may have been cut short.
-            ("value", 5) if self.key == DELETED_FILE_COLUMN => match self.change.inside(text) {
-                Some(_) => Some(self.change.moved(text)),
-                None => self.widest.map(str::to_owned),
-            },
+            // Files from outside sort anew, so bounds hold only for what comes before them.
+            ("value", 5) if self.key == DELETED_FILE_COLUMN => {
+                self.is_unbounded |= self.change.inside(text).is_none_or(|it| it >= OUTSIDE);
+                match self.is_unbounded {
+                    false => Some(self.change.moved(text)),
+                    true => self.widest.map(str::to_owned),
+                }
+            }
             _ => None,
         }
     }

@@ -6,9 +6,11 @@ use http::StatusCode;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::rights;
 use crate::error::{Error, Result};
 use crate::visit::{ById, Input, Visit, namespace_id, table_id};
 use crate::{download, loans, lookup};
+use mini_api_common::policy::READING;
 use mini_catalog::{Kind, Table};
 use mini_formats::handover::OnDisk;
 use mini_store::{self as store, ListQuery};
@@ -21,6 +23,7 @@ pub(super) fn tables(visit: &Visit, ById { id }: ById) -> Result<Json<Value>> {
     for Table { id, kind, location, metadata_location, .. } in all {
         let is_iceberg = kind == Kind::IcebergTable && metadata_location.is_some();
         if is_iceberg || kind == Kind::LanceTable && catalog.locations().has_dataset(&location)? {
+            rights::require(visit, READING, &id)?;
             let names = &id.parts()[above.parts().len()..];
             found.push(json!({ "id": id.to_string(), "names": names, "is_iceberg": is_iceberg }));
         }

@@ -13,13 +13,16 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use tokio::sync::mpsc;
 
+use super::rights;
 use crate::access::Caller;
 use crate::error::{Error, NEEDS_ENGINE, Result};
 use crate::loans::{self, Loans};
+use crate::lookup;
 use crate::upload::Incoming;
 use crate::visit::{Input, Visit, table_id};
+use mini_api_common::policy::{CREATING, WRITING};
 use mini_catalog::{self as catalog, Format, Location, Table, TableId};
-use mini_formats::import::{Item, Kind, MAX_LINE_BYTES, Order, Report};
+use mini_formats::import::{Item, Kind, MAX_LINE_BYTES, MODE_IS_FOR_ROWS, Mode, Order, Report};
 use mini_formats::lance::settle_copy;
 use mini_store::{Context, StagedDir, Store};
 use mini_util::task::blocking;
@@ -30,7 +33,27 @@ pub(super) fn check(visit: &Visit, order: Order) -> Result<Json<Value>> {
     plan(visit, &order).map(|_| Json(json!({})))
 }
 
-/// The tables to make, and of which kind.
+/// The table that the order's mode loads into, if it is there.
+pub(super) fn existing(visit: &Visit, order: &Order, id: &TableId) -> Result<Option<Table>> {
+    let (catalog, Some(mode)) = (&visit.services.catalog, &order.mode) else { return Ok(None) };
+    let table = match lookup::table(catalog, id) {
+        Err(error) if error.status == http::StatusCode::NOT_FOUND => return Ok(None),
+        table => table?,
+    };
+    let refusal = match (table.kind, mode) {
+        (catalog::Kind::IcebergView, _) => "a view",
+        (catalog::Kind::IcebergTable, Mode::Merge(_)) => {
+            "an Iceberg table, which takes -mode=append or overwrite; merge with PyIceberg's upsert"
+        }
+        _ => {
+            visit.services.store.buckets().require_writable(id.bucket())?;
+            return rights::require(visit, WRITING, id).map(|()| Some(table));
+        }
+    };
+    Err(Error::invalid(format!("{id} is {refusal}")))
+}
+
+/// The tables to fill, and of which kind the new ones are.
 fn plan(visit: &Visit, order: &Order) -> Result<(Vec<TableId>, catalog::Kind)> {
     let catalog = &visit.services.catalog;
     let ids = order.tables.iter().map(|id| table_id(id)).collect::<Result<Vec<_>>>()?;
@@ -40,6 +63,7 @@ fn plan(visit: &Visit, order: &Order) -> Result<(Vec<TableId>, catalog::Kind)> {
         return Err(Error::invalid("name at least one table, and all in one bucket"));
     };
     let kind = match (order.kind, catalog.buckets().get(first.bucket())?.format) {
+        (Kind::Lance, _) if order.mode.is_some() => return Err(Error::invalid(MODE_IS_FOR_ROWS)),
         (Kind::Lance, _) => catalog::Kind::LanceTable,
         _ if !cfg!(feature = "engine") => {
             let message = format!("reading Parquet, Arrow, CSV and JSON {NEEDS_ENGINE}");
@@ -54,11 +78,20 @@ fn plan(visit: &Visit, order: &Order) -> Result<(Vec<TableId>, catalog::Kind)> {
         (_, Some(Format::Iceberg)) => catalog::Kind::IcebergTable,
         _ => catalog::Kind::LanceTable,
     };
-    match catalog.tables().check_import(&visit.grant, kind, &ids) {
-        Err(taken @ catalog::Error::TableExists(_)) => Err(Error::new(
-            http::StatusCode::CONFLICT,
-            format!("{taken}; drop it first, or import under another name"),
-        )),
+    let mut new = Vec::new();
+    for id in &ids {
+        if existing(visit, order, id)?.is_none() {
+            rights::require(visit, CREATING, id)?;
+            new.push(id.clone());
+        }
+    }
+    match catalog.tables().check_import(&visit.grant, kind, &new) {
+        Err(taken @ catalog::Error::TableExists(_)) => {
+            let modes = ". To load into it, give -mode=append, overwrite or merge:KEY";
+            let modes = if order.kind == Kind::Lance { "" } else { modes };
+            let message = format!("{taken}; drop it first, or import under another name{modes}");
+            Err(Error::new(http::StatusCode::CONFLICT, message))
+        }
         checked => Ok(checked.map(|_| (ids, kind))?),
     }
 }

@@ -1,8 +1,10 @@
 //! What `mini import` and `mini export` call.
 
 mod export;
+mod file;
 mod import;
 mod objects;
+mod rights;
 #[cfg(feature = "engine")]
 mod rows;
 mod tables;
@@ -20,6 +22,7 @@ pub(super) fn add_to(routes: Routes<Caller>) -> Routes<Caller> {
         .route("/api/v1/export/tables", get(admin("ListExportTables"), blocking(export::tables)))
         .route("/api/v1/export/files", get(admin("ListExportFiles"), blocking(export::files)))
         .route("/api/v1/export/file", get(admin("ExportFile"), export::file))
+        .route("/api/v1/export/rows", post(admin("ExportRows"), file::send))
         .route("/api/v1/transfer/table", get(admin("FindCopiedTable"), blocking(tables::find)))
         .route("/api/v1/transfer/table", post(admin("NoteCopiedTable"), blocking(tables::note)))
         .route(

@@ -5,11 +5,13 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::objects::bucket_name;
+use super::rights;
 use crate::error::{Error, Result};
 use crate::lookup;
 use crate::visit::{ById, Input, Visit, table_id};
+use mini_api_common::policy::{CREATING, WRITING};
 use mini_catalog::{self as catalog, Kind, Location, Properties, Table};
-use mini_formats::transfer::{Described, HOLD_LASTS, Since};
+use mini_formats::transfer::{Described, HOLD_LASTS, IMPORTED_VERSION, Since};
 
 /// The Lance table of that name, or null if one could be imported under it.
 pub(super) fn find(visit: &Visit, ById { id }: ById) -> Result<Json<Option<Described>>> {
@@ -37,6 +39,9 @@ pub(super) struct Noted {
 
 pub(super) fn note(visit: &Visit, noted: Noted) -> Result<Json<Described>> {
     let (tables, id) = (visit.services.catalog.tables(), table_id(&noted.id)?);
+    if noted.properties.contains_key(IMPORTED_VERSION) {
+        rights::require(visit, if noted.declare { CREATING } else { WRITING }, &id)?;
+    }
     Ok(Json(describe(tables.note_copy(&visit.grant, &id, noted.declare, &noted.properties)?)))
 }
 
@@ -69,6 +74,7 @@ pub(super) struct Copied {
 
 pub(super) fn adopt_iceberg(visit: &Visit, copied: Copied) -> Result<Json<Value>> {
     let id = table_id(&copied.id)?;
+    rights::require(visit, if copied.base.is_some() { WRITING } else { CREATING }, &id)?;
     let location = Location::parse(&copied.path, id.bucket())?;
     let key = catalog::key_inside(&location, &copied.metadata);
     if !key.map_or(Ok(false), |key| visit.services.store.objects().has(id.bucket(), key))? {

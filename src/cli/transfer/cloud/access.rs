@@ -13,12 +13,13 @@ use crate::cli::remote::Remote;
 use crate::cli::variables::variable;
 use mini_auth::{PLACEHOLDER_ACCESS_KEY, REGION};
 use mini_http::Origin;
-use mini_s3client::{Bucket, Kind, Settings};
+use mini_s3client::{Bucket, Error, Kind, Object, Settings};
 
 const ENDPOINTS: [&str; 4] =
     ["AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL_STS", "AWS_ENDPOINT"];
 const KEYS: [&str; 3] = ["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"];
 const REGIONS: [&str; 2] = ["AWS_REGION", "AWS_DEFAULT_REGION"];
+const FIRST_OBJECTS: usize = 100;
 const PASSWORD: &str = "WEED_ADMIN_PASSWORD";
 
 #[derive(Clone, clap::Args)]
@@ -87,8 +88,13 @@ impl Access {
         Err(format!("cannot start again without them: {}", again.exec()).into())
     }
 
-    /// `path` is where the keys are expected to have rights.
-    pub(super) async fn connect(&self, run: &Run, bucket: &str, path: &str) -> Result<Bucket> {
+    /// `prefix` is where the keys are expected to have rights. Returns the first objects there too.
+    pub(super) async fn connect(
+        &self,
+        run: &Run,
+        bucket: &str,
+        prefix: &str,
+    ) -> Result<(Bucket, Vec<Object>)> {
         let settings = Settings {
             profile: self.profile.clone(),
             endpoint: self.endpoint_url.clone(),
@@ -106,17 +112,16 @@ impl Access {
             .into());
         }
         // Only an answer tells the region. A missing right to list may not matter.
-        if let Err(error) = bucket.list(path, 1).await {
-            match &error.kind {
-                Kind::Region(actual) if self.region.is_none() => {
-                    bucket = bucket.in_region(actual.clone())
-                }
-                Kind::Denied => {}
-                _ => return Err(error.into()),
-            }
+        let mut first = bucket.list(prefix, FIRST_OBJECTS).await;
+        if let Err(Error { kind: Kind::Region(actual), .. }) = &first
+            && self.region.is_none()
+        {
+            bucket = bucket.in_region(actual.clone());
+            first = bucket.list(prefix, FIRST_OBJECTS).await;
         }
+        let first = first.or_else(|it| (it.kind == Kind::Denied).then(Vec::new).ok_or(it))?;
         run.meter.note(&format!("using {}", bucket.describe()));
-        Ok(bucket)
+        Ok((bucket, first))
     }
 }
 

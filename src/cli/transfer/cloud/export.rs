@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::error::Result;
-use super::flags::{Flags, Url};
+use super::flags::{Catalog, Flags, Url};
 use super::iceberg_catalog::Name;
 use super::namespace::Namespace;
 use super::place::Place;
@@ -15,78 +15,74 @@ use crate::cli::output::Failure;
 use crate::cli::remote::Remote;
 use crate::cli::transfer::{Table, tables_to_export};
 
-#[derive(clap::Args)]
-pub(in crate::cli::transfer) struct Catalog {
-    /// s3://: also register the tables in this REST catalog; its login is MINI_CATALOG_TOKEN or MINI_CATALOG_API_KEY
-    #[arg(long, value_name = "URL")]
-    pub(in crate::cli::transfer) catalog: Option<String>,
-    /// Where in that catalog, with slashes between levels [default: at its top]
-    #[arg(long, value_name = "NAMESPACE", requires = "catalog")]
-    namespace: Option<String>,
-    /// The warehouse of an Iceberg catalog
-    #[arg(long, value_name = "NAME", requires = "catalog")]
-    warehouse: Option<String>,
-}
-
 pub(in crate::cli::transfer) fn export(
     (id, url): (&str, &Url),
     (flags, catalog): (&Flags, &Catalog),
     server: &Remote,
 ) -> Result<(), Failure> {
-    let namespace = catalog.namespace.as_deref().unwrap_or_default();
-    let namespace =
-        catalog.catalog.as_ref().map(|url| Namespace::new(url, namespace)).transpose()?;
+    let namespace = catalog.namespace()?;
     Run::perform(flags.access.log_in(server)?, Direction::Export, flags.is_dry(), async |run| {
         let found = tables_of(run, id, flags).await?;
-        let to = Place::far(flags.access.connect(run, &url.bucket, &url.path).await?, &url.path);
-        if found.is_empty() {
-            if namespace.is_some() {
-                return Err("-catalog is for tables, and these are plain objects"
-                    .to_owned()
-                    .into());
-            }
-            return copy_objects(run, id, &to, flags).await;
+        let to = Place::far(flags.access.connect(run, &url.bucket, &url.path).await?.0, &url.path);
+        let catalog = namespace.as_ref().map(|it| (it, catalog.warehouse.as_deref()));
+        if !found.is_empty() {
+            copy_tables(run, (id, found), (url, &to), catalog, flags).await?;
+        } else if catalog.is_some() {
+            return Err("-catalog is for tables, and these are plain objects".to_owned().into());
+        } else {
+            copy_objects(run, id, &to, flags).await?;
         }
-        let (iceberg, found): (Vec<_>, Vec<_>) = found.into_iter().partition(|it| it.is_iceberg);
-        for table in &iceberg {
-            let at = namespace.as_ref().map(|it| (it, catalog.warehouse.as_deref()));
-            iceberg_to_bucket(run, table, &to, at, flags).await?;
-        }
-        let is_the_table = url.name().ends_with(".lance") && !url.path.is_empty();
-        if is_the_table && found.len() > 1 {
-            return Err(
-                format!("{id} has several tables, and {url} names one; name its folder").into()
-            );
-        }
-        let pair = |Table { id, names, .. }: &Table| Pair {
-            id: id.clone(),
-            far: if is_the_table {
-                to.clone()
-            } else {
-                to.below(&format!("{}.lance", names.join("/")))
-            },
-        };
-        let pairs: Vec<_> = found.iter().map(pair).collect();
-        let Some(namespace) = &namespace else {
-            return tables::copy(run, &pairs, flags.is_latest()).await;
-        };
-        // First, so that a wrong login or a name that is taken costs no upload.
-        let mut unregistered = Vec::new();
-        for (Table { names, .. }, Pair { far, .. }) in found.iter().zip(&pairs) {
-            if !namespace.has(names, &far.to_string()).await? {
-                unregistered.push((names, far.to_string()));
-            }
-        }
-        tables::copy(run, &pairs, flags.is_latest()).await?;
-        for (names, location) in unregistered {
-            if !run.is_dry {
-                namespace.register(names, &location).await?;
-            }
-            let verb = if run.is_dry { "Would register" } else { "Registered" };
-            run.meter.say(&format!("{verb} {location} as {}", namespace.name_of(names)));
+        if !run.is_dry {
+            to.sweep().await;
         }
         Ok(())
     })
+}
+
+/// `catalog` comes with its warehouse.
+async fn copy_tables(
+    run: &Run,
+    (id, found): (&str, Vec<Table>),
+    (url, to): (&Url, &Place),
+    catalog: Option<(&Namespace, Option<&str>)>,
+    flags: &Flags,
+) -> Result<()> {
+    let is_the_table = url.name().ends_with(".lance") && !url.path.is_empty();
+    if is_the_table && found.len() > 1 {
+        return Err(format!("{id} has several tables, and {url} names one; name its folder").into());
+    }
+    let (iceberg, found): (Vec<_>, Vec<_>) = found.into_iter().partition(|it| it.is_iceberg);
+    for table in &iceberg {
+        iceberg_to_bucket(run, table, to, catalog, flags).await?;
+    }
+    let pair = |Table { id, names, .. }: &Table| Pair {
+        id: id.clone(),
+        far: if is_the_table {
+            to.clone()
+        } else {
+            to.below(&format!("{}.lance", names.join("/")))
+        },
+    };
+    let pairs: Vec<_> = found.iter().map(pair).collect();
+    let Some((namespace, _)) = catalog else {
+        return tables::copy(run, &pairs, flags.is_latest()).await;
+    };
+    // First, so that a wrong login or a name that is taken costs no upload.
+    let mut unregistered = Vec::new();
+    for (Table { names, .. }, Pair { far, .. }) in found.iter().zip(&pairs) {
+        if !namespace.has(names, &far.to_string()).await? {
+            unregistered.push((names, far.to_string()));
+        }
+    }
+    tables::copy(run, &pairs, flags.is_latest()).await?;
+    for (names, location) in unregistered {
+        if !run.is_dry {
+            namespace.register(names, &location).await?;
+        }
+        let verb = if run.is_dry { "Would register" } else { "Registered" };
+        run.meter.say(&format!("{verb} {location} as {}", namespace.name_of(names)));
+    }
+    Ok(())
 }
 
 pub(in crate::cli::transfer) fn export_objects(
@@ -108,8 +104,7 @@ pub(in crate::cli::transfer) fn export_iceberg(
     Run::perform(api, Direction::Export, flags.is_dry(), async |run| {
         for Table { id, names, .. } in tables {
             let to = top.below(&names.join("/"));
-            iceberg_tables::export(run, id, (&to, format!("file://{to}")), None, flags.is_latest())
-                .await?;
+            iceberg_tables::export(run, id, (&to, format!("file://{to}")), None, flags).await?;
         }
         Ok(())
     })
@@ -125,7 +120,7 @@ async fn iceberg_to_bucket(
 ) -> Result<()> {
     let to = top.below(&names.join("/"));
     let export = async |current| {
-        iceberg_tables::export(run, id, (&to, to.to_string()), current, flags.is_latest()).await
+        iceberg_tables::export(run, id, (&to, to.to_string()), current, flags).await
     };
     let Some((namespace, warehouse)) = catalog else { return export(None).await.map(drop) };
     let name = Name::new(namespace, warehouse, names).await?;

@@ -3,6 +3,8 @@
 use std::path::Path;
 
 use super::access::Access;
+use super::error::Error;
+use super::namespace::Namespace;
 use crate::cli::go_flags::Switch;
 
 #[derive(Clone, clap::Args)]
@@ -14,14 +16,21 @@ pub(in crate::cli::transfer) struct Flags {
     /// Copy objects as they are, even if they are tables or could be read as rows
     #[arg(long, switch())]
     objects: Option<bool>,
-    /// s3:// and objects: say how many files and bytes would be copied, and change nothing
+    /// Say how many files and bytes would be copied, and change nothing
     #[arg(long, switch())]
     dry_run: Option<bool>,
+    /// Iceberg: export also the files that a table names outside its location
+    #[arg(long, switch())]
+    outside: Option<bool>,
     #[command(flatten)]
     pub(super) access: Access,
 }
 
 impl Flags {
+    pub(super) fn takes_outside(&self) -> bool {
+        self.outside == Some(true)
+    }
+
     pub(super) fn is_latest(&self) -> bool {
         self.latest == Some(true)
     }
@@ -30,14 +39,14 @@ impl Flags {
         self.objects == Some(true)
     }
 
-    pub(super) fn is_dry(&self) -> bool {
+    pub(in crate::cli::transfer) fn is_dry(&self) -> bool {
         self.dry_run == Some(true)
     }
 
     /// For tables and rows in a folder.
     pub(in crate::cli::transfer) fn require_none(&self) -> Result<(), &'static str> {
-        match self.is_latest() || self.is_objects() || self.is_dry() || self.access.is_given() {
-            true => Err("-latest, -objects, -dry-run, -profile, -endpoint-url, -region and \
+        match self.is_latest() || self.is_objects() || self.access.is_given() {
+            true => Err("-latest, -objects, -profile, -endpoint-url, -region and \
                          -no-sign-request are for s3://; leave them out"),
             false => Ok(()),
         }
@@ -48,6 +57,26 @@ impl Flags {
             true => Err("-latest is for tables, and these are plain objects; leave it out".into()),
             false => Ok(()),
         }
+    }
+}
+
+#[derive(clap::Args)]
+pub(in crate::cli::transfer) struct Catalog {
+    /// The REST catalog to register exported tables in, or to import Iceberg tables from; its login is MINI_CATALOG_TOKEN or MINI_CATALOG_API_KEY
+    #[arg(long, value_name = "URL")]
+    pub(in crate::cli::transfer) catalog: Option<String>,
+    /// Where in that catalog, with slashes between levels [default: at its top]
+    #[arg(long, value_name = "NAMESPACE", requires = "catalog")]
+    namespace: Option<String>,
+    /// The warehouse of an Iceberg catalog
+    #[arg(long, value_name = "NAME", requires = "catalog")]
+    pub(super) warehouse: Option<String>,
+}
+
+impl Catalog {
+    pub(super) fn namespace(&self) -> Result<Option<Namespace>, Error> {
+        let path = self.namespace.as_deref().unwrap_or_default();
+        self.catalog.as_ref().map(|url| Namespace::new(url, path)).transpose()
     }
 }
 

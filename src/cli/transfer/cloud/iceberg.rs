@@ -4,7 +4,7 @@
 //! metadata file, which goes last, is of a whole table. Metadata files keep their names, which is
 //! how a later run knows a commit.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fs::{self, File};
 use std::io;
 use std::path::Path;
@@ -15,7 +15,7 @@ use super::copier::Copier;
 use super::entry::Entry;
 use super::error::{Error, Result};
 use super::place::Place;
-use mini_formats::iceberg::relocate::{Move, Named, keep_latest, read_metadata};
+use mini_formats::iceberg::relocate::{Move, Named, OUTSIDE, keep_latest, read_metadata};
 
 const ENDING: &str = ".metadata.json";
 /// Marks a metadata file that lacks its commit's history. It is never taken for the whole one.
@@ -50,11 +50,15 @@ pub(super) struct Order<'a> {
     /// The target's current metadata file, if a catalog says so. Else the newest is taken for it.
     pub(super) current: Option<String>,
     pub(super) latest_only: bool,
+    /// Whether files outside the source's location may be read.
+    pub(super) takes_outside: bool,
 }
 
 pub(super) struct Plan {
     /// The URL of the copy's metadata file.
     pub(super) metadata: String,
+    /// The paths in the copy of the files that lie outside the source.
+    pub(super) outside: BTreeSet<String>,
     staged: TempDir,
     unchanged: Vec<Entry>,
     /// Position deletes, manifests, manifest lists and the metadata.
@@ -66,6 +70,8 @@ struct Planner<'a> {
     from: &'a Place,
     change: Move,
     files: HashMap<String, Entry>,
+    takes_outside: bool,
+    outside: BTreeSet<String>,
     /// Of the files that the target has, and of those that have been rewritten for it.
     sizes: HashMap<String, u64>,
     dir: &'a Path,
@@ -117,18 +123,21 @@ impl Plan {
             from: order.from,
             change: Move { from: location, to: order.url.clone() },
             files,
+            takes_outside: order.takes_outside,
+            outside: BTreeSet::new(),
             sizes: there.into_iter().map(|it| (it.name, it.size)).collect(),
             dir: staged.path(),
         };
         let moved = planner.change.metadata(&mut json, |it| planner.sizes.contains_key(it));
         let (lists, statistics) = moved.map_err(|it| format!("cannot copy {source}: {it}"))?;
-        let lists = planner.lacking(lists)?;
+        let lists = planner.lacking(lists).await?;
         let manifests = planner.named_by(&lists).await?.into_iter().map(|it| it.url);
-        let manifests = planner.lacking(manifests)?;
+        let manifests = planner.lacking(manifests).await?;
         let (deletes, data): (Vec<_>, Vec<_>) =
             planner.named_by(&manifests).await?.into_iter().partition(|it| it.has_paths);
-        let unchanged = planner.lacking(data.into_iter().map(|it| it.url).chain(statistics))?;
-        let deletes = planner.lacking(deletes.into_iter().map(|it| it.url))?;
+        let unchanged =
+            planner.lacking(data.into_iter().map(|it| it.url).chain(statistics)).await?;
+        let deletes = planner.lacking(deletes.into_iter().map(|it| it.url)).await?;
         planner.fetch(&deletes).await?;
 
         let deletes = planner.rewrite(deletes, rewrite_deletes)?;
@@ -140,7 +149,8 @@ impl Plan {
             io::Write::write_all(&mut &to, json.to_string().as_bytes()).map_err(|it| it.to_string())
         };
         let rewritten = [deletes, manifests, lists, planner.rewrite(own, write)?];
-        Ok(Self { metadata: format!("{}/{name}", order.url), staged, unchanged, rewritten })
+        let (metadata, outside) = (format!("{}/{name}", order.url), planner.outside);
+        Ok(Self { metadata, outside, staged, unchanged, rewritten })
     }
 
     /// All that it copies.
@@ -149,7 +159,7 @@ impl Plan {
     }
 
     pub(super) async fn carry_out(&self, copier: &Copier, order: &Order<'_>) -> Result<()> {
-        copier.copy_all(order.from, order.to, &self.unchanged).await?;
+        gather(copier, (order.from, &self.outside), order.to, &self.unchanged).await?;
         let staged = Place::folder(&self.staged.path().join("new"));
         for files in &self.rewritten {
             copier.copy_all(&staged, order.to, files).await?;
@@ -160,23 +170,46 @@ impl Plan {
 
 impl Planner<'_> {
     /// Those of the files that the target does not have, once each.
-    fn lacking(&self, urls: impl IntoIterator<Item = String>) -> Result<Vec<Entry>> {
-        let mut found = BTreeMap::new();
+    async fn lacking(&mut self, urls: impl IntoIterator<Item = String>) -> Result<Vec<Entry>> {
+        let (mut paths, mut unlisted) = (BTreeSet::new(), BTreeSet::new());
         for url in urls {
-            let path = self.change.inside(&url).ok_or_else(|| {
-                let location = &self.change.from;
-                format!("the table at {location} needs {url}, outside it; rewrite its files first")
-            })?;
-            if !self.sizes.contains_key(path) {
-                let file = self.files.get(path).ok_or_else(|| missing(self.from, path))?;
-                found.insert(&file.name, file);
+            let needs = |remedy| format!("the table at {} needs {url}, {remedy}", self.change.from);
+            let path = self.change.path_of(&url);
+            let path =
+                path.ok_or_else(|| needs("which is in no bucket; rewrite its files first"))?;
+            if self.sizes.contains_key(&path) {
+                continue;
+            } else if self.change.inside(&url).is_none() && !self.files.contains_key(&path) {
+                if !self.takes_outside {
+                    // Whoever can write to the table can name any file of the server's.
+                    return Err(needs(
+                        "outside it; if that is to leave the server too, give -outside",
+                    )
+                    .into());
+                }
+                unlisted.insert(path.clone());
             }
+            paths.insert(path);
         }
-        Ok(found.into_values().cloned().collect())
+        let look = |_, name: String| {
+            let origin = origin(self.from, &name).map(|(top, _, key)| (top, key.to_owned()));
+            async move {
+                let (top, key) = origin?;
+                let file = top.stat(&key).await?.ok_or_else(|| missing(&top, &key))?;
+                Ok((name.clone(), Entry { name, ..file }))
+            }
+        };
+        let found = self.copier.each(unlisted.iter().cloned().collect(), look).await?;
+        self.files.extend(found);
+        self.outside.extend(unlisted);
+        let file =
+            |path: String| self.files.get(&path).cloned().ok_or_else(|| missing(self.from, &path));
+        paths.into_iter().map(file).collect()
     }
 
     async fn fetch(&self, files: &[Entry]) -> Result<()> {
-        self.copier.copy_all(self.from, &Place::folder(&self.dir.join("old")), files).await
+        let to = Place::folder(&self.dir.join("old"));
+        gather(&self.copier, (self.from, &self.outside), &to, files).await
     }
 
     async fn named_by(&self, files: &[Entry]) -> Result<Vec<Named>> {
@@ -208,6 +241,37 @@ impl Planner<'_> {
         }
         Ok(files)
     }
+}
+
+/// For a path below [`OUTSIDE`]: the top of the file's bucket, that folder in the copy, and its key.
+fn origin<'a>(table: &Place, path: &'a str) -> Result<(Place, &'a str, &'a str)> {
+    let found = path.strip_prefix(OUTSIDE).and_then(|it| it.split_once('/'));
+    let found = found.and_then(|(bucket, key)| {
+        Some((table.sibling(bucket)?, &path[..path.len() - key.len()], key))
+    });
+    found.ok_or_else(|| missing(table, path))
+}
+
+/// Copies each of `files` from the table, or from its own bucket if it is among those `outside`.
+async fn gather(
+    copier: &Copier,
+    (table, outside): (&Place, &BTreeSet<String>),
+    to: &Place,
+    files: &[Entry],
+) -> Result<()> {
+    let mut by_folder = BTreeMap::new();
+    for file in files {
+        let (from, folder, name) = match outside.contains(&file.name) {
+            true => origin(table, &file.name)?,
+            false => (table.clone(), "", &*file.name),
+        };
+        let (_, those) = by_folder.entry(folder).or_insert((from, Vec::new()));
+        those.push(Entry { name: name.to_owned(), ..file.clone() });
+    }
+    for (folder, (from, files)) in by_folder {
+        copier.copy_all(&from, &to.below(folder), &files).await?;
+    }
+    Ok(())
 }
 
 fn rewrite_avro(planner: &Planner<'_>, from: &Path, mut to: File) -> Result<(), String> {

@@ -4,13 +4,14 @@ use serde_json::{Value, json};
 
 use super::entry::amount;
 use super::error::Result;
-use super::flags::Url;
+use super::flags::{Flags, Url};
 use super::iceberg::{Order, Plan};
 use super::place::Place;
 use super::run::Run;
 use crate::cli::transfer::table_ids;
-use mini_formats::iceberg::relocate::read_metadata;
+use mini_formats::iceberg::relocate::{OUTSIDE, read_metadata};
 use mini_formats::transfer::Described;
+use mini_util::units::counted;
 
 /// `url` names a metadata file in `top`, which is its bucket.
 pub(super) async fn import(
@@ -23,10 +24,13 @@ pub(super) async fn import(
     let read = read_metadata(&top.read_all(&file).await?);
     let (json, _) = read.map_err(|it| format!("cannot read {url}: {it}"))?;
     // Where it lies counts, since the files may have been moved from the location that it states.
-    let (dir, file) = url.path.rsplit_once("/metadata/").ok_or_else(|| {
+    let rooted = format!("/{}", url.path);
+    let (dir, file) = rooted.rsplit_once("/metadata/").ok_or_else(|| {
         format!("{url} is not in a table's folder metadata/, so its files cannot be found")
     })?;
-    let own_name = vec![name.or(dir.rsplit('/').next()).unwrap_or(dir).to_owned()];
+    let dir = dir.strip_prefix('/').unwrap_or(dir);
+    let last = dir.rsplit('/').find(|it| !it.is_empty());
+    let own_name = vec![name.or(last).unwrap_or(&url.bucket).to_owned()];
     let id = table_ids(target, false, [&own_name]).concat();
     let parts: Vec<_> = id.split('/').collect();
     let [bucket, ref levels @ .., table] = parts[..] else {
@@ -48,7 +52,15 @@ pub(super) async fn import(
     let to = Place::server(&run.server, bucket, &place.path, Some(hold.since.clone()));
     let (from, metadata) = (top.below(dir), format!("metadata/{file}"));
     let (url, current) = (to.to_string(), base.clone());
-    let order = Order { from: &from, metadata: &metadata, to: &to, url, current, latest_only };
+    let order = Order {
+        from: &from,
+        metadata: &metadata,
+        to: &to,
+        url,
+        current,
+        latest_only,
+        takes_outside: true,
+    };
     let plan = copy(run, &order, (&from.to_string(), &id)).await?;
     if !run.is_dry && base.as_ref() != Some(&plan.metadata) {
         let request =
@@ -65,7 +77,7 @@ pub(super) async fn export(
     id: &str,
     (to, url): (&Place, String),
     current: Option<String>,
-    latest_only: bool,
+    flags: &Flags,
 ) -> Result<String> {
     let look = async || -> Result<(Described, String)> {
         let table: Value = run.server.get("/transfer/iceberg", id).await?;
@@ -80,7 +92,9 @@ pub(super) async fn export(
     let _hold = run.server.hold(&look().await?.0).await?;
     let (Described { bucket, path, .. }, metadata) = look().await?;
     let from = Place::server(&run.server, &bucket, &path, None);
-    let order = Order { from: &from, metadata: &metadata, to, url, current, latest_only };
+    let (latest_only, takes_outside) = (flags.is_latest(), flags.takes_outside());
+    let order =
+        Order { from: &from, metadata: &metadata, to, url, current, latest_only, takes_outside };
     let plan = copy(run, &order, (id, &to.to_string())).await?;
     run.meter.say(&format!("{} {id}: {}, to {}", run.verb(), amount(plan.files()), plan.metadata));
     Ok(plan.metadata)
@@ -88,6 +102,13 @@ pub(super) async fn export(
 
 async fn copy(run: &Run, order: &Order<'_>, names: (&str, &str)) -> Result<Plan> {
     let plan = Plan::new(&run.copier, order, names).await?;
+    if let Some(first) = plan.outside.first() {
+        let (count, first) = (counted(plan.outside.len() as u64, "file"), &first[OUTSIDE.len()..]);
+        run.meter.note(&format!(
+            "{} needs {count} outside its location, such as s3://{first}; the copy has its own",
+            names.0
+        ));
+    }
     if !run.is_dry {
         run.meter.expect(plan.files());
         plan.carry_out(&run.copier, order).await?;

@@ -9,7 +9,6 @@ use super::disk::{
 };
 use super::shards::{self, Candidate};
 use mini_formats::import::Kind;
-use mini_util::units::counted;
 
 /// How the small file begins that git leaves in the place of a large one.
 const LFS_POINTER: &[u8] = b"version https://git-lfs.";
@@ -81,12 +80,11 @@ pub(super) fn many_files(
     for (split, places) in splits {
         let files: Vec<_> = places.into_iter().map(|at| read[at].clone()).collect();
         let purpose = split.strip_prefix('_').map(|it| format!(" for {it}")).unwrap_or_default();
-        notes.push(format!("reading{purpose} {}", listed(&files)));
+        notes
+            .push(format!("reading{purpose} {}", shards::listed(files.iter().map(|it| &*it.name))));
         tables.push(SourceTable { names: vec![name.to_owned()], split, files });
     }
-    let left = left.into_iter().map(|(_, file)| file);
-    let left: Vec<_> = left.filter(|it| !it.name.split('/').any(shards::is_hidden)).collect();
-    notes.extend((!left.is_empty()).then(|| format!("left out {}", listed(&left))));
+    notes.extend(shards::left_out(left.iter().map(|(_, it)| &*it.name)));
     Ok(Source { kind, is_folder: false, tables, notes })
 }
 
@@ -101,15 +99,6 @@ fn add_shards(path: &Path, name: &str, files: &mut Vec<SourceFile>) -> Result<()
     entries(path)?.iter().try_for_each(|(inner, path)| {
         add_shards(path, format!("{name}/{inner}").trim_start_matches('/'), files)
     })
-}
-
-/// Such as `2 files: a.csv, b.csv`.
-fn listed(files: &[SourceFile]) -> String {
-    let mut names: Vec<_> = files.iter().map(|it| it.name.as_str()).collect();
-    if names.len() > 6 {
-        names.splice(4..names.len() - 1, ["…"]);
-    }
-    format!("{}: {}", counted(files.len() as u64, "file"), names.join(", "))
 }
 
 fn require_fetched(files: &[SourceFile]) -> Result<(), String> {

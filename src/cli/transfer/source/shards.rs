@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use mini_formats::import::Kind;
+use mini_util::units::counted;
 
 /// The words by which Hugging Face tells a data set's splits.
 const SPLITS: [&str; 10] = [
@@ -100,12 +101,38 @@ pub(super) fn choose(files: &[Candidate<'_>]) -> Result<(Kind, Vec<usize>), Stri
     }
 }
 
-/// The places of the files that [`choose`] takes, of a folder that cannot be looked into yet.
+/// The places of the files that [`choose`] takes, of a folder that cannot be looked into yet. Each
+/// comes with whether it [is named](Candidate::is_named).
 pub(in crate::cli::transfer) fn wanted<'a>(
-    names: impl Iterator<Item = &'a str>,
+    files: impl Iterator<Item = (&'a str, bool)>,
 ) -> Result<Vec<usize>, String> {
-    let candidate = |name| Candidate { name, kind: kind_by_name(name), is_named: false };
-    choose(&names.map(candidate).collect::<Vec<_>>()).map(|(_, places)| places)
+    let candidate = |(name, is_named)| Candidate { name, kind: kind_by_name(name), is_named };
+    let mut candidates: Vec<_> = files.map(candidate).collect();
+    if candidates.iter().all(|it| it.kind.is_none()) {
+        // Hive and Athena give their files no ending.
+        let bare =
+            candidates.iter_mut().filter(|it| it.name.rsplit('/').next() == Some(stem(it.name)));
+        bare.for_each(|it| it.kind = Some(Kind::Parquet));
+    }
+    choose(&candidates).map(|(_, places)| places)
+}
+
+/// Such as `2 files: a.csv, b.csv`.
+pub(super) fn listed<'a>(names: impl Iterator<Item = &'a str>) -> String {
+    let mut names: Vec<_> = names.collect();
+    let count = counted(names.len() as u64, "file");
+    if names.len() > 6 {
+        names.splice(4..names.len() - 1, ["…"]);
+    }
+    format!("{count}: {}", names.join(", "))
+}
+
+/// The note on the files that are not read, unless all are hidden.
+pub(in crate::cli::transfer) fn left_out<'a>(
+    names: impl Iterator<Item = &'a str>,
+) -> Option<String> {
+    let mut shown = names.filter(|it| !it.split('/').any(is_hidden)).peekable();
+    shown.peek().is_some().then(|| format!("left out {}", listed(shown)))
 }
 
 fn table_format(name: &str) -> Option<&'static str> {

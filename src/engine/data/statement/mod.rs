@@ -24,6 +24,7 @@ pub use execution::Query;
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
 pub use outline::{Listing, Name};
+pub(crate) use sources::schema_for_clients;
 pub use sources::{Listed, Sources};
 pub use text::Select;
 

@@ -142,6 +142,6 @@ pub(super) fn for_clients(rows: SendableRecordBatchStream) -> SendableRecordBatc
     DatasetRecordBatchStream::new(rows).into()
 }
 
-pub(super) fn schema_for_clients(schema: SchemaRef) -> SchemaRef {
+pub(crate) fn schema_for_clients(schema: SchemaRef) -> SchemaRef {
     for_clients(Box::pin(EmptyRecordBatchStream::new(schema))).schema()
 }

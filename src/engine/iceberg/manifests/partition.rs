@@ -86,11 +86,11 @@ pub(crate) struct Partition {
 }
 
 impl Partition {
-    /// The only one of a new table that has no partition fields.
-    pub(crate) fn whole_table() -> Self {
+    /// The only one of a spec that has no fields.
+    pub(crate) fn whole_table(spec_id: i32) -> Self {
         let schema = json!({ "type": "record", "name": "r102", "fields": [] });
         let encoding = Arc::new(Encoding { schema, is_decimal: Vec::new() });
-        Self { spec_id: 0, values: Vec::new(), encoding, encoded: Vec::new() }
+        Self { spec_id, values: Vec::new(), encoding, encoded: Vec::new() }
     }
 
     pub(super) fn read(

@@ -93,7 +93,7 @@ impl Format for Csv {
         let decimal = self.decimal();
         let column = |(name, survey): &(String, Survey)| {
             let (kind, reading) = survey.choose(decimal);
-            Column::new(name, kind, reading)
+            Column::new(name, self.source.widened(name, kind), reading)
         };
         self.surveys.iter().map(column).collect()
     }

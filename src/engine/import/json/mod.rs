@@ -104,7 +104,7 @@ impl Format for Json {
         let column = |(name, shape): &(String, Shape)| {
             let kind =
                 shape.float_lists().map_or_else(|| shape.data_type(), |it| it.type_from_text());
-            Column::new(name, kind, None)
+            Column::new(name, self.source.widened(name, kind), None)
         };
         self.columns.all.iter().map(column).collect()
     }
