@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from clients import eventually, lance_db
-from far_helpers import history, second_mini
+from far_helpers import history, printed, second_mini
 from iceberg_clients import attached, iceberg
 from lance_helpers import ids_in, rows
 from maintenance_helpers import api, finish, outcomes
@@ -46,6 +46,26 @@ def test_rows_are_read_from_a_bucket(mini, far):
     far.succeeds(mini, "import", "s3://prod/events.jsonl", "warehouse/shop")
     catalog = load_catalog("mini", uri=mini.url("iceberg"), warehouse="warehouse")
     assert ids_in(catalog.load_table("shop.events").scan().to_arrow()) == [5]
+
+
+def test_a_glob_and_a_mode_take_rows_from_a_bucket(mini, far):
+    for id, key in enumerate(
+        ["logs/a/1.parquet", "logs/b/1.parquet", "logs/b/2.parquet", "hive/000"]
+    ):
+        far.s3.put_object(Bucket="prod", Key=key, Body=parquet(id))
+    far.s3.put_object(Bucket="prod", Key="logs/b/notes.md", Body=b"x")
+    far.s3.put_object(Bucket="prod", Key="odd[1].parquet", Body=parquet(9))
+    far.succeeds(mini, "import", "s3://prod/logs/*/1.parquet", "vectors")
+    assert ids_in(opened(mini, "vectors/logs").to_table()) == [0, 1]
+    append = ["vectors", "-name=logs", "-mode=append"]
+    assert "left out 1 file: b/notes.md" in far.succeeds(
+        mini, "import", "s3://prod/logs/[b-z]", *append
+    )
+    for source in ["hive", "odd[1].parquet"]:
+        far.succeeds(mini, "import", f"s3://prod/{source}", *append)
+    assert ids_in(opened(mini, "vectors/logs").to_table()) == [0, 1, 1, 2, 3, 9]
+    assert "nothing matches" in far.complaint(mini, "import", "s3://prod/logs/*.parquet", *append)
+    assert "3 files" in far.succeeds(mini, "import", "s3://prod/logs/**/*.parquet", "files/raw")
 
 
 def small_fragments(table):
@@ -104,7 +124,7 @@ def test_icebergs_deletes_follow_their_data_files(start, mini, far, version):
     assert [it for it in far.objects() if "deletes" in it]
     mini.stop()
     other = start("-tableBucket=warehouse")
-    url = next(it for it in said.split() if it.endswith(".metadata.json"))
+    url = printed(said)
     far.succeeds(other, "import", url, "warehouse/eu")
     far.server.stop()
     assert attached(other).sql("FROM lake.eu.t ORDER BY id").fetchall() == [(0,), (2,), (4,)]

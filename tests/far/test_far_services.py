@@ -7,11 +7,12 @@ import shlex
 import lancedb
 import pyarrow as pa
 import pytest
-from clients import aws, duck, lance_db, snippets
-from far_helpers import history, minio, seaweedfs, second_mini
+from clients import REGION, aws, duck, lance_db, snippets
+from far_helpers import KEYS, breaking, history, minio, printed, seaweedfs, second_mini, snapshots
+from iceberg_clients import duck_iceberg, iceberg, table_with
 from lance_helpers import ids_in, rows
 from lancedb.index import IvfFlat
-from transfer_helpers import assert_is_whole, branched, opened
+from transfer_helpers import assert_is_whole, branched, complaint, opened, succeeds
 
 FAULTS = ["lost-reply", "slow-down", "reset-before", "reset-after", "cut-body", "internal-error"]
 # Three parts.
@@ -96,6 +97,46 @@ def test_branches_read_their_own_files_at_both_ends(mini, far):
     mini.stop()
     assert_is_whole(copy := far.open("se cond/u.lance"))
     assert ids_in(copy.checkout_version(("late", None)).to_table()) == [1, 2, 5, 9]
+
+
+def test_iceberg_goes_there_and_back(mini, far):
+    table = table_with(iceberg(mini), "shop.orders", 1, 2)
+    table.manage_snapshots().create_tag(table.current_snapshot().snapshot_id, "first").commit()
+    under_faults(far, mini, "export", "warehouse/shop", "s3://prod/ice")
+    table.append(pa.table({"id": [3]}))
+    table.delete("id = 1")
+    said, expected = (
+        under_faults(far, mini, "export", "warehouse/shop", "s3://prod/ice"),
+        snapshots(table),
+    )
+    under_faults(far, mini, "import", printed(said), "warehouse/back")
+    assert snapshots(iceberg(mini).load_table("back.orders")) == expected
+    mini.stop()
+    assert snapshots(far.iceberg(said)) == expected
+    (lake := duck_iceberg()).sql(
+        f"CREATE SECRET (TYPE s3, KEY_ID '{KEYS[0]}', SECRET '{KEYS[1]}', REGION '{REGION}', "
+        f"ENDPOINT '{far.url.removeprefix('http://')}', URL_STYLE 'path', USE_SSL false)"
+    )
+    assert lake.sql(f"FROM iceberg_scan('{printed(said)}') ORDER BY id").fetchall() == [(2,), (3,)]
+
+
+def test_a_large_file_is_taken_up_after_a_broken_connection(mini, far, tmp_path):
+    aws(mini).put_object(Bucket="files", Key="large", Body=LARGE)
+    export = ["export", "files", "s3://prod/taken-up"]
+    # Enough for at least one part, however the three share the line, and too little for all.
+    with breaking(far.url, len(LARGE) - 1000) as line:
+        env = far.env | {
+            "AWS_ENDPOINT_URL": line.url,
+            "AWS_MAX_ATTEMPTS": "1",
+            "HOME": str(tmp_path),
+        }
+        assert "no answer" in complaint(mini, *export, env=env)
+        assert far.objects("taken-up/") == {}
+        line.mend()
+        succeeds(mini, *export, env=env)
+    assert 0 < line.sent < len(LARGE)
+    assert far.s3.get_object(Bucket="prod", Key="taken-up/large")["Body"].read() == LARGE
+    assert far.uploads() == []
 
 
 def test_objects_keep_their_names_and_headers(mini, far):

@@ -143,18 +143,41 @@ def test_a_tag_that_has_moved_is_not_overwritten(mini, far):
     assert far.open("lake/t.lance").tags.get_version("best") == 1
 
 
-def test_a_far_commit_during_a_run_wins(mini, far):
+@pytest.mark.parametrize("ids", [[2], [2, 3, 4]])
+def test_a_far_commit_during_a_run_wins(mini, far, ids):
     make(mini, 1)
     far.succeeds(mini, *EXPORT)
-    for id in [2, 3]:
+    for id in ids:
         ours(mini).insert(rows(id))
     hold = far.server.fault("PutObject", key=MANIFESTS, do="hold", times=1)
     with far.running(mini, *EXPORT) as run:
         hold.wait_until_held()
-        far.open("lake/t.lance").insert(rows(9))
+        (writer := far.open("lake/t.lance")).insert(rows(9))
         hold.end()
         assert "something else has committed version 2" in run.communicate()[0]
     assert ids_in(far.open("lake/t.lance").to_table()) == [1, 9]
+    writer.insert(rows(10))
+    assert ids_in(far.open("lake/t.lance").to_table()) == [1, 9, 10]
+    far.complaint(mini, *EXPORT)
+    assert "histories differ" in far.complaint(mini, *IMPORT)
+    assert ids_in(ours(mini).to_table()) == [1, *ids]
+
+
+def test_a_second_export_that_is_killed_leaves_the_old_version_or_the_newest(mini, far):
+    make(mini, 1)
+    for done in range(3):
+        far.succeeds(mini, "export", "vectors/ml", f"s3://prod/{done}")
+    for id in [2, 3, 4]:
+        ours(mini).insert(rows(id))
+    for done in range(3):
+        export = ["export", "vectors/ml", f"s3://prod/{done}"]
+        hold = far.server.fault("PutObject", key="prod/*/_versions/*", do="hold", skip=done)
+        with far.running(mini, *export):
+            hold.wait_until_held()
+            assert far.open(f"{done}/t.lance").version == (4 if done else 1)
+        hold.end()
+        far.succeeds(mini, *export)
+        assert history(far.open(f"{done}/t.lance")) == history(ours(mini))
 
 
 def test_a_table_that_is_made_there_during_a_run_wins(mini, far):
@@ -227,6 +250,28 @@ def test_an_import_carries_on_within_a_file(mini, far, killed):
     assert ours(mini).to_table() == LARGE
 
 
+@pytest.mark.parametrize("is_needed", [True, False])
+def test_a_killed_exports_parts_are_taken_up_or_freed(mini, far, tmp_path, is_needed):
+    lance_db(mini, "/vectors/ml").create_table("t", LARGE)
+    far.env["HOME"] = str(tmp_path)
+    hold = far.server.fault("UploadPart", do="hold", skip=2)
+    with far.running(mini, *EXPORT):
+        hold.wait_until_held()
+        [upload] = far.uploads()
+        eventually(lambda: len(far.s3.list_parts(Bucket="prod", **upload).get("Parts", [])) == 2)
+    hold.end()
+    others = far.s3.create_multipart_upload(Bucket="prod", Key=upload["Key"])["UploadId"]
+    if not is_needed:
+        lance_db(mini, "/vectors/ml").create_table("t", rows(1), mode="overwrite")
+        clean_up(ours(mini))
+    with far.server.usage() as used:
+        far.succeeds(mini, *EXPORT)
+    assert used.requests.get("UploadPart", 0) <= is_needed
+    assert far.open("lake/t.lance").to_table() == ours(mini).to_table()
+    assert [it["UploadId"] for it in far.uploads()] == [others]
+    assert not [it for it in tmp_path.rglob("*") if it.is_file()]
+
+
 def test_an_interrupted_export_leaves_no_upload_behind(mini, far):
     lance_db(mini, "/vectors/ml").create_table("t", LARGE)
     hold = far.server.fault("UploadPart", do="hold", times=1)
@@ -286,6 +331,8 @@ def test_a_folder_of_tables_keeps_its_shape(mini, far):
     far.succeeds(mini, "export", "vectors", "s3://prod/out")
     tables = {it.split(".lance/")[0] for it in far.objects("out/")}
     assert tables == {"out/ml/a", "out/ml/eu/a", "out/ml/eu/b"}
+    assert far.succeeds(mini, "import", "s3://prod/lake/*/?.lance", "vectors/b").count("Imp") == 1
+    assert ids_in(opened(mini, "vectors/b/eu/b").to_table()) == [1]
     assert "names one" in far.complaint(mini, "export", "vectors", "s3://prod/one.lance")
     assert "format ICEBERG" in far.complaint(mini, "import", "s3://prod/lake", "warehouse/ml")
 
@@ -315,9 +362,15 @@ def test_a_table_is_registered_in_a_namespace(mini, far):
     assert ids_in(far.server.lancedb("prod/team/search").open_table("t").to_arrow()) == [1, 2]
 
 
-def test_the_flags_of_a_bucket_are_refused_for_a_folder(mini, tmp_path):
+def test_a_folder_takes_a_dry_run_and_no_other_flag_of_a_bucket(mini, tmp_path):
     make(mini, 1)
     lance.write_dataset(rows(1), tmp_path / "u.lance")
-    assert "are for s3://" in complaint(mini, "export", "vectors", tmp_path / "out", "-dry-run")
-    assert "are for s3://" in complaint(mini, "import", tmp_path / "u.lance", "vectors", "-latest")
-    assert not (tmp_path / "out").exists()
+    before = keys_under(mini)
+    send, bring = (
+        ["export", "vectors", tmp_path / "out"],
+        ["import", tmp_path / "u.lance", "vectors"],
+    )
+    for command in [send, bring]:
+        assert " files, " in succeeds(mini, *command, "-dry-run")
+        assert "are for s3://" in complaint(mini, *command, "-latest")
+    assert not (tmp_path / "out").exists() and keys_under(mini) == before

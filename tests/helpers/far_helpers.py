@@ -1,16 +1,23 @@
 """Other S3 services on loopback, for the far side of `mini import` and `mini export`."""
 
+import math
 import os
 import random
+import select
 import socket
+import socketserver
 import subprocess
+import threading
+import time
 from contextlib import contextmanager, suppress
 
 import boto3
 import lance
 from botocore.exceptions import BotoCoreError, ClientError
 from clients import BINARY, OFFLINE, REGION, eventually
+from iceberg_clients import ids_in
 from mini_lakehouse import Identity, Server
+from pyiceberg.table import StaticTable
 from transfer_helpers import complaint, succeeds
 
 KEYS = ("far-key", "far-secret-that-stays-here")
@@ -60,6 +67,26 @@ class Far:
         pages = self.s3.get_paginator("list_objects_v2").paginate(Bucket="prod", Prefix=prefix)
         listed = [it for page in pages for it in page.get("Contents", [])]
         return {it["Key"]: (it["ETag"], it["LastModified"]) for it in listed}
+
+    def uploads(self):
+        listed = self.s3.list_multipart_uploads(Bucket="prod").get("Uploads", [])
+        return [{"Key": it["Key"], "UploadId": it["UploadId"]} for it in listed]
+
+    def iceberg(self, said):
+        """The table whose metadata file an export has printed."""
+        keys = {"s3.access-key-id": KEYS[0], "s3.secret-access-key": KEYS[1]}
+        settings = {"s3.endpoint": self.url, "s3.region": REGION, **keys}
+        return StaticTable.from_metadata(printed(said), settings)
+
+
+def printed(said):
+    return next(it for it in said.split() if it.endswith(".metadata.json"))
+
+
+def snapshots(table):
+    """The ids at each of an Iceberg table's snapshots, and its tags and branches."""
+    ids = [it.snapshot_id for it in table.snapshots()]
+    return {it: ids_in(table, snapshot_id=it) for it in ids}, set(table.refs())
 
 
 def history(table):
@@ -127,3 +154,40 @@ def second_mini(*identities, **settings):
     with Server(buckets=["prod"], identities=[admin, *identities], **settings) as server:
         yield Far(server.s3_url, server)
         assert "panicked" not in server.log.read_text()
+
+
+class Line(socketserver.ThreadingTCPServer):
+    """Passes connections on, until `limit` bytes have been sent. Then none gets through."""
+
+    daemon_threads = True
+
+    def __init__(self, url, limit):
+        super().__init__(("127.0.0.1", 0), None)
+        self.port, self.limit, self.sent = int(url.rpartition(":")[2]), limit, 0
+        self.url = f"http://127.0.0.1:{self.server_address[1]}"
+
+    def mend(self):
+        self.limit, self.sent = math.inf, 0
+
+    def finish_request(self, near, _):
+        with suppress(OSError), socket.create_connection(("127.0.0.1", self.port)) as far:
+            while self.sent <= self.limit:
+                for end in select.select([near, far], [], [])[0]:
+                    if not (data := end.recv(1 << 16)):
+                        return
+                    self.sent += len(data) * (end is near)
+                    if self.sent > self.limit:
+                        # What the service has got in full, it has stored by then.
+                        time.sleep(1)
+                        return
+                    (far if end is near else near).sendall(data)
+
+
+@contextmanager
+def breaking(url, limit):
+    with Line(url, limit) as line:
+        threading.Thread(target=line.serve_forever, args=[0.05], daemon=True).start()
+        try:
+            yield line
+        finally:
+            line.shutdown()
