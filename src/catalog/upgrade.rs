@@ -7,7 +7,7 @@ use crate::{Catalog, Location, Result, SCHEMA, staged};
 use mini_store::data_dir::{CATALOG_BACKUP, DataDir};
 use mini_store::{self as store, BucketName, Context, ListQuery, Precondition, Store};
 use mini_util::db::{Database, OpenError, Schema};
-use mini_util::{clock, db, fail};
+use mini_util::{clock, db, disk, fail};
 
 /// With which format 1 marked the location of a staged create.
 const STAGED_MARKER: &str = "/.iceberg-staged";
@@ -51,7 +51,7 @@ pub(super) fn back_up(dir: &DataDir) -> store::Result<bool> {
         },
     };
     if copied {
-        File::open(&backup).and_then(|it| it.sync_all()).context("sync", backup.display())?;
+        File::open(&backup).and_then(|it| disk::sync(&it)).context("sync", backup.display())?;
     } else {
         do_without_backup(dir);
     }

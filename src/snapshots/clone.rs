@@ -14,6 +14,7 @@ use rustix::io::Errno;
 use crate::files::{Fingerprint, keep_access, open};
 use crate::walk::Found;
 use mini_store::Store;
+use mini_util::disk;
 
 pub(super) const PROBES: [&CStr; 2] = [c"reflink-from", c"reflink-to"];
 
@@ -77,7 +78,7 @@ impl Cloner {
         let mtime = Timespec { tv_sec: seconds as _, tv_nsec: nanos as _ };
         fs::futimens(&copy, &Timestamps { last_access: mtime, last_modification: mtime })?;
         keep_access(copy.as_fd(), file.stat, like.mode)?;
-        if self.fsync { copy.sync_all() } else { Ok(()) }
+        if self.fsync { disk::sync(&copy) } else { Ok(()) }
     }
 
     /// For a file that nobody edits.

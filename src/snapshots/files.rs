@@ -12,6 +12,7 @@ use rustix::io::Errno;
 
 use crate::Result;
 use mini_store::BucketName;
+use mini_util::disk;
 
 /// A size, and an mtime in seconds and nanoseconds.
 pub(super) type Fingerprint = (i128, i128, i128);
@@ -63,7 +64,7 @@ pub(super) fn buckets_in(area: &Path) -> io::Result<BTreeSet<BucketName>> {
 }
 
 pub(super) fn sync(path: &Path, fsync: bool) -> io::Result<()> {
-    if fsync { File::open(path)?.sync_all() } else { Ok(()) }
+    if fsync { disk::sync(&File::open(path)?) } else { Ok(()) }
 }
 
 pub(super) fn sync_files_in(dir: &Path, fsync: bool) -> io::Result<()> {

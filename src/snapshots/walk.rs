@@ -14,7 +14,7 @@ use crate::files::{self, keep_access, open};
 use crate::layout::{Nature, Place};
 use mini_store::data_dir::BUCKET_AREAS as AREAS;
 use mini_store::{self as store, BucketName, Context};
-use mini_util::fail;
+use mini_util::{disk, fail};
 
 pub(super) struct Found<'a> {
     pub(super) dir: BorrowedFd<'a>,
@@ -65,7 +65,7 @@ impl Walk<'_> {
                     let (from, name) = (File::open(&from)?, CString::new(&**bucket)?);
                     descent.entry(from.as_fd(), to.as_ref().map(AsFd::as_fd), &name, place)?;
                 }
-                to.filter(|_| self.fsync).map_or(Ok(()), |it| it.sync_all())
+                to.filter(|_| self.fsync).map_or(Ok(()), |it| disk::sync(&it))
             };
             let walked = walk_area();
             walked.context("copy", &descent.path)?;
@@ -143,6 +143,6 @@ impl Descent<'_> {
         }
         let Some(to) = to else { return Ok(()) };
         keep_access(to.as_fd(), stat, stat.st_mode)?;
-        if self.fsync { File::from(to).sync_all() } else { Ok(()) }
+        if self.fsync { disk::sync(&File::from(to)) } else { Ok(()) }
     }
 }

@@ -3,9 +3,24 @@
 use std::fs::File;
 use std::io::{self, ErrorKind};
 
+use rustix::io::Errno;
+
 pub fn is_disk_full(error: &io::Error) -> bool {
     use ErrorKind::{FileTooLarge, QuotaExceeded, StorageFull};
     matches!(error.kind(), StorageFull | QuotaExceeded | FileTooLarge)
+}
+
+/// Makes a file, or a directory's entries, survive power loss.
+///
+/// On macOS that takes `F_FULLFSYNC`, which `sync_all` uses. Network and FUSE filesystems turn it
+/// down, each with an error of its own, and have only `fsync`.
+pub fn sync(file: &File) -> io::Result<()> {
+    file.sync_all().or_else(|error| match Errno::from_io_error(&error) {
+        Some(Errno::NOTSUP | Errno::NOTTY | Errno::INVAL) if cfg!(target_os = "macos") => {
+            Ok(rustix::fs::fsync(file)?)
+        }
+        _ => Err(error),
+    })
 }
 
 /// Has the kernel begin to write out what it holds of `file`, and keep it cached. This promises

@@ -14,7 +14,7 @@ use crate as catalog;
 use mini_store::data_dir::{DataDir, sweep};
 use mini_store::{self as store, BucketName, Context, Folder, Result};
 use mini_util::db::{self, Database, RowSet, Schema};
-use mini_util::{fail, random};
+use mini_util::{disk, fail, random};
 
 const NAME_BYTES: usize = 8;
 const IDENTITY: &str = "folder.json";
@@ -71,7 +71,7 @@ impl Shelf {
         let mut file = tempfile::NamedTempFile::new_in(&self.path)?;
         serde_json::to_writer(&mut file, identity)?;
         file.as_file().set_permissions(std::os::unix::fs::PermissionsExt::from_mode(0o644))?;
-        file.as_file().sync_all()?;
+        disk::sync(file.as_file())?;
         Ok(file.persist(self.path.join(IDENTITY)).map(drop)?)
     }
 
@@ -93,7 +93,8 @@ impl Shelf {
                 in_database(self.dir.path(), schema, |db| {
                     db::carry_over(db, &spare, schema, &script)
                 })?;
-                let synced = File::open(spare.join(schema.file_name)).and_then(|it| it.sync_all());
+                let synced =
+                    File::open(spare.join(schema.file_name)).and_then(|it| disk::sync(&it));
                 synced.or_else(unless_missing).context("sync", spare.display())?;
             }
             self.advance(SPARE, LEAVING)
@@ -135,7 +136,7 @@ impl Shelf {
     fn advance(&self, from: &str, to: &str) -> Result<()> {
         fail::point("mount.shelve")
             .and_then(|()| fs::rename(self.path.join(from), self.path.join(to)))
-            .and_then(|()| File::open(&self.path)?.sync_all())
+            .and_then(|()| disk::sync(&File::open(&self.path)?))
             .context("write in", self.path.display())
     }
 }

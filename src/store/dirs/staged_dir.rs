@@ -14,7 +14,7 @@ use crate::files::tree;
 use crate::handles::{Files, Mounts};
 use crate::model::object::Fingerprint;
 use crate::{BucketName, Buckets, Context, Dirs, Error, Result};
-use mini_util::fail;
+use mini_util::{disk, fail};
 
 /// Removed with what it holds when dropped.
 pub struct StagedDir {
@@ -123,7 +123,7 @@ impl Dirs<'_> {
             if path.is_dir() {
                 fs::read_dir(path)?.try_for_each(|entry| sync_all(&entry?.path()))?;
             }
-            File::open(path)?.sync_all()
+            disk::sync(&File::open(path)?)
         }
         let synced = if self.0.fsync { sync_all(&staged.path()) } else { Ok(()) };
         synced.context("sync", "the new files")

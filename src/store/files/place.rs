@@ -16,7 +16,7 @@ use crate::data_dir::sweep;
 use crate::handles::Files;
 use crate::model::object::Fingerprint;
 use crate::{BucketName, Context, ObjectInfo, Result, Scan, Scans};
-use mini_util::fail;
+use mini_util::{disk, fail};
 
 const KEY_FILE_EXTENSION: &str = "key";
 
@@ -293,7 +293,7 @@ impl Files<'_> {
     }
 
     pub(crate) fn sync_file(&self, file: &File) -> io::Result<()> {
-        if self.0.fsync { file.sync_all() } else { Ok(()) }
+        if self.0.fsync { disk::sync(file) } else { Ok(()) }
     }
 
     pub(crate) fn sync_dir(&self, dir: &Path) -> io::Result<()> {

@@ -16,6 +16,7 @@ use rustix::io::Errno;
 use super::spelling::{Edit, Spellings, folds_names};
 use super::watches::{ABSENT, Watch, Watches};
 use crate::model::object::Fingerprint;
+use mini_util::disk;
 
 const DIRECTORY: OFlags = OFlags::RDONLY.union(OFlags::DIRECTORY).union(OFlags::CLOEXEC);
 /// Where bodies are staged on a [mount](crate::files::mounts). A key with this name in it goes to
@@ -226,10 +227,9 @@ impl Tree {
         }
     }
 
-    /// Makes a directory's entries survive power loss, if `-fsync` is on. On macOS that takes
-    /// `F_FULLFSYNC`, which `sync_all` uses and a plain `fsync` does not.
+    /// Makes a directory's entries survive power loss, if `-fsync` is on.
     pub(crate) fn sync(&self, dir: BorrowedFd<'_>) -> io::Result<()> {
-        if self.fsync { std::fs::File::from(dir.try_clone_to_owned()?).sync_all() } else { Ok(()) }
+        if self.fsync { disk::sync(&dir.try_clone_to_owned()?.into()) } else { Ok(()) }
     }
 }
 
@@ -252,6 +252,8 @@ pub(crate) fn if_present<T>(result: Result<T, Errno>) -> io::Result<Option<T>> {
     match result {
         Ok(value) => Ok(Some(value)),
         Err(Errno::NOTDIR | Errno::LOOP | Errno::NXIO) => Ok(None),
+        // For a socket, where Linux says `NXIO`.
+        Err(Errno::OPNOTSUPP) if cfg!(target_os = "macos") => Ok(None),
         Err(error) if is_unholdable_name(error) => Ok(None),
         Err(error) => Err(error.into()),
     }
