@@ -22,6 +22,9 @@ const MIN_NAMES_KEPT: usize = 64;
 const MAX_NAMES_KEPT: usize = 1 << 20;
 /// The coarsest mtime that a filesystem keeps. Within it, a second change may not show.
 const TICK_NANOS: i64 = 2_000_000_000;
+/// The ASCII characters to which Unicode normalises others: U+037E, U+1FEF and U+212A. APFS does so
+/// whether or not it folds case.
+const SPELT_TWICE: [char; 3] = [';', '`', 'K'];
 
 /// What a change does to a directory's names.
 #[derive(Clone, Copy)]
@@ -54,7 +57,7 @@ struct Names {
 impl Spellings {
     /// Whether the entry that answers to `name` really has that name.
     pub(super) fn is_spelled(&self, dir: BorrowedFd<'_>, name: &str) -> io::Result<bool> {
-        if name.is_ascii() && !answers_in_other_case(dir, name)? {
+        if name.is_ascii() && !name.contains(SPELT_TWICE) && !answers_in_other_case(dir, name)? {
             return Ok(true);
         }
         let hash = self.hasher.hash_one(name);
@@ -151,6 +154,17 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
+
+    #[test]
+    fn an_ascii_name_is_not_taken_for_a_twin_that_normalises_to_it() {
+        let (home, spellings) = (tempfile::tempdir().unwrap(), Spellings::default());
+        let dir = File::open(home.path()).unwrap();
+        for (twin, name) in [("1\u{37e}", "1;"), ("2\u{1fef}", "2`"), ("3\u{212a}", "3K")] {
+            fs::write(home.path().join(twin), "").unwrap();
+            assert!(spellings.is_spelled(dir.as_fd(), twin).unwrap());
+            assert!(!spellings.is_spelled(dir.as_fd(), name).unwrap(), "{name}");
+        }
+    }
 
     proptest! {
         #![proptest_config(mini_util::testing::seeded(16))]
