@@ -1,7 +1,7 @@
 //! Binds each API's port on each of the server's addresses.
 
 use std::io::{self, ErrorKind};
-use std::net::{IpAddr, SocketAddr};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 
 use tokio::net::{TcpListener, TcpSocket};
 
@@ -124,11 +124,33 @@ fn bind_all(
 }
 
 fn listen(address: SocketAddr) -> io::Result<TcpListener> {
+    // With `SO_REUSEADDR`, macOS lets one program have a port on every address while another has it
+    // on loopback, and clients then reach the wrong one. Docker Desktop publishes on every address.
+    if cfg!(target_os = "macos")
+        && address.port() != 0
+        && let Err(error) = bound_to(SocketAddr::new(overlapping(address.ip()), address.port()))
+        && error.kind() == ErrorKind::AddrInUse
+    {
+        return Err(error);
+    }
+    bound_to(address)?.listen(BACKLOG)
+}
+
+/// Loopback for the wildcard, and the wildcard for any other address.
+fn overlapping(ip: IpAddr) -> IpAddr {
+    match ip {
+        IpAddr::V4(Ipv4Addr::UNSPECIFIED) => Ipv4Addr::LOCALHOST.into(),
+        IpAddr::V6(Ipv6Addr::UNSPECIFIED) => Ipv6Addr::LOCALHOST.into(),
+        IpAddr::V4(_) => Ipv4Addr::UNSPECIFIED.into(),
+        IpAddr::V6(_) => Ipv6Addr::UNSPECIFIED.into(),
+    }
+}
+
+fn bound_to(address: SocketAddr) -> io::Result<TcpSocket> {
     let socket = if address.is_ipv4() { TcpSocket::new_v4()? } else { TcpSocket::new_v6()? };
     if address.is_ipv6() {
         rustix::net::sockopt::set_ipv6_v6only(&socket, true)?;
     }
     socket.set_reuseaddr(true)?;
-    socket.bind(address)?;
-    socket.listen(BACKLOG)
+    socket.bind(address).map(|()| socket)
 }
