@@ -3,6 +3,7 @@
 mod apis;
 mod listen;
 pub(crate) mod settings;
+mod user;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -30,6 +31,8 @@ const GRACE: Duration = Duration::from_secs(1);
 pub(crate) enum StartError {
     #[error(transparent)]
     DataDir(#[from] data_dir::Error),
+    #[error(transparent)]
+    User(#[from] user::Error),
     #[error(transparent)]
     Listen(#[from] listen::Error),
     #[error(transparent)]
@@ -59,7 +62,9 @@ impl Server {
         // A build with nothing to maintain never opens the history.
         databases.extend(cfg!(feature = "engine").then_some(&maintenance::SCHEMA));
         let is_bucket = |name: &str| settings.buckets.iter().any(|(bucket, _)| &**bucket == name);
-        let claim = settings.dir.claim(&databases, is_bucket)?;
+        let claim = || settings.dir.claim(&databases, is_bucket);
+        user::leave_root(&settings.dir, claim)?;
+        let claim = claim()?;
 
         let listeners = listen::on_every_port(&mut settings)?;
         let services = Arc::new(open(&settings, identities)?);

@@ -2,7 +2,7 @@
 
 use std::fs::{self, File, TryLockError};
 use std::io::{self, Write};
-use std::os::unix::fs::OpenOptionsExt;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;
@@ -118,6 +118,12 @@ impl DataDir {
     /// The ports of the server that last ran here.
     pub fn recorded_ports<P: DeserializeOwned>(&self) -> Option<P> {
         serde_json::from_slice(&fs::read(self.ports()).ok()?).ok()
+    }
+
+    /// The uid and gid of whoever ran a server here, or else of the directory's owner. Never root's.
+    pub fn user(&self) -> Option<(u32, u32)> {
+        let found = [self.lock().symlink_metadata(), self.path().metadata()];
+        found.into_iter().flatten().map(|it| (it.uid(), it.gid())).find(|(uid, _)| *uid != 0)
     }
 
     pub fn is_in_use(&self) -> bool {

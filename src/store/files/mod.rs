@@ -2,6 +2,7 @@
 
 pub(crate) mod digest;
 pub(crate) mod exclusive;
+mod handover;
 pub(crate) mod mounts;
 pub(crate) mod place;
 pub(crate) mod reserve;
