@@ -1,6 +1,12 @@
 import os
 
 import pytest
+from builds import (  # noqa: F401
+    pytest_addoption,
+    pytest_collection_modifyitems,
+    pytest_configure,
+    pytest_ignore_collect,
+)
 from control import Control
 from disks import small_disk  # noqa: F401
 from mini_fixture import Mini, mini  # noqa: F401
@@ -37,5 +43,6 @@ def start(tmp_path_factory):
 
 
 @pytest.fixture
-def control(tmp_path_factory):
-    return Control(tmp_path_factory.mktemp("control"))
+def control(tmp_path_factory, pytestconfig):
+    is_obeyed = pytestconfig.getoption("build") != "wheel"
+    return Control(tmp_path_factory.mktemp("control"), is_obeyed)

@@ -10,6 +10,7 @@ from lance_namespace import CountTableRowsRequest, UnsupportedOperationError
 from sql_helpers import adbc, fetch, sql
 
 REMEDY = "--features engine"
+pytestmark = pytest.mark.default_build
 
 
 @pytest.mark.parametrize(

@@ -2,17 +2,23 @@
 
 from contextlib import contextmanager
 
+import pytest
 from clients import eventually
 
 
 class Control:
     """Start the server with `env=control.env`."""
 
-    def __init__(self, directory):
-        self.directory, self.lead_millis = directory, 0
+    def __init__(self, directory, is_obeyed):
+        self.directory, self.is_obeyed, self.lead_millis = directory, is_obeyed, 0
         self.env = {"MINI_TEST_CONTROL": str(directory)}
 
+    def require_debug_build(self):
+        if not self.is_obeyed:
+            pytest.skip("it needs a debug build")
+
     def write(self, name, text):
+        self.require_debug_build()
         (unfinished := self.directory / "unfinished").write_text(text)
         unfinished.rename(self.directory / name)
 
@@ -36,6 +42,7 @@ class Control:
 
     def take_reached(self):
         """The points visited since the last call, in order."""
+        self.require_debug_build()
         log = self.directory / "reached"
         points = log.read_text().split() if log.exists() else []
         log.unlink(missing_ok=True)

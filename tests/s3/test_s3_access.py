@@ -1,14 +1,14 @@
 """Every S3 and STS operation against every kind of caller who must not run it."""
 
 import re
+import time
 
 import pytest
 import requests
 from botocore import UNSIGNED, xform_name
 from botocore.exceptions import ClientError
 from bucket_helpers import Files, policy_text
-from clients import ROOT, aws, identities_flag, keys_for, keys_of, namespace, refused
-from control import Control
+from clients import ROOT, aws, eventually, identities_flag, keys_for, keys_of, namespace, refused
 from lance_namespace import CreateNamespaceRequest, DeclareTableRequest
 from mini_fixture import Mini
 
@@ -122,8 +122,7 @@ def world(tmp_path_factory):
         "outsider": ["Admin:files"],
     }
     flags = ["-tableBucket=vectors:LANCE", "-bucket=files", identities_flag(home, **rights)]
-    control = Control(tmp_path_factory.mktemp("control"))
-    mini = Mini(home, *flags, "-s3.iceberg.credentialDurationSeconds=1", env=control.env)
+    mini = Mini(home, *flags, "-s3.iceberg.credentialDurationSeconds=1")
     expiring = vend(mini, "admin", "t2")
     mini.stop()
     mini.start(*flags)
@@ -141,7 +140,7 @@ def world(tmp_path_factory):
         clients["nobody", service, "s3"] = aws(mini, service, signature_version=UNSIGNED)
     for client in clients.values():
         client.meta.events.register("before-sign.s3-control", without_account_in_host)
-    control.advance(1)
+    eventually(lambda: time.time() > int(expiring["expires_at_millis"]) / 1000 + 0.1)
     yield clients
     mini.stop()
 
