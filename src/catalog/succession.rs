@@ -11,12 +11,43 @@ use crate::notes::Notes;
 use crate::rights::require;
 use crate::schema::OF_A_BUCKET;
 use crate::{
-    Error, Kind, Location, Locations, Result, Table, former, inherited, key_in_bucket, notes, rows,
-    staged, states, written,
+    Error, Kind, Location, Locations, NewTable, Result, Table, Tables, former, inherited,
+    key_in_bucket, notes, rows, staged, states, written,
 };
 use mini_auth::{Action, Grant};
 use mini_store::{BucketName, ListQuery, Precondition};
 use mini_util::clock;
+
+impl Tables<'_> {
+    /// Like [`Self::plan_table`], but a Lance table may ask for the location of one that was
+    /// deregistered before its first commit, as Spark leaves it when a job fails. What that one's
+    /// tasks stored is then like any other file that was never committed.
+    pub(super) fn plan_declared(
+        &self,
+        db: &Connection,
+        grant: &Grant,
+        new: NewTable,
+    ) -> Result<Table> {
+        let asked = new.location.clone().filter(|it| {
+            new.kind == Kind::LanceTable
+                && require(grant, Action::Write, it).is_ok()
+                && !self.written.read().contains(it)
+        });
+        let (locations, uncommitted) = (self.locations(), ["data/", "_transactions/"]);
+        let location = match asked {
+            Some(it) if locations.is_deregistered_with_only(db, &it, &uncommitted)? => it,
+            _ => return self.plan_table(db, grant, new),
+        };
+        let NewTable { id, kind, properties, .. } = new;
+        let bucket = self.prepare_name(db, grant, kind, &id)?;
+        self.require_free_name(db, &bucket, kind, &id)?;
+        self.store.buckets().require_writable(&bucket.name)?;
+        release(db, &location)?;
+        locations.check_location(db, &bucket, &location)?;
+        locations.remove_marker(&location)?;
+        Ok(Table { id, kind, location, properties, metadata_location: None })
+    }
+}
 
 impl Locations<'_> {
     /// Whether what has the location is an Iceberg table or view that was dropped without purge.
@@ -28,22 +59,33 @@ impl Locations<'_> {
 
     /// Frees the location of a Lance table that was deregistered before anything was written.
     pub(super) fn release_if_unwritten(&self, db: &Connection, location: &Location) -> Result<()> {
+        match self.is_deregistered_with_only(db, location, &[])? {
+            true => self.remove_marker(location),
+            false => Ok(()),
+        }
+    }
+
+    /// Whether a deregistered Lance table has the location, and nothing there but `folders`.
+    fn is_deregistered_with_only(
+        &self,
+        db: &Connection,
+        location: &Location,
+        folders: &[&str],
+    ) -> Result<bool> {
         if rows::deregistered(db, location)?.is_none_or(|(kind, _)| kind != Kind::LanceTable) {
-            return Ok(());
+            return Ok(false);
         }
-        let (dir, marker) = (location.dir(), location.key(DEREGISTERED_MARKER));
+        let (dir, limit) = (location.dir(), folders.len() + 2);
         self.store.scans().reconcile(&location.bucket, &dir)?;
-        let query = ListQuery { prefix: &dir, limit: 2, ..ListQuery::default() };
-        if self
-            .store
-            .objects()
-            .list(&location.bucket, query)?
-            .entries
-            .iter()
-            .all(|it| it.key == marker)
-        {
-            self.store.objects().delete(&location.bucket, &marker, &Precondition::default())?;
-        }
+        let query = ListQuery { prefix: &dir, delimiter: "/", limit, ..ListQuery::default() };
+        let found = self.store.objects().list(&location.bucket, query)?.entries;
+        let is_expected = |name| name == DEREGISTERED_MARKER || folders.contains(&name);
+        Ok(found.iter().all(|it| it.key.strip_prefix(&dir).is_some_and(is_expected)))
+    }
+
+    fn remove_marker(&self, location: &Location) -> Result<()> {
+        let marker = location.key(DEREGISTERED_MARKER);
+        self.store.objects().delete(&location.bucket, &marker, &Precondition::default())?;
         Ok(())
     }
 

@@ -112,7 +112,7 @@ impl Tables<'_> {
     /// Reserves a name and an empty location.
     pub fn declare(&self, grant: &Grant, new: NewTable) -> Result<Table> {
         let record = |catalog: &Catalog, db: &Connection| {
-            let table = catalog.tables().plan_table(db, grant, new.clone())?;
+            let table = catalog.tables().plan_declared(db, grant, new.clone())?;
             written::forget(db, &table.location)?;
             states::make_live(db, &table)?;
             Ok(table)

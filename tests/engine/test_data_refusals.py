@@ -29,7 +29,7 @@ REFUSALS = {
         ("query", {"filter": "(" * 100_000}, "at most"),
         ("query", {"filter": "id" + " + 1" * 100_000 + " > 0"}, "at most"),
         ("query", {"columns": {"column_aliases": {"a": "range(1000000000000)"}}}, "range"),
-        ("query", {"columns": {"column_names": [], "column_aliases": {}}}, "not both"),
+        ("query", {"columns": {"column_names": ["id"], "column_aliases": {"a": "id"}}}, "not both"),
         ("query", {"columns": ["nothing"]}, "nothing"),
         ("query", {"k": -1}, "k is not valid"),
         ("query", {"k": 0, "vector": KEY[:3], "vector_column": "vector"}, "dim"),

@@ -120,13 +120,20 @@ fn projection(fields: &mut Fields, dialect: Dialect) -> Result<Projection> {
     if dialect == Dialect::LanceDb {
         return columns.into_pairs().map(Projection::Expressions);
     }
-    let given = (columns.take("column_names")?, columns.take::<Fields>("column_aliases")?);
+    let names: Option<Vec<String>> = columns.take("column_names")?;
+    let aliases = columns.take("column_aliases")?.map(Fields::into_pairs).transpose()?;
     columns.finish()?;
-    match given {
+    match (names, aliases) {
         (None, None) => Ok(Projection::All),
         (Some(names), None) => Ok(Projection::Columns(names)),
-        (None, Some(aliases)) => aliases.into_pairs().map(Projection::Expressions),
-        _ => Err(Error::invalid("send column_names or column_aliases, not both")),
+        (None, Some(aliases)) => Ok(Projection::Expressions(aliases)),
+        // Java's client, and so Spark, sends both, with the one that is not set empty.
+        (Some(names), Some(aliases)) => match (names.is_empty(), aliases.is_empty()) {
+            (true, true) => Ok(Projection::All),
+            (false, true) => Ok(Projection::Columns(names)),
+            (true, false) => Ok(Projection::Expressions(aliases)),
+            (false, false) => Err(Error::invalid("send column_names or column_aliases, not both")),
+        },
     }
 }
 
