@@ -7,11 +7,13 @@
 mod connect;
 mod error;
 mod read;
+mod reader;
 mod transport;
 mod write;
 
 pub use connect::{Bucket, Settings};
 pub use error::{Error, Kind, Result};
 pub use read::{Headers, Object};
+pub use reader::{Page, PageQuery, Reader, Setback};
 pub use transport::Transport;
 pub use write::{Part, Upload};

@@ -25,7 +25,12 @@ pub struct Object {
 }
 
 impl Object {
-    fn new(key: String, size: Option<i64>, etag: Option<&str>, at: Option<DateTime>) -> Self {
+    pub(crate) fn new(
+        key: String,
+        size: Option<i64>,
+        etag: Option<&str>,
+        at: Option<DateTime>,
+    ) -> Self {
         Self {
             key,
             size: size.unwrap_or(0).unsigned_abs(),
@@ -51,6 +56,16 @@ macro_rules! headers_of {
         content.chain(own.map(|(name, it)| (format!("x-amz-meta-{name}"), it.clone()))).collect()
     }};
 }
+pub(crate) use headers_of;
+
+/// A key or a prefix of a listing.
+pub(crate) fn decoded(text: Option<String>, encoding: Option<&EncodingType>) -> String {
+    let text = text.unwrap_or_default();
+    match encoding {
+        Some(_) => percent_decode_str(&text.replace('+', " ")).decode_utf8_lossy().into(),
+        None => text,
+    }
+}
 
 impl Bucket {
     /// The first `limit` objects whose keys begin with `prefix`.
@@ -64,10 +79,7 @@ impl Bucket {
         {
             let page = page.map_err(|it| self.access.explain(Action::List, prefix, &it))?;
             for listed in page.contents.unwrap_or_default() {
-                let mut key = listed.key.unwrap_or_default();
-                if page.encoding_type.is_some() {
-                    key = percent_decode_str(&key.replace('+', " ")).decode_utf8_lossy().into();
-                }
+                let key = decoded(listed.key, page.encoding_type.as_ref());
                 let etag = listed.e_tag.as_deref();
                 all.push(Object::new(key, listed.size, etag, listed.last_modified));
             }
