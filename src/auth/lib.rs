@@ -34,4 +34,6 @@ pub use identity::Action;
 pub use policy::{EXISTING_TAG, Facts, Holder, Policy, Unknown};
 pub use resources::{BucketPolicies, PolicyTable, TableResource};
 pub use secret::Secret;
-pub use temporary::{MAX_LIFETIME, PLACEHOLDER_ACCESS_KEY, PLACEHOLDER_SECRET_KEY};
+pub use temporary::{
+    MAX_LIFETIME, PLACEHOLDER_ACCESS_KEY, PLACEHOLDER_SECRET_KEY, is_made_by_mini,
+};

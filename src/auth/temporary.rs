@@ -20,6 +20,11 @@ pub const PLACEHOLDER_ACCESS_KEY: &str = "mini-placeholder";
 
 pub const PLACEHOLDER_SECRET_KEY: &str = "mini-placeholder";
 
+/// Whether some mini has handed the key out, so that no other service knows it.
+pub fn is_made_by_mini(access_key: &str) -> bool {
+    access_key == PLACEHOLDER_ACCESS_KEY || access_key.starts_with(ACCESS_KEY_PREFIX)
+}
+
 pub const MAX_LIFETIME: Duration = Duration::from_secs(7 * 24 * 3600);
 
 #[derive(Debug)]

@@ -79,6 +79,9 @@ impl Locations<'_> {
         let location = Location { bucket: bucket.clone(), path: path.to_owned() };
         let is_in_use = match self.db.read(|db| has_lance_table(db, &location)) {
             Ok(true) => Work::Done(Ok(true)),
+            Ok(false) if self.store.buckets().remote(bucket).is_some() => {
+                return Work::Done(Ok(None));
+            }
             // A dropped table leaves the files that its clones read.
             Ok(false) => match self.needs().is_lent(&location, location.key(rest)) {
                 Work::Done(lent) => return Work::Done(lent.map(|_| None)),

@@ -28,7 +28,12 @@ pub(super) struct Candidates {
 impl Locations<'_> {
     /// Whether a Lance writer has committed a version there.
     pub fn has_dataset(&self, location: &Location) -> Result<bool> {
-        Ok(self.store.objects().any_under(&location.bucket, &location.key("_versions/"))?)
+        Ok(match self.store.buckets().remote(&location.bucket) {
+            Some(remote) => remote.has_versions(&location.dir())?,
+            None => {
+                self.store.objects().any_under(&location.bucket, &location.key("_versions/"))?
+            }
+        })
     }
 }
 
@@ -40,12 +45,25 @@ impl Tables<'_> {
         bucket: &Bucket,
         id: &TableId,
     ) -> Result<Option<Table>> {
-        match self.derived_with(db, bucket, id, SUFFIX)? {
+        let lately =
+            |end| self.had_dataset(bucket, || format!("{}{}{end}", id.namespace.dir(), id.name));
+        let is_bare = lately(SUFFIX) == Some(false) && lately("") == Some(true);
+        match if is_bare { None } else { self.derived_with(db, bucket, id, SUFFIX)? } {
             None if self.needs_no_suffix(bucket) && !id.name.ends_with(SUFFIX) => {
                 self.derived_with(db, bucket, id, "")
             }
             found => Ok(found),
         }
+    }
+
+    /// Each look at a remote bucket is a round trip, so those that only rule something out are
+    /// spared if they were made in the last seconds.
+    fn had_dataset(&self, bucket: &Bucket, path: impl FnOnce() -> String) -> Option<bool> {
+        self.store.buckets().remote(&bucket.name)?.had_versions(&(path() + "/"))
+    }
+
+    fn is_remote(&self, bucket: &Bucket) -> bool {
+        self.store.buckets().remote(&bucket.name).is_some()
     }
 
     /// In a folder of the user's, a dataset has whatever name pylance was given.
@@ -65,8 +83,10 @@ impl Tables<'_> {
         let is_table = bucket.format == Some(Format::Lance)
             && !is_owned(db, &location)?
             && self.locations().has_dataset(&location)?
-            && !self.store.objects().has(&bucket.name, &location.key(DEREGISTERED_MARKER))?
-            && self.derived_at(db, bucket, &id.namespace.path)?.is_none();
+            && (self.is_remote(bucket)
+                || !self.store.objects().has(&bucket.name, &location.key(DEREGISTERED_MARKER))?)
+            && (self.had_dataset(bucket, || id.namespace.path.clone()) == Some(false)
+                || self.derived_at(db, bucket, &id.namespace.path)?.is_none());
         Ok(is_table.then(|| Table {
             id: id.clone(),
             kind: Kind::LanceTable,
@@ -111,6 +131,9 @@ impl Tables<'_> {
         let query = ListQuery { prefix: &prefix, delimiter: "/", after: &from, limit: batch };
         let page = self.store.objects().list(&bucket.name, query)?;
         let dirs = page.entries.iter().filter_map(|it| it.key[parent.len()..].strip_suffix('/'));
+        // As a namespace, `t.lance` would cost a remote bucket a search of each of its directories.
+        let skips_tables = suffix.is_empty() && self.is_remote(bucket);
+        let dirs = dirs.filter(|dir| !(skips_tables && dir.ends_with(SUFFIX)));
         let takes_any = self.needs_no_suffix(bucket);
         let mut names: BTreeSet<_> =
             dirs.filter_map(|dir| dir.strip_suffix(suffix).or(takes_any.then_some(dir))).collect();
@@ -151,6 +174,9 @@ impl Tables<'_> {
         bucket: &Bucket,
         namespace: &NamespaceId,
     ) -> Result<Option<Table>> {
+        if self.is_remote(bucket) && self.derived_at(db, bucket, &namespace.path)?.is_some() {
+            return Ok(None);
+        }
         self.search(bucket, (&namespace.dir(), "", SUFFIX), |name| {
             namespace.table(name).map_or(Ok(None), |id| self.derived(db, bucket, &id))
         })

@@ -220,6 +220,9 @@ impl Tables<'_> {
             match collected {
                 // One bucket that was deleted meanwhile must not fail the list of all the others.
                 Err(Error::NoSuchNamespace(_)) if is_everywhere => {}
+                Err(Error::Store(error @ mini_store::Error::Remote { .. })) if is_everywhere => {
+                    tracing::warn!("a list of all tables leaves out {error}");
+                }
                 collected => collected?,
             }
             if found.len() > paging.limit {
@@ -227,6 +230,21 @@ impl Tables<'_> {
             }
         }
         Ok(Page::cut(found, paging.limit, |table| table.id.to_string()))
+    }
+
+    /// The tables of every bucket that is not remote, for the server's own work.
+    pub fn list_local(&self, kind: Kind, only_written: bool) -> Result<Vec<Table>> {
+        let (grant, mut all) = (Grant::unrestricted(), Vec::new());
+        for Bucket { name, .. } in self.buckets().buckets_with(&grant, kind.format())? {
+            if self.store.buckets().remote(&name).is_none() {
+                let top = NamespaceId::of_bucket(name);
+                match self.list_all(&grant, kind, Some(&top), only_written, Paging::ALL) {
+                    Err(Error::NoSuchNamespace(_)) => {}
+                    page => all.extend(page?.items),
+                }
+            }
+        }
+        Ok(all)
     }
 
     /// Adds a namespace's tables to `found`, until that is one more than a page.

@@ -198,7 +198,10 @@ impl Policies<'_> {
     /// In a folder of the user's, a dataset needs no suffix.
     fn is_bare_dataset(&self, location: &Location) -> bool {
         let folder = self.store.buckets().folder(&location.bucket);
-        folder.is_some_and(|it| it.path.join(location.key("_versions")).is_dir())
+        folder.is_some_and(|it| match &it.remote {
+            Some(remote) => remote.has_versions(&location.dir()).unwrap_or(false),
+            None => it.path.join(location.key("_versions")).is_dir(),
+        })
     }
 
     fn namespace_resource(&self, id: &NamespaceId) -> TableResource {

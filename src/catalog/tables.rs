@@ -192,7 +192,9 @@ impl Tables<'_> {
         // or it could remove the marker of a deregistration that follows.
         let table = self.transact(Space::Takes, record, |table| {
             let marker = location.key(DEREGISTERED_MARKER);
-            self.store.objects().delete(&location.bucket, &marker, &Precondition::default())?;
+            if self.store.buckets().remote(&location.bucket).is_none() {
+                self.store.objects().delete(&location.bucket, &marker, &Precondition::default())?;
+            }
             Ok(table)
         })?;
         self.announce(location);

@@ -35,7 +35,8 @@ pub(super) fn text(server: &Server, identity_sources: &[String]) -> String {
     rows.extend((!buckets.is_empty()).then(|| ("Buckets", buckets.join(", "))));
     rows.extend(settings.folders.iter().map(|it| {
         let access = if it.is_writable { "writable" } else { "read-only" };
-        ("Mount", format!("{} is {}, {access}", it.bucket, it.path.display()))
+        let place = it.remote.as_ref().map_or(it.path.to_string_lossy(), |it| it.url().into());
+        ("Mount", format!("{} is {place}, {access}", it.bucket))
     }));
     if cfg!(feature = "engine") {
         rows.push(("Engine memory", format!("{} MiB", settings.engine_memory >> 20)));

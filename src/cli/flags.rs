@@ -21,6 +21,7 @@ use mini_store::TrashLimits;
 use mini_store::data_dir::DataDir;
 
 const DEFAULT_KEY_LIFETIME: Duration = Duration::from_secs(3600);
+const DEFAULT_MOUNT_CACHE: u64 = 10 << 30;
 
 #[derive(Args)]
 pub(super) struct ServerFlags {
@@ -30,9 +31,12 @@ pub(super) struct ServerFlags {
     /// Plain buckets to create: name,...
     #[arg(long = "bucket", env = "S3_BUCKET", value_name = "LIST", action = ArgAction::Append)]
     buckets: Vec<String>,
-    /// Folders to serve where they lie: bucket=DIR,... They are read-only, unless DIR ends in :rw
+    /// Folders and prefixes to serve where they lie: bucket=DIR,bucket=s3://URL,... They are read-only, unless DIR ends in :rw
     #[arg(long = "mount", env = "MINI_MOUNT", value_name = "LIST", action = ArgAction::Append)]
     mounts: Vec<String>,
+    /// Space for what has been read through s3:// mounts [default: 10GiB]
+    #[arg(long = "mount.cache", env = "MINI_MOUNT_CACHE", value_name = "SIZE", value_parser = size_with_unit)]
+    mount_cache: Option<u64>,
     #[command(flatten)]
     pub(super) address: Address,
     /// Run on a temporary directory that is removed at exit
@@ -42,7 +46,7 @@ pub(super) struct ServerFlags {
     #[arg(long, env = "MINI_FSYNC", switch())]
     fsync: Option<bool>,
     /// Space for dropped tables, which `mini trash restore` brings back; 0 makes every drop final [default: a quarter of the disk]
-    #[arg(long = "trash.size", env = "MINI_TRASH_SIZE", value_name = "SIZE", value_parser = trash_size)]
+    #[arg(long = "trash.size", env = "MINI_TRASH_SIZE", value_name = "SIZE", value_parser = size_with_unit)]
     trash_bytes: Option<u64>,
     /// How long a dropped table can be brought back [default: 24h]
     #[arg(long = "trash.retain", env = "MINI_TRASH_RETAIN", value_name = "DURATION", value_parser = parse_duration)]
@@ -74,6 +78,9 @@ pub(super) struct ServerFlags {
     /// A JSON file of identities, in SeaweedFS's format
     #[arg(long = "s3.config", env = "MINI_S3_CONFIG", value_name = "FILE")]
     pub(super) config: Option<PathBuf>,
+    /// Make an admin of AWS_ACCESS_KEY_ID; false leaves those keys to s3:// mounts [default: true]
+    #[arg(long = "s3.adminFromEnv", env = "MINI_S3_ADMIN_FROM_ENV", switch())]
+    pub(super) admin_from_env: Option<bool>,
     /// Vend keys with a table's location [default: true]
     #[arg(long = "s3.vendCredentials", env = "MINI_S3_VEND_CREDENTIALS", switch())]
     vend_credentials: Option<bool>,
@@ -186,10 +193,8 @@ impl ServerFlags {
         });
 
         folders::require_path("-dir", &dir)?;
-        let folders = folders::parse(&self.mounts, &dir)?;
-        buckets.retain(|(name, format)| {
-            format.is_some() || folders.iter().all(|it| it.bucket != *name)
-        });
+        let mounts = folders::parse(&self.mounts, &dir)?;
+        buckets.retain(|(name, format)| format.is_some() || !mounts.has(name));
         let asks_for_scope =
             self.key_seconds.is_some() || self.role.as_ref().is_some_and(|role| !role.is_empty());
         let vending = match self.vend_credentials {
@@ -211,13 +216,23 @@ impl ServerFlags {
             None if is_minio && (!is_unguarded || container::is_main_program()) => every_address(),
             _ => self.address.bind(),
         };
+        let admin_bind = self.form.as_ref().and_then(|it| it.console_bind.clone());
+        let is_exposed = bind.iter().chain(admin_bind.iter().flatten()).any(|it| !it.is_loopback());
+        if let Some((name, _)) = mounts.remotes.first().filter(|_| is_unguarded && is_exposed) {
+            return Err(format!(
+                "anyone who can reach this server could read the far side of the mount {name}, as it \
+                 listens beyond this machine and asks for no secret keys; give it identities with \
+                 -s3.config, or listen on -ip.bind=127.0.0.1"
+            )
+            .into());
+        }
         let origins = (self.allowed_origins.clone())
             .or_else(|| (is_minio && !is_unguarded).then(|| "*".to_owned()));
         Ok(Settings {
             dir: DataDir::at(&dir),
             site: Site {
                 bind,
-                admin_bind: self.form.as_ref().and_then(|it| it.console_bind.clone()),
+                admin_bind,
                 ports: Ports::default(),
                 external_url: self.external_url.clone(),
                 domains: list(&self.domains),
@@ -232,7 +247,9 @@ impl ServerFlags {
             ports,
             sql_port: self.sql_port.unwrap_or(PortChoice::Auto),
             buckets,
-            folders,
+            folders: mounts.folders,
+            remotes: mounts.remotes,
+            mount_cache: self.mount_cache.unwrap_or(DEFAULT_MOUNT_CACHE),
             fsync: self.fsync == Some(true),
             trash: TrashLimits {
                 bytes: self.trash_bytes,
@@ -261,8 +278,8 @@ impl ServerFlags {
     }
 }
 
-/// A bare `10` was not meant as bytes, and would make every drop final.
-fn trash_size(text: &str) -> Result<u64, &'static str> {
+/// A bare `10` was not meant as bytes, and would leave room for nothing.
+fn size_with_unit(text: &str) -> Result<u64, &'static str> {
     let has_unit = text.contains(char::is_alphabetic);
     engine_memory::size(text)
         .filter(|bytes| has_unit || *bytes == 0)

@@ -3,12 +3,42 @@
 use std::path::{Path, PathBuf};
 
 use mini_formats::lance::is_table_dir;
+use mini_remote::Source;
 use mini_store::{BucketName, Folder};
 
-/// Each of `lists` is `bucket=DIR[:rw]`, or several with commas or line breaks between them.
-pub(super) fn parse(lists: &[String], data_dir: &Path) -> Result<Vec<Folder>, String> {
-    let mut folders = Vec::<Folder>::new();
+#[derive(Default)]
+pub(super) struct Mounts {
+    pub(super) folders: Vec<Folder>,
+    pub(super) remotes: Vec<(BucketName, Source)>,
+}
+
+impl Mounts {
+    pub(super) fn has(&self, bucket: &BucketName) -> bool {
+        self.folders.iter().any(|it| it.bucket == *bucket)
+            || self.remotes.iter().any(|(name, _)| name == bucket)
+    }
+
+    fn require_free(&self, bucket: &BucketName) -> Result<(), String> {
+        match self.has(bucket) {
+            true => Err(format!("-mount names the bucket {bucket} twice; give each its own")),
+            false => Ok(()),
+        }
+    }
+}
+
+/// Each of `lists` is `bucket=DIR[:rw]` or `bucket=s3://…`, or several with commas or line breaks
+/// between them.
+pub(super) fn parse(lists: &[String], data_dir: &Path) -> Result<Mounts, String> {
+    let mut mounts = Mounts::default();
     for item in lists.iter().flat_map(|list| items(list)) {
+        if let Some((start, _)) = item.split_once("://") {
+            // The rest is not repeated, as someone may have put keys there.
+            let (bucket, source) =
+                remote(&item).map_err(|problem| format!("-mount {start}://…: {problem}"))?;
+            mounts.require_free(&bucket)?;
+            mounts.remotes.push((bucket, source));
+            continue;
+        }
         let folder = folder(&item).map_err(|problem| format!("-mount {item:?}: {problem}"))?;
         let data_dir = resolved(data_dir);
         if data_dir.starts_with(&folder.path) || folder.path.starts_with(&data_dir) {
@@ -18,15 +48,22 @@ pub(super) fn parse(lists: &[String], data_dir: &Path) -> Result<Vec<Folder>, St
                 data_dir.display()
             ));
         }
-        if folders.iter().any(|it| it.bucket == folder.bucket) {
-            return Err(format!(
-                "-mount names the bucket {} twice; give each its own",
-                folder.bucket
-            ));
-        }
-        folders.push(folder);
+        mounts.require_free(&folder.bucket)?;
+        mounts.folders.push(folder);
     }
-    Ok(folders)
+    Ok(mounts)
+}
+
+fn remote(item: &str) -> Result<(BucketName, Source), String> {
+    let (bucket, url) = (item.split_once('=').filter(|(name, _)| !name.contains("://")))
+        .ok_or("give it a bucket's name here, as in prod=s3://bucket/prefix")?;
+    let bucket = bucket.trim().parse().map_err(|error| format!("{error}"))?;
+    if url.ends_with(":rw") {
+        return Err("a bucket on another service is only ever read; leave out :rw, and clone the \
+                    tables that you want to change"
+            .to_owned());
+    }
+    Ok((bucket, url.trim().trim_end_matches(":ro").parse()?))
 }
 
 /// A comma is part of a path unless a bucket's name and `=` follow it.
@@ -58,7 +95,6 @@ fn folder(item: &str) -> Result<Folder, String> {
         Some((dir, "ro")) => (dir, false),
         _ => (place.trim(), false),
     };
-    require_path("it", Path::new(dir))?;
     // No shell expands a tilde in the middle of a word.
     let path = match (Path::new(dir).strip_prefix("~"), std::env::home_dir()) {
         (Ok(below), Some(home)) => home.join(below),
@@ -71,7 +107,7 @@ fn folder(item: &str) -> Result<Folder, String> {
     if is_table_dir(&path) {
         return Err("that is one Lance table; mount the folder that holds it".to_owned());
     }
-    Ok(Folder { bucket, path, is_writable })
+    Ok(Folder { bucket, path, is_writable, remote: None })
 }
 
 /// Without symlinks, as far as it exists.

@@ -31,6 +31,7 @@ pub(super) fn until_stopped(
     let (mut identities, mut sources) = identities_in_file(&flags)?;
     match &form {
         Some(form) => form.add_identity(&mut identities, &mut sources)?,
+        None if flags.admin_from_env == Some(false) => {}
         None => add_identity_from_environment(&mut identities, &mut sources),
     }
     let is_ephemeral = flags.ephemeral == Some(true);

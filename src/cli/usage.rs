@@ -72,8 +72,19 @@ pub(super) fn table(report: &Report, by: By) -> String {
         format!("{name:width$}{}\n", cells.each_ref().map(|it| format!("{it:>12}")).concat())
     };
     format!(
-        "{}Since {:.19}Z. The cost is that of S3's requests, without storage.",
+        "{}{}Since {:.19}Z. The cost is that of S3's requests, without storage.",
         rows.iter().map(line).collect::<String>(),
+        mounts(report),
         report.since
     )
+}
+
+fn mounts(report: &Report) -> String {
+    let Some(cache) = report.cache_sentence() else { return String::new() };
+    let width = report.mounts.keys().map(String::len).fold("Mount".len(), usize::max);
+    let line = |name: &str, cells: [String; 6]| {
+        format!("{name:width$}{}\n", cells.map(|it| format!("{it:>12}")).concat())
+    };
+    let rows: String = report.mount_rows().map(|(name, cells)| line(name, cells)).collect();
+    format!("\n{}{rows}{cache}\n\n", line("Mount", Report::MOUNT_HEADINGS.map(str::to_owned)))
 }

@@ -5,8 +5,7 @@ use std::time::Duration;
 
 use super::Maintenance;
 use crate::jobs::{Outcome, Task};
-use mini_auth::Grant;
-use mini_catalog::{self as catalog, Catalog, Location, Paging};
+use mini_catalog::{self as catalog, Catalog, Location};
 use mini_store::Store;
 use mini_util::clock;
 use mini_util::task::blocking;
@@ -82,17 +81,10 @@ pub(super) fn list_every_table(maintenance: &Maintenance, catalog: &Catalog, wai
     for maintainer in
         maintenance.maintainers.iter().filter(|it| maintenance.settings.looks_at(it.kind()))
     {
-        match catalog.tables().list_all(
-            &Grant::unrestricted(),
-            maintainer.kind(),
-            None,
-            false,
-            Paging::ALL,
-        ) {
-            Ok(all) => all
-                .items
-                .iter()
-                .for_each(|it| maintenance.runner.pending.revisit(&it.location, wait)),
+        match catalog.tables().list_local(maintainer.kind(), false) {
+            Ok(all) => {
+                all.iter().for_each(|it| maintenance.runner.pending.revisit(&it.location, wait))
+            }
             Err(error) => tracing::warn!("cannot list the tables to maintain: {error}"),
         }
     }

@@ -2,6 +2,7 @@
 
 mod apis;
 mod listen;
+mod remotes;
 pub(crate) mod settings;
 mod user;
 
@@ -67,6 +68,7 @@ impl Server {
         let claim = claim()?;
 
         let listeners = listen::on_every_port(&mut settings)?;
+        settings.folders.extend(remotes::mount(&settings)?);
         let services = Arc::new(open(&settings, identities)?);
         claim.record_ports(&settings.site.ports)?;
 

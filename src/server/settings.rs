@@ -10,6 +10,7 @@ use mini_http::simulation::{Latency, Spec};
 use mini_http::usage::Prices;
 use mini_http::{Port, Site};
 use mini_maintenance as maintenance;
+use mini_remote::Source;
 use mini_store::data_dir::DataDir;
 use mini_store::{BucketName, Folder, TrashLimits};
 
@@ -23,7 +24,11 @@ pub(crate) struct Settings {
     pub(crate) sql_port: PortChoice,
     /// The buckets to create at start-up.
     pub(crate) buckets: Vec<(BucketName, Option<Format>)>,
+    /// Once the ports are bound, with a stand-in for each of `remotes`.
     pub(crate) folders: Vec<Folder>,
+    pub(crate) remotes: Vec<(BucketName, Source)>,
+    /// In bytes.
+    pub(crate) mount_cache: u64,
     pub(crate) fsync: bool,
     pub(crate) trash: TrashLimits,
     pub(crate) lance_suffix: bool,

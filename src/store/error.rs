@@ -56,6 +56,19 @@ pub enum Error {
     )]
     ReadOnly(BucketName),
     #[error(
+        "bucket {0} is mounted from another service, and mini only reads there; to change a table, \
+         clone it into a local bucket, as with LanceDB's clone_table"
+    )]
+    RemoteIsReadOnly(BucketName),
+    #[error("the far side of the mount {bucket}: {cause}")]
+    Remote { bucket: BucketName, cause: String },
+    #[error(
+        "the far side of the mount {bucket} no longer has {url}, as after a cleanup of old versions \
+         there. A clone or a version that needs it cannot be read; clone the table again, or use \
+         `mini import` for a copy that stands alone"
+    )]
+    CleanedUp { bucket: BucketName, url: String },
+    #[error(
         "bucket {0} is a folder of your own, which mini never empties or removes; start mini \
          without its -mount"
     )]
@@ -135,6 +148,10 @@ impl Error {
             | Self::Unavailable { .. } => Class::Busy,
             Self::BucketIsMount(_)
             | Self::ReadOnly(_)
+            | Self::RemoteIsReadOnly(_)
+            // It has been tried again already.
+            | Self::Remote { .. }
+            | Self::CleanedUp { .. }
             | Self::BucketIsFolder(_)
             | Self::FolderHidesBucket(_)
             | Self::BucketIsSymlink(_)

@@ -49,6 +49,7 @@ pub use model::folder::Folder;
 pub use model::listing::{ListQuery, Listed, Listing};
 pub use model::object::{Attributes, ObjectInfo, PartInfo};
 pub use model::precondition::Precondition;
+pub use model::remote::{Remote, RemoteBytes, RemoteUsage};
 pub use model::restoration::{Restoration, RestoredCopy};
 pub use model::retention::{
     DAY_MILLIS, DefaultRetention, Governance, Lock, Period, Retention, RetentionMode,

@@ -46,7 +46,8 @@ impl Store {
         for Folder { bucket, path, .. } in folders {
             tree.graft(bucket, path).context("open", path.display())?;
         }
-        let trash = Arc::new(Trash::new(dir.trash()));
+        let trash =
+            Arc::new(Trash::new(dir.trash(), folders.iter().find_map(|it| it.remote.clone())));
         let (is_new, reserve) = (loss::is_new(dir.path()), Reserve::new(dir, &trash));
         let index = reserve.drawn_on(|| Ok(Index::open(dir.path(), fsync)?))?;
         if is_new {

@@ -18,6 +18,7 @@ REASONS = {
     "cli/transfer/local.rs": "a file that it has just made, in a folder lent to it",
     "engine/memory/spill.rs": "the temporary names that Lance and DataFusion make",
     "formats/lance/copy.rs": "the copy that an import or an export has just made",
+    "remote/cache.rs": "names of 32 hex digits in mount-cache/",
     "snapshots/clone.rs": "files that it has just made, in a hidden snapshot",
     "snapshots/hidden.rs": "a hidden name that we make",
     "snapshots/migration.rs": "a snapshot's own file, replaced by its copy",

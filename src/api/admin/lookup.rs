@@ -65,12 +65,16 @@ pub(super) fn properties(catalog: &Catalog, id: &NamespaceId) -> Result<catalog:
     Ok(catalog.namespaces().get(&Grant::unrestricted(), format_of(catalog, id)?, id)?)
 }
 
-/// The written tables that `id` stands for, or without one all, and whether it is the name of one.
+/// The written tables that `id` stands for, or without one all that are local, and whether it is the name of one.
 pub(super) fn selection(catalog: &Catalog, id: Option<&str>) -> Result<(Vec<Table>, bool)> {
-    let under = |top| {
+    let under = |top: Option<&NamespaceId>| {
         let mut tables = Vec::new();
         for kind in [Kind::LanceTable, Kind::IcebergTable] {
             let only_written = kind == Kind::LanceTable;
+            if top.is_none() {
+                tables.extend(catalog.tables().list_local(kind, only_written)?);
+                continue;
+            }
             match catalog.tables().list_all(
                 &Grant::unrestricted(),
                 kind,

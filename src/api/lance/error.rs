@@ -97,6 +97,12 @@ impl Error {
         Self::new(code, message)
     }
 
+    /// Clients would try a 503 again, which the server has done already.
+    fn of_a_mount(failure: impl ToString) -> Self {
+        Self::new(Code::ServiceUnavailable, failure.to_string())
+            .with_status(StatusCode::FAILED_DEPENDENCY)
+    }
+
     pub(super) fn with_status(self, status: StatusCode) -> Self {
         Self { status, ..self }
     }
@@ -137,6 +143,7 @@ impl From<catalog::Error> for Error {
             E::Invalid(_) => Code::InvalidInput,
             E::Denied(_) => Code::PermissionDenied,
             E::Changed(_) => Code::ConcurrentModification,
+            E::Store(mini_store::Error::Remote { .. }) => return Self::of_a_mount(error),
             E::Store(ref cause) => match cause.class() {
                 Class::DiskFull => {
                     let full = Self::new(Code::Internal, error.to_string());
@@ -155,6 +162,12 @@ impl From<catalog::Error> for Error {
 impl From<manifest::Error> for Error {
     fn from(error: manifest::Error) -> Self {
         use manifest::Error as E;
+        if let E::Unreadable { cause: manifest::Cause::Io(cause), .. } = &error
+            && let Some(mini_store::Error::Remote { .. }) =
+                cause.get_ref().and_then(|it| it.downcast_ref())
+        {
+            return Self::of_a_mount(error);
+        }
         let code = match error {
             E::NoVersions | E::Unreadable { .. } => Code::InvalidTableState,
             E::VersionNotFound(_) => Code::VersionNotFound,

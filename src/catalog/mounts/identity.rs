@@ -22,6 +22,12 @@ pub(super) struct Identity {
 
 impl Identity {
     pub(super) fn of(folder: &Folder) -> io::Result<Self> {
+        if let Some(remote) = &folder.remote {
+            return Ok(Self {
+                path: remote.identity().to_owned(),
+                ..Self::unknown(&folder.bucket)
+            });
+        }
         let found = fs::metadata(&folder.path)?;
         let born = found.created().ok().and_then(|it| it.duration_since(UNIX_EPOCH).ok());
         Ok(Self {
@@ -41,7 +47,8 @@ impl Identity {
     /// Whether the folder is no longer at its path.
     pub(super) fn is_gone(&self) -> bool {
         let (bucket, path) = (self.bucket.clone(), self.path.clone().into());
-        !Self::of(&Folder { bucket, path, is_writable: false }).is_ok_and(|it| it.is_same_as(self))
+        !Self::of(&Folder { bucket, path, is_writable: false, remote: None })
+            .is_ok_and(|it| it.is_same_as(self))
     }
 
     /// It may have been renamed. A path alone says little, since containers put different folders

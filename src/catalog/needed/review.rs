@@ -51,7 +51,8 @@ impl Needs<'_> {
     /// A bucket that cannot be listed is tried again, and holds up no other.
     fn find_tables(&self, progress: &mut Progress) -> Result<()> {
         for bucket in self.store.buckets().list()? {
-            if progress.listed.contains(&bucket) {
+            // What a remote table borrows is on the far side.
+            if progress.listed.contains(&bucket) || self.store.buckets().remote(&bucket).is_some() {
                 continue;
             }
             let listed = self.any_key(&bucket, "", "/_versions/", |key| {

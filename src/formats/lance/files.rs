@@ -20,6 +20,11 @@ pub trait TableFiles {
 
     /// The bytes in `range`, which is never empty and lies within the size last reported.
     fn read(&self, path: &str, range: Range<u64>) -> io::Result<Bytes>;
+
+    /// Whether each listing is a round trip.
+    fn is_remote(&self) -> bool {
+        false
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -61,6 +61,10 @@ impl TableFiles for StoredTable<'_> {
             self.store.objects().get(&self.location.bucket, &self.location.key(path)).wait();
         object.and_then(|object| object.read(range).wait()).map_err(io::Error::other)
     }
+
+    fn is_remote(&self) -> bool {
+        self.store.buckets().remote(&self.location.bucket).is_some()
+    }
 }
 
 fn describe(key: &str, info: &ObjectInfo) -> FileInfo {

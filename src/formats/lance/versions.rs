@@ -71,7 +71,10 @@ impl Versions<'_> {
     ) -> Result<VersionPage, Error> {
         let limit = limit.max(1);
         let wanted = limit.saturating_add(1);
-        let mut versions = if self.has_v1_names()? {
+        let is_latest = (order, after, limit) == (Order::NewestFirst, None, 1);
+        let mut versions = if is_latest && let Some(first) = self.first_if_remote_v2(wanted)? {
+            first
+        } else if self.has_v1_names()? {
             match self.consecutive(order, after, wanted)? {
                 Some(run) => run,
                 None => self.scan(order, after, wanted)?,
@@ -85,6 +88,16 @@ impl Versions<'_> {
         let next = (versions.len() > limit).then(|| versions[limit - 1].version);
         versions.truncate(limit);
         Ok(VersionPage { versions, next })
+    }
+
+    /// Lance too takes the first name for the latest if it is a V2 name. That is one round trip.
+    fn first_if_remote_v2(&self, wanted: usize) -> Result<Option<Vec<VersionFile>>, Error> {
+        if !self.files.is_remote() {
+            return Ok(None);
+        }
+        let first: Vec<_> =
+            self.manifests(None, wanted + 1).take(wanted).collect::<Result<_, _>>()?;
+        Ok(Some(first).filter(|it| it.iter().all(|it| it.path.ends_with(&v2_name(it.version)))))
     }
 
     /// V2 names share a long prefix, so a V1 name sorts before or after all of them.

@@ -52,6 +52,7 @@ pub fn object(
     object: Object,
     range: Range<u64>,
 ) -> impl Stream<Item = store::Result<Bytes>> + Send {
+    let object = object.read_on_to(range.end);
     chunks(range, move |range| object.read(range).wait())
 }
 
@@ -63,9 +64,11 @@ pub async fn reply(
 ) -> store::Result<Body> {
     let length = (range.end - range.start) as usize;
     let sendfile = sendfile.filter(|_| length >= MIN_SENDFILE_BYTES && Sendfile::is_trusted());
+    let object = object.read_on_to(range.end);
+    let sendfile = sendfile.zip(object.file());
     let room = match sendfile {
-        Some(sendfile) if length <= WHOLE_BYTES => {
-            return Ok(sendfile.stand_in(object.file(), range).into());
+        Some((sendfile, file)) if length <= WHOLE_BYTES => {
+            return Ok(sendfile.stand_in(file, range).into());
         }
         None if length <= NARROW_BYTES => return Ok(object.read(range).await?.into()),
         _ => (length <= WHOLE_BYTES).then(|| room_for(length)).flatten(),
@@ -73,14 +76,13 @@ pub async fn reply(
     if let Some(room) = room {
         return Ok(holding(object.read(range).await?, room).into());
     }
-    let (sendfile, file) = (sendfile.cloned(), Arc::clone(object.file()));
+    let sendfile = sendfile.map(|(sendfile, file)| (sendfile.clone(), Arc::clone(file)));
     // What must come from the disk is read on a thread that may wait for it.
     let if_cached = move |left: &Range<u64>| {
         let end = left.end.min(left.start + sendfile::MAX_BYTES as u64);
-        let sendfile = sendfile
-            .as_ref()
-            .filter(|_| [left.start, end - 1].into_iter().all(|at| sendfile::is_cached(&file, at)));
-        Some(sendfile?.stand_in(&file, left.start..end))
+        let (sendfile, file) = sendfile.as_ref()?;
+        let is_cached = [left.start, end - 1].into_iter().all(|at| sendfile::is_cached(file, at));
+        is_cached.then(|| sendfile.stand_in(file, left.start..end))
     };
     Ok(Body::from_stream(paced(chunks_unless(range, if_cached, move |range| {
         object.read(range).wait()

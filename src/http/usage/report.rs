@@ -7,6 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use serde::{Deserialize, Serialize};
 
 use super::{Prices, Tally};
+use mini_store::{RemoteUsage, Store};
 use mini_util::{clock, units};
 
 #[derive(Default, Serialize, Deserialize)]
@@ -29,6 +30,9 @@ pub struct Report {
     pub operations: BTreeMap<String, Sum>,
     pub buckets: BTreeMap<String, Sum>,
     pub tables: BTreeMap<String, Sum>,
+    /// The remote ones, by bucket.
+    #[serde(default)]
+    pub mounts: BTreeMap<String, RemoteUsage>,
 }
 
 impl Report {
@@ -60,7 +64,47 @@ impl Report {
                 sum.cost += cost;
             }
         }
-        Self { since: clock::rfc3339(since_millis), prices, total, operations, buckets, tables }
+        let (since, mounts) = (clock::rfc3339(since_millis), BTreeMap::new());
+        Self { since, prices, total, operations, buckets, tables, mounts }
+    }
+
+    /// Adds the remote mounts that `id` lies in, or all if that is empty.
+    pub fn with_mounts(mut self, store: &Store, id: &str, resets: bool) -> Self {
+        for (bucket, remote) in store.buckets().remotes() {
+            let usage = remote.usage(resets);
+            if id.is_empty() || id.split('/').next() == Some(bucket) {
+                self.mounts.insert(bucket.to_string(), usage);
+            }
+        }
+        self
+    }
+
+    pub const MOUNT_HEADINGS: [&str; 6] =
+        ["Reads", "Hits", "Far GET", "Far HEAD", "Far LIST", "Fetched"];
+
+    pub fn mount_rows(&self) -> impl Iterator<Item = (&String, [String; 6])> {
+        self.mounts.iter().map(|(name, it)| {
+            let sent = |method| units::count(it.requests.get(method).copied().unwrap_or(0));
+            let [reads, hits] = [it.reads, it.hits].map(units::count);
+            (
+                name,
+                [
+                    reads,
+                    hits,
+                    sent("GET"),
+                    sent("HEAD"),
+                    sent("LIST"),
+                    units::bytes(it.bytes_fetched),
+                ],
+            )
+        })
+    }
+
+    /// `None` without a remote mount.
+    pub fn cache_sentence(&self) -> Option<String> {
+        let any = self.mounts.values().next()?;
+        let [bytes, limit] = [any.cache_bytes, any.cache_limit].map(units::bytes);
+        Some(format!("The mounts' cache holds {bytes} of {limit}."))
     }
 }
 

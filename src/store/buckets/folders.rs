@@ -14,6 +14,7 @@ impl<'a> Buckets<'a> {
 
     pub fn require_writable(&self, bucket: &BucketName) -> Result<()> {
         match self.folder(bucket) {
+            Some(Folder { remote: Some(_), .. }) => Err(Error::RemoteIsReadOnly(bucket.clone())),
             Some(folder) if !folder.is_writable => Err(Error::ReadOnly(bucket.clone())),
             _ => Ok(()),
         }
@@ -21,6 +22,7 @@ impl<'a> Buckets<'a> {
 
     /// Stands before whatever removes or empties a whole bucket.
     pub fn require_no_folder(&self, bucket: &BucketName) -> Result<()> {
+        self.remote(bucket).map_or(Ok(()), |_| self.require_writable(bucket))?;
         self.folder(bucket).map_or(Ok(()), |_| Err(Error::BucketIsFolder(bucket.clone())))
     }
 

@@ -33,6 +33,7 @@ const STAGING: &str = "staging";
 const IMPORTS: &str = "imports";
 const TRASH: &str = "trash";
 const MOUNTS: &str = "mounts";
+const MOUNT_CACHE: &str = "mount-cache";
 const SNAPSHOTS: &str = "snapshots";
 const RESTORING: &str = "restoring";
 const ENGINE_SPILL: &str = "engine-spill";
@@ -57,7 +58,7 @@ impl DataDir {
     /// Whether `name`, at the top, is a directory that the server makes.
     pub fn is_own_dir(name: &str) -> bool {
         let others = [UPLOADS, STAGING, IMPORTS, TRASH, MOUNTS, SNAPSHOTS, RESTORING, ENGINE_SPILL];
-        BUCKET_AREAS.contains(&name) || others.contains(&name)
+        BUCKET_AREAS.contains(&name) || others.contains(&name) || name == MOUNT_CACHE
     }
 
     /// The objects, as plain files.
@@ -98,6 +99,16 @@ impl DataDir {
     /// What is known of folders that have been mounted.
     pub fn mounts(&self) -> PathBuf {
         self.0.join(MOUNTS)
+    }
+
+    /// The empty folder that stands in for each remote mount.
+    pub fn remote_stand_in(&self) -> PathBuf {
+        self.mounts().join("remote")
+    }
+
+    /// What has been read through remote mounts.
+    pub fn mount_cache(&self) -> PathBuf {
+        self.0.join(MOUNT_CACHE)
     }
 
     pub fn snapshots(&self) -> PathBuf {

@@ -22,7 +22,8 @@ impl Dirs<'_> {
         bucket: &BucketName,
         key: &str,
     ) -> Result<u64> {
-        let object = Objects(self.0).get(bucket, key).wait()?;
+        let object = Objects(self.0).get_for(bucket, key, Some(0..u64::MAX)).wait()?;
+        let object = object.read_on_to(u64::MAX);
         let size = object.info.size();
         if !object.info.in_overflow && self.hard_link((staged, name), bucket, key).is_ok() {
             return Ok(size);

@@ -6,7 +6,9 @@ use std::os::fd::AsFd;
 use rustix::fs::FileType;
 
 use crate::files::tree;
-use crate::{BucketName, Context, Dirs, Error, MAX_KEY_BYTES, Objects, Result, Scans, index};
+use crate::{
+    BucketName, Buckets, Context, Dirs, Error, MAX_KEY_BYTES, Objects, Result, Scans, index,
+};
 
 impl Dirs<'_> {
     /// Whether nothing is at or under `path`, not even files that only the disk knows of.
@@ -23,6 +25,9 @@ impl Dirs<'_> {
 
     /// Whether any object is under `dir`, which is empty or ends in a slash.
     pub fn holds_anything(&self, bucket: &BucketName, dir: &str) -> Result<bool> {
+        if Buckets(self.0).remote(bucket).is_some() {
+            return Objects(self.0).any_under(bucket, dir);
+        }
         self.0.rebuilding(|| {
             let first = || self.0.index.read(|view| index::first_under(view, bucket, dir));
             if first()?.map_or(Ok(false), |key| Objects(self.0).has(bucket, &key))?

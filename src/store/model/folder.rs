@@ -1,6 +1,7 @@
 use std::path::PathBuf;
+use std::sync::Arc;
 
-use crate::BucketName;
+use crate::{BucketName, Remote};
 
 /// A bucket that is a folder of the user's own.
 #[derive(Clone, Debug)]
@@ -9,4 +10,6 @@ pub struct Folder {
     /// Absolute, and through no symlink.
     pub path: PathBuf,
     pub is_writable: bool,
+    /// If so, the folder is an empty stand-in.
+    pub remote: Option<Arc<dyn Remote>>,
 }

@@ -14,7 +14,7 @@ pub struct ListQuery<'a> {
 
 impl ListQuery<'_> {
     /// The common prefix that `key` is rolled up into, if any.
-    pub(crate) fn common_prefix<'key>(&self, key: &'key str) -> Option<&'key str> {
+    pub fn common_prefix<'key>(&self, key: &'key str) -> Option<&'key str> {
         let rest = key.strip_prefix(self.prefix).filter(|_| !self.delimiter.is_empty())?;
         Some(&key[..self.prefix.len() + rest.find(self.delimiter)? + self.delimiter.len()])
     }

@@ -7,6 +7,7 @@ pub(crate) mod folder;
 pub(crate) mod listing;
 pub(crate) mod object;
 pub(crate) mod precondition;
+pub(crate) mod remote;
 pub(crate) mod restoration;
 pub(crate) mod retention;
 pub(crate) mod scan;

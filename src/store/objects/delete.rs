@@ -109,7 +109,9 @@ impl Objects<'_> {
         check_key(key)?;
         self.0.require_same_history()?;
         let current = Repairs(self.0).repair(locked, bucket, key)?;
-        current.iter().try_for_each(|_| Buckets(self.0).require_writable(bucket))?;
+        if current.is_some() || Buckets(self.0).remote(bucket).is_some() {
+            Buckets(self.0).require_writable(bucket)?;
+        }
         match (allows(current.as_ref())?, Versions(self.0).mode(bucket), &current) {
             (true, Some(mode), _) => {
                 return Versions(self.0).add_marker(

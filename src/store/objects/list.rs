@@ -1,7 +1,10 @@
 //! Listings, served from the index in byte order.
 
+use super::remote;
 use crate::index::unsaved::View;
-use crate::{BucketName, Error, ListQuery, Listed, Listing, Objects, Result, Scans, index};
+use crate::{
+    BucketName, Buckets, Error, ListQuery, Listed, Listing, Objects, Result, Scans, index,
+};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Usage {
@@ -11,6 +14,9 @@ pub struct Usage {
 
 impl Objects<'_> {
     pub fn list(&self, bucket: &BucketName, query: ListQuery<'_>) -> Result<Listing> {
+        if let Some(remote) = Buckets(self.0).remote(bucket) {
+            return remote.list(query);
+        }
         self.freshly(bucket, query.prefix, |view| scan(view, bucket, query))
     }
 
@@ -18,6 +24,7 @@ impl Objects<'_> {
     pub fn list_if_quick(&self, bucket: &BucketName, query: ListQuery<'_>) -> Option<Listing> {
         const QUICK_ENTRIES: usize = 16;
         let is_quick = query.limit <= QUICK_ENTRIES
+            && Buckets(self.0).remote(bucket).is_none()
             && Scans(self.0).is_fresh_for_listing(bucket, query.prefix);
         is_quick.then(|| self.list_index(bucket, query).ok())?
     }
@@ -28,11 +35,19 @@ impl Objects<'_> {
 
     /// Whether any key starts with `prefix`, with a listing's freshness.
     pub fn any_under(&self, bucket: &BucketName, prefix: &str) -> Result<bool> {
+        if let Some(remote) = Buckets(self.0).remote(bucket) {
+            let query = ListQuery { prefix, limit: 1, ..ListQuery::default() };
+            return Ok(!remote.list(query)?.entries.is_empty());
+        }
         self.freshly(bucket, prefix, |view| index::any_under(view, bucket, prefix))
     }
 
-    /// Adds up the objects under `prefix`, in time proportional to their number.
+    /// Adds up the objects under `prefix`, in time proportional to their number. A whole remote
+    /// bucket counts as empty: it takes no room here, and may have any number.
     pub fn usage(&self, bucket: &BucketName, prefix: &str) -> Result<Usage> {
+        if let Some(remote) = Buckets(self.0).remote(bucket).filter(|_| !prefix.is_empty()) {
+            return remote::usage(&**remote, prefix);
+        }
         let count = |view: View<'_>| index::totals(view, bucket, prefix);
         let totals = match self.freshly(bucket, prefix, count) {
             // As it was last seen, so that one such bucket spoils no overview of all.

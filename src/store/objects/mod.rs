@@ -4,3 +4,4 @@ pub(crate) mod commit;
 pub(crate) mod delete;
 mod list;
 pub(crate) mod read;
+mod remote;

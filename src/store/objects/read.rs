@@ -8,6 +8,8 @@ use std::sync::Arc;
 use bytes::Bytes;
 use rustix::buffer::spare_capacity;
 
+use super::remote;
+use crate::RemoteBytes;
 use crate::handles::{Files, Mounts, Repairs};
 use crate::limits::check_key;
 use crate::model::object::Fingerprint;
@@ -20,12 +22,22 @@ const QUICK_READ_BYTES: u64 = 256 << 10;
 /// One version of an object. It stays readable, and the same, if the key is written or deleted.
 pub struct Object {
     pub info: ObjectInfo,
-    file: Arc<File>,
+    contents: Contents,
+}
+
+enum Contents {
+    File(Arc<File>),
+    /// With how far it is going to be read.
+    Remote(Arc<dyn RemoteBytes>, u64),
 }
 
 impl Object {
     pub(crate) fn new(info: ObjectInfo, file: File) -> Self {
-        Self { info, file: file.into() }
+        Self { info, contents: Contents::File(file.into()) }
+    }
+
+    pub(super) fn remote(info: ObjectInfo, bytes: Arc<dyn RemoteBytes>) -> Self {
+        Self { info, contents: Contents::Remote(bytes, 0) }
     }
 
     /// Describes what was opened, which differs from `info` if another program is writing the file.
@@ -37,13 +49,30 @@ impl Object {
         Self::new(info, file)
     }
 
-    pub fn file(&self) -> &Arc<File> {
-        &self.file
+    /// `None` in a remote bucket.
+    pub fn file(&self) -> Option<&Arc<File>> {
+        if let Contents::File(file) = &self.contents { Some(file) } else { None }
+    }
+
+    /// For a caller that will read piece after piece up to `end`, which a remote bucket then
+    /// fetches ahead.
+    pub fn read_on_to(mut self, end: u64) -> Self {
+        if let Contents::Remote(_, ahead) = &mut self.contents {
+            *ahead = end;
+        }
+        self
     }
 
     /// Reads `range`, which must lie within the object, into memory.
     pub fn read(&self, range: Range<u64>) -> Work<Result<Bytes>> {
-        let (file, length) = (Arc::clone(&self.file), range.end.saturating_sub(range.start));
+        let file = match &self.contents {
+            Contents::File(file) => Arc::clone(file),
+            Contents::Remote(bytes, ahead) => {
+                let (bytes, ahead) = (Arc::clone(bytes), *ahead);
+                return Work::slow(move || bytes.read(range, ahead));
+            }
+        };
+        let length = range.end.saturating_sub(range.start);
         let read = move || read_at(&file, range.start, length as usize);
         Work::slow_unless(length <= QUICK_READ_BYTES, read)
     }
@@ -66,6 +95,9 @@ fn read_at(file: &File, start: u64, length: usize) -> Result<Bytes> {
 
 impl Objects<'_> {
     pub fn get(&self, bucket: &BucketName, key: &str) -> Work<Result<Object>> {
+        if let Some(remote) = Buckets(self.0).remote(bucket) {
+            return remote::open(remote, key, None);
+        }
         match self.get_if_settled(bucket, key) {
             Ok(Some(object)) => return Work::Done(Ok(object)),
             Err(error) if !error.is_damage() => return Work::Done(Err(error)),

@@ -85,6 +85,8 @@ pub struct Trash {
     is_empty: AtomicBool,
     /// So that whoever needs room finds what another is freeing, and takes no more.
     clearing: Mutex<()>,
+    /// The cache of remote mounts gives way before any table does.
+    cache: Option<Arc<dyn crate::Remote>>,
 }
 
 /// Keeps a table that is on its way in or out from being let go.
@@ -94,7 +96,7 @@ pub struct TrashHold {
 }
 
 impl Trash {
-    pub(super) fn new(dir: PathBuf) -> Self {
+    pub(super) fn new(dir: PathBuf, cache: Option<Arc<dyn crate::Remote>>) -> Self {
         let on_disk = dir.parent().unwrap_or(&dir);
         Self {
             disk_bytes: db::share_of_disk(on_disk, u64::MAX).saturating_mul(32),
@@ -103,6 +105,7 @@ impl Trash {
             ledger: Mutex::default(),
             is_empty: AtomicBool::new(true),
             clearing: Mutex::default(),
+            cache,
         }
     }
 
@@ -175,19 +178,23 @@ impl Trash {
         self.is_empty.load(Relaxed)
     }
 
-    /// Call before writing `bytes`. It costs nothing while the trash is empty.
+    /// Call before writing `bytes`. It costs nothing while the trash is empty and nothing remote is
+    /// mounted.
     pub fn make_room(&self, bytes: u64) {
         let is_short = || {
-            let disk = rustix::fs::statvfs(&self.dir).ok().filter(|it| it.f_blocks > 0);
+            let data_dir = self.dir.parent().unwrap_or(&self.dir);
+            let disk = rustix::fs::statvfs(data_dir).ok().filter(|it| it.f_blocks > 0);
             let free = disk.map_or(u64::MAX, |it| it.f_bavail.saturating_mul(it.f_frsize));
             free < bytes.saturating_add(self.margin_bytes)
         };
+        while self.cache.as_ref().is_some_and(|it| is_short() && it.give_way()) {}
         while !self.is_empty() && is_short() && self.let_oldest_go(|_, _| is_short()) {}
     }
 
     /// For a write that has met a full disk, or a quota. Returns whether it should try again.
     pub fn give_way(&self) -> bool {
-        !self.is_empty() && self.let_oldest_go(|_, _| true)
+        self.cache.as_ref().is_some_and(|it| it.give_way())
+            || !self.is_empty() && self.let_oldest_go(|_, _| true)
     }
 
     /// Lets go what the limits or the disk no longer allow.

@@ -53,8 +53,8 @@ impl Versions<'_> {
             let locked =
                 || core.rebuilding(|| Versions(&core).find_version_locked(&bucket, &key, id));
             let (object, row) = opened.map_or_else(locked, Ok)?;
-            row.iter().try_for_each(|row| {
-                Versions(&core).check_archived(&bucket, &key, row, object.file())
+            row.iter().zip(object.file()).try_for_each(|(row, file)| {
+                Versions(&core).check_archived(&bucket, &key, row, file)
             })?;
             Ok(object)
         })

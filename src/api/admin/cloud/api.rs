@@ -90,5 +90,9 @@ pub(super) async fn reset_usage(visit: Visit, Input(bill): Input<Bill>) -> Resul
 async fn report(visit: Visit, Bill { id, prices }: Bill, resets: bool) -> Result<Json<Report>> {
     let prices = visit.services.usage.prices.with(&prices).map_err(Error::invalid)?;
     let id = id.trim_start_matches("s3://").trim_end_matches('/').to_owned();
-    visit.run(move |visit| Ok(Json(visit.services.usage.report(&id, prices, resets)))).await
+    let report = move |visit: &Visit| {
+        let report = visit.services.usage.report(&id, prices, resets);
+        Ok(Json(report.with_mounts(&visit.services.store, &id, resets)))
+    };
+    visit.run(report).await
 }

@@ -11,7 +11,7 @@ use crate::error::Result;
 use crate::html::{self, Tab, card, count, section};
 use crate::visit::{Input, Visit};
 use mini_http::simulation::{ACTIONS, Spec};
-use mini_http::usage::Sum;
+use mini_http::usage::{Report, Sum};
 use mini_util::clock;
 
 const MAX_TABLES: usize = 50;
@@ -118,7 +118,8 @@ fn new_rule(visit: &Visit, typed: &Spec) -> Markup {
 
 fn usage(visit: &Visit) -> Markup {
     let usage = &visit.services.usage;
-    let report = usage.report("", usage.prices, false);
+    let report =
+        usage.report("", usage.prices, false).with_mounts(&visit.services.store, "", false);
     let row = |name: &str, sum: &Sum| html! { tr { td.name { (name) } @for it in sum.cells() { td.number { (it) } } } };
     let table = |first: &str, sums: &BTreeMap<String, Sum>, most: usize| {
         let numbers = Sum::HEADINGS.map(|it| format!("#{it}"));
@@ -136,10 +137,25 @@ fn usage(visit: &Visit) -> Markup {
             (table("Operation", &report.operations, usize::MAX))
             (table("Bucket", &report.buckets, MAX_TABLES))
             (table("Table", &report.tables, MAX_TABLES))
+            (mounts(&report))
             div.row {
                 span.muted.grow { "Since " (html::moment(clock::millis_of(&report.since).unwrap_or(0))) ". The cost is that of S3's requests, without storage." }
                 (html::form(visit, "/cloud/usage/reset", html! { button { "Reset usage" } }))
             }
+        }
+    }
+}
+
+fn mounts(report: &Report) -> Markup {
+    let numbers = Report::MOUNT_HEADINGS.map(|it| format!("#{it}"));
+    let headings: Vec<_> =
+        ["Mount"].into_iter().chain(numbers.iter().map(String::as_str)).collect();
+    let rows = html! {
+        @for (name, cells) in report.mount_rows() { tr { td.name { (name) } @for it in cells { td.number { (it) } } } }
+    };
+    html! {
+        @if let Some(cache) = report.cache_sentence() {
+            div #mounts { (html::table(&headings, rows, "")) p.muted { (cache) } }
         }
     }
 }

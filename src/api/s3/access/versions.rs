@@ -3,6 +3,8 @@
 //! A right may depend on that version's tags or ACL. So the HTTP layer's check is provisional there,
 //! and these functions make the one that counts, on the very version that they return or change.
 
+use std::ops::Range;
+
 use s3s::S3ErrorCode;
 
 use super::{acls, facts, rights};
@@ -19,6 +21,15 @@ pub(crate) async fn open(
     id: Option<VersionId>,
 ) -> S3Result<Object> {
     confirmed(call, (bucket, key), call.store().versions().get(bucket, key, id).await)
+}
+
+/// The object that the request names, of which it will read `wanted`.
+pub(crate) async fn open_for(call: &Call, wanted: Option<Range<u64>>) -> S3Result<Object> {
+    let (bucket, key) = call.resource()?;
+    if call.version.is_some() || call.store().buckets().remote(bucket).is_none() {
+        return open(call, bucket, key, call.version).await;
+    }
+    confirmed(call, (bucket, key), call.store().objects().get_for(bucket, key, wanted).await)
 }
 
 /// Blocks.

@@ -28,7 +28,7 @@ struct Selection {
 }
 
 pub(crate) async fn object(call: &Call) -> Reply {
-    let (object, range, mut response) = open(call).await?;
+    let (object, range, mut response) = open(call, true).await?;
     if response.status().is_success() {
         archive::require_readable(call, call.resource()?, &object.info.attributes).await?;
         override_headers(call, response.headers_mut())?;
@@ -38,7 +38,7 @@ pub(crate) async fn object(call: &Call) -> Reply {
 }
 
 pub(crate) async fn head(call: &Call) -> Reply {
-    let mut response = open(call).await?.2;
+    let mut response = open(call, false).await?.2;
     if response.status().is_success() {
         override_headers(call, response.headers_mut())?;
     }
@@ -68,10 +68,17 @@ fn override_headers(call: &Call, headers: &mut HeaderMap) -> S3Result<()> {
 }
 
 /// The object, the bytes that are asked for, and the reply without them.
-async fn open(call: &Call) -> S3Result<(Object, Range<u64>, Response)> {
-    let ((bucket, key), part_number) = (call.resource()?, call.query.parsed("partNumber")?);
+async fn open(call: &Call, has_body: bool) -> S3Result<(Object, Range<u64>, Response)> {
+    let part_number = call.query.parsed("partNumber")?;
     labels::refuse_on_read(&call.headers)?;
-    let object = versions::open(call, bucket, key, call.version).await?;
+    let wanted = match asked_range(call) {
+        None => Some(0..u64::MAX),
+        Some(dto::Range::Int { first, last }) => {
+            Some(first..last.map_or(u64::MAX, |it| it.saturating_add(1)))
+        }
+        Some(dto::Range::Suffix { .. }) => None,
+    };
+    let object = versions::open_for(call, wanted.filter(|_| has_body)).await?;
     let info = &object.info;
     let mut headers = HeaderMap::with_capacity(10);
     let reply = |status, headers| {
@@ -123,15 +130,19 @@ async fn open(call: &Call) -> S3Result<(Object, Range<u64>, Response)> {
     Ok((object, range, reply(status, headers)))
 }
 
+/// Like S3, it ignores a header that is malformed or names several ranges.
+fn asked_range(call: &Call) -> Option<dto::Range> {
+    header(&call.headers, "range").and_then(|text| dto::Range::parse(text).ok())
+}
+
 fn select(call: &Call, info: &ObjectInfo, part_number: Option<i32>) -> S3Result<Selection> {
     let if_wanted = |checksum: &Option<Checksum>| {
         checksum.as_ref().filter(|_| value(&call.headers, "x-amz-checksum-mode").is_some()).cloned()
     };
     let checksum = if_wanted(&info.attributes.checksum);
     let whole = Selection { range: 0..info.size(), is_partial: false, checksum, parts_count: None };
-    // Like S3, ignore a header that is malformed or names several ranges.
-    let range = header(&call.headers, "range").and_then(|text| dto::Range::parse(text).ok());
-    match (range.filter(|_| conditions::allows_range(&call.headers, info)), part_number) {
+    match (asked_range(call).filter(|_| conditions::allows_range(&call.headers, info)), part_number)
+    {
         (None, None) => Ok(whole),
         (Some(_), Some(_)) => {
             Err(s3_error!(InvalidRequest, "ask for a Range or a partNumber, not both"))

@@ -92,7 +92,12 @@ impl From<store::Error> for S3Error {
                 return refusal;
             }
             E::NoSuchVersion(..) => S3ErrorCode::NoSuchVersion,
-            E::Locked(_) | E::ReadOnly(_) => S3ErrorCode::AccessDenied,
+            E::Locked(_) | E::ReadOnly(_) | E::RemoteIsReadOnly(_) => S3ErrorCode::AccessDenied,
+            // Lance would try a 503 again for minutes, and shows no message with a 404.
+            E::Remote { .. } => {
+                return custom(StatusCode::FAILED_DEPENDENCY, "MountFailed", error.to_string());
+            }
+            E::CleanedUp { .. } => return custom(StatusCode::GONE, "NoSuchKey", error.to_string()),
             E::NoSuchBucket(_) => S3ErrorCode::NoSuchBucket,
             E::BucketNotEmpty(_) | E::BucketHasVersions(_) => S3ErrorCode::BucketNotEmpty,
             E::NoSuchKey(_) => S3ErrorCode::NoSuchKey,
