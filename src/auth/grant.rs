@@ -175,6 +175,7 @@ impl Grant {
             action != Action::Admin
                 && it.bucket == bucket
                 && it.dirs().any(|dir| key.starts_with(dir))
+                || matches!(action, Action::Read | Action::List) && it.borrows(bucket, key)
         })
     }
 

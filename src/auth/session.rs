@@ -36,11 +36,19 @@ pub(super) struct Scope {
     /// The directories that the table has moved from.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(super) former_dirs: Vec<String>,
+    /// Where a clone reads its older rows, each as `bucket/dir/`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(super) borrowed: Vec<String>,
 }
 
 impl Scope {
     pub(super) fn dirs(&self) -> impl Iterator<Item = &String> {
         std::iter::once(&self.dir).chain(&self.former_dirs)
+    }
+
+    pub(super) fn borrows(&self, bucket: &str, key: &str) -> bool {
+        let mut places = self.borrowed.iter().filter_map(|it| it.split_once('/'));
+        places.any(|(lender, dir)| lender == bucket && key.starts_with(dir))
     }
 }
 

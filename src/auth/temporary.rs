@@ -47,12 +47,14 @@ impl Keys {
 
 impl Auth {
     /// The keys that go with the table in `dir`. `seen_at_nanos` is a time before the table was
-    /// looked up, so that a drop in between ends these keys too.
+    /// looked up, so that a drop in between ends these keys too. They also read in `borrowed`, each a
+    /// `bucket/dir/`, as far as the caller may.
     pub fn vend(
         &self,
         grant: &Grant,
         bucket: &str,
         (dir, former_dirs): (String, Vec<String>),
+        borrowed: Vec<String>,
         seen_at_nanos: i64,
     ) -> Option<Keys> {
         match self.vending {
@@ -64,7 +66,8 @@ impl Auth {
                 expires_at_millis: None,
             }),
             Vending::Scoped(lifetime) => {
-                let scope = Scope { bucket: bucket.to_owned(), dir, seen_at_nanos, former_dirs };
+                let scope =
+                    Scope { bucket: bucket.to_owned(), dir, seen_at_nanos, former_dirs, borrowed };
                 let session = Session { scope: Some(scope), ..Session::default() };
                 grant.require_more_than_s3().ok().map(|()| self.issue(grant, session, lifetime))
             }

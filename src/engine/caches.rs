@@ -7,6 +7,7 @@
 use std::collections::{HashMap, HashSet};
 use std::hash::{BuildHasher, RandomState};
 use std::pin::Pin;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
 use async_trait::async_trait;
@@ -38,9 +39,13 @@ pub(super) struct Caches {
 }
 
 /// A stretch of a table's life in which its history only grew.
+#[derive(Default)]
 pub(super) struct Generation {
     salt: u128,
     manifests: Mutex<HashSet<String>>,
+    /// In a remote mount, the ETag of the first file in each `_versions/`.
+    firsts: Mutex<HashMap<String, String>>,
+    has_ended: AtomicBool,
 }
 
 impl Generation {
@@ -51,6 +56,17 @@ impl Generation {
 
     pub(super) fn forget(&self, key: &str) {
         self.manifests.lock().remove(key);
+    }
+
+    /// Nobody reports a far side's changes. So any change to the start of a listing of versions is
+    /// taken for a new history.
+    pub(super) fn saw_first(&self, dir: &str, etag: &str) {
+        let earlier = self.firsts.lock().insert(dir.to_owned(), etag.to_owned());
+        self.has_ended.fetch_or(earlier.is_some_and(|it| it != etag), Relaxed);
+    }
+
+    fn goes_on(&self) -> bool {
+        !self.has_ended.load(Relaxed) && self.manifests.lock().len() < MAX_MANIFESTS
     }
 
     fn own_key(&self) -> InternalCacheKey {
@@ -79,16 +95,14 @@ impl Caches {
     pub(super) fn generation(&self, location: &Location) -> Arc<Generation> {
         let name = format!("{}/{}", location.bucket, location.dir());
         let mut current = self.current.lock();
-        if let Some(known) =
-            current.get(&name).filter(|it| it.manifests.lock().len() < MAX_MANIFESTS)
-        {
+        if let Some(known) = current.get(&name).filter(|it| it.goes_on()) {
             return Arc::clone(known);
         }
         if current.len() >= MAX_TABLES {
             current.clear();
         }
         let salt = RandomState::new().hash_one(&name).into();
-        let fresh = Arc::new(Generation { salt, manifests: Mutex::default() });
+        let fresh = Arc::new(Generation { salt, ..Generation::default() });
         current.insert(name, Arc::clone(&fresh));
         fresh
     }

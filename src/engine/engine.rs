@@ -48,6 +48,15 @@ impl Engine {
         move || caches.forget()
     }
 
+    /// Lets requests on `table` read in `lenders`, and in no other table of a remote mount.
+    pub fn lend(&self, table: Location, lenders: Vec<Location>) {
+        let mut all = self.tables.lenders.lock();
+        match lenders.is_empty() {
+            true => all.remove(&table),
+            false => all.insert(table, lenders),
+        };
+    }
+
     pub fn stop(&self) {
         self.tables.budget.remove_temporary_files();
     }

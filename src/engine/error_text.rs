@@ -22,6 +22,13 @@ pub(crate) fn is_outside_the_table(message: &str) -> bool {
     signs.iter().any(|it| message.contains(it))
 }
 
+/// A remote mount's failure, without what Lance has put before it. A scan keeps only the text.
+pub(crate) fn of_a_mount(message: &str) -> Option<&str> {
+    let start = message.find("the far side of the mount ");
+    let refused = || message[..message.find(" is mounted from another service")?].rfind("bucket ");
+    Some(&message[start.or_else(refused)?..])
+}
+
 /// Lance's `RefNotFound` is for tags and branches alike, and holds only a message.
 pub(crate) fn is_about_a_tag(message: &str) -> bool {
     message.starts_with("tag")

@@ -1,5 +1,6 @@
 //! How Lance is let at a table: through a session that can reach that table's files and no others.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -9,6 +10,7 @@ use lance::dataset::{ReadParams, WriteParams};
 use lance::session::Session;
 use lance_io::object_store::{DEFAULT_LOCAL_IO_PARALLELISM, ObjectStoreRegistry};
 use lance_io::object_store::{ObjectStore, ObjectStoreParams, ObjectStoreProvider};
+use parking_lot::Mutex;
 use url::Url;
 
 use super::memory::{Budget, Operation};
@@ -22,6 +24,12 @@ const BLOCK_BYTES: usize = 4096;
 /// Reads at once, where Lance sets up its own scans. Those read 32 MiB ahead for each.
 const UNAIDED_READS: usize = 2;
 
+/// Reads at once in a remote mount, where each may be a round trip.
+const REMOTE_READS: usize = 32;
+
+/// For each clone, the tables in remote mounts that its last caller may read.
+pub(super) type Lenders = Mutex<HashMap<Location, Vec<Location>>>;
+
 /// The source of [`TableHandle`]s.
 #[derive(Clone)]
 pub(super) struct Tables {
@@ -29,23 +37,25 @@ pub(super) struct Tables {
     pub(super) catalog: Catalog,
     pub(super) budget: Arc<Budget>,
     pub(super) is_for_maintenance: bool,
+    pub(super) lenders: Arc<Lenders>,
 }
 
 impl Tables {
     pub(super) fn new(store: Store, catalog: Catalog, budget: Arc<Budget>) -> Self {
-        Self { store, catalog, budget, is_for_maintenance: false }
+        Self { store, catalog, budget, is_for_maintenance: false, lenders: Arc::default() }
     }
 
     /// See [`Store::as_maintenance`].
     pub(super) fn as_maintenance(&self) -> Self {
         let (store, catalog) = (self.store.as_maintenance(), self.catalog.as_maintenance());
-        Self { store, catalog, budget: Arc::clone(&self.budget), is_for_maintenance: true }
+        // A job has no caller, and so no right in any mount.
+        Self { store, catalog, is_for_maintenance: true, lenders: Arc::default(), ..self.clone() }
     }
 
     /// See [`Store::as_of`].
     pub(super) fn as_of(&self, moment: Moment) -> Self {
         let (store, catalog) = (self.store.as_of(moment), self.catalog.as_of(moment));
-        Self { store, catalog, budget: Arc::clone(&self.budget), ..*self }
+        Self { store, catalog, ..self.clone() }
     }
 
     pub(super) fn handle(&self, location: &Location) -> TableHandle {
@@ -75,11 +85,7 @@ impl TableHandle {
         let (budget, mut attempts_left) = (&self.operation.budget, 3);
         loop {
             let generation = budget.caches.generation(&self.scope.location);
-            let mut params = ReadParams { session: Some(self.session()), ..ReadParams::default() };
-            params.file_reader_options.get_or_insert_default().batch_size_bytes =
-                Some(budget.batch_bytes());
-            let builder = DatasetBuilder::from_uri(self.uri()).with_read_params(params);
-            let dataset = builder.load().await?;
+            let dataset = self.builder().load().await?;
             attempts_left -= 1;
             // Files replaced directly on disk are noticed only by the listing that opening makes.
             if Arc::ptr_eq(&generation, &budget.caches.generation(&self.scope.location))
@@ -111,6 +117,28 @@ impl TableHandle {
         Ok(dataset)
     }
 
+    /// While the far side of a mount cannot tell its latest version, one that is named may still be
+    /// in the cache.
+    pub(crate) async fn or_from_cache(
+        &self,
+        opened: lance::Result<Dataset>,
+        version: Option<u64>,
+    ) -> lance::Result<Dataset> {
+        match version
+            .filter(|_| opened.is_err() && self.scope.is_remote(&self.scope.location.bucket))
+        {
+            Some(version) => self.builder().with_version(version).load().await.or(opened),
+            None => opened,
+        }
+    }
+
+    fn builder(&self) -> DatasetBuilder {
+        let mut params = ReadParams { session: Some(self.session()), ..ReadParams::default() };
+        params.file_reader_options.get_or_insert_default().batch_size_bytes =
+            Some(self.operation.budget.batch_bytes());
+        DatasetBuilder::from_uri(self.uri()).with_read_params(params)
+    }
+
     /// For writing to [`TableHandle::uri`], or to a dataset that this handle opened.
     pub(crate) fn write_params(&self) -> WriteParams {
         WriteParams {
@@ -136,21 +164,26 @@ impl TableHandle {
 impl ObjectStoreProvider for TableObjects {
     async fn new_store(&self, url: Url, _: &ObjectStoreParams) -> lance::Result<ObjectStore> {
         let location = &self.scope.location;
-        if url.authority() != &*location.bucket {
+        let Some(objects) = self.in_bucket(url.authority()) else {
             return Err(lance::Error::invalid_input(format!(
                 "{url} is outside the table at {location}, and the server reads only a table's own \
                  files"
             )));
-        }
+        };
+        let reads = match self.scope.is_remote(url.authority()) {
+            _ if self.scope.scans_unaided() => UNAIDED_READS,
+            true => REMOTE_READS,
+            false => DEFAULT_LOCAL_IO_PARALLELISM,
+        };
         let (constant_size_parts, lists_in_order, download_retries) = (true, true, 0);
         Ok(ObjectStore::new(
-            Arc::new(self.clone()),
+            Arc::new(objects),
             url,
             Some(BLOCK_BYTES),
             None,
             constant_size_parts,
             lists_in_order,
-            if self.scope.scans_unaided() { UNAIDED_READS } else { DEFAULT_LOCAL_IO_PARALLELISM },
+            reads,
             download_retries,
             None,
         ))

@@ -6,6 +6,7 @@
 
 pub mod call;
 mod context;
+pub mod lenders;
 pub mod policy;
 mod services;
 pub mod tables;

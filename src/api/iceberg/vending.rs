@@ -66,7 +66,8 @@ pub(super) fn access(target: &Target, table: &Table, seen_at_nanos: i64) -> Resu
     let mut former = target.catalog().locations().former(table)?;
     former.drain(..former.len().saturating_sub(MOST_FORMER_LOCATIONS));
     let dirs = (location.dir(), former.iter().map(Location::dir).collect());
-    let keys = target.services.auth.vend(&target.grant, &location.bucket, dirs, seen_at_nanos);
+    let keys =
+        target.services.auth.vend(&target.grant, &location.bucket, dirs, Vec::new(), seen_at_nanos);
     let (mut config, keys) =
         match (endpoint_config(target), keys.filter(|_| !target.preferences.declines_keys)) {
             (Some(config), Some(keys)) => (config, keys),

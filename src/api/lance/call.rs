@@ -221,8 +221,10 @@ fn asks_something(name: &str, value: &Value) -> bool {
     !ENVELOPE.contains(&name)
         && match value {
             Value::Null => false,
-            // These two are true unless they are sent.
-            Value::Bool(false) => matches!(name, "include_declared" | "vend_credentials"),
+            // These are true unless they are sent.
+            Value::Bool(false) => {
+                matches!(name, "include_declared" | "is_shallow" | "vend_credentials")
+            }
             Value::Object(members) => !members.is_empty(),
             _ => true,
         }

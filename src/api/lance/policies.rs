@@ -15,7 +15,9 @@ pub(super) fn apply(context: Context, parts: &Parts) -> Result<Context> {
     let has_policies =
         bucket.is_none_or(|it| context.catalog().policies().has_table_policies(grant, it));
     // A change may meet a policy that is put while it runs.
-    if !has_policies && operation.action() != Action::Write {
+    // A clone may meet that of the remote mount which it reads through.
+    let has_mounts = context.services.store.buckets().remotes().next().is_some();
+    if !has_policies && !has_mounts && operation.action() != Action::Write {
         return Ok(context);
     }
     let is_bucket = operation.entry().len() == 1;

@@ -12,6 +12,7 @@ use super::error::{Error, Result};
 use super::namespaces::create_scope;
 use super::vending::{self, StorageOptions};
 use mini_api_common::call::{Parsed, Protocol};
+use mini_api_common::lenders;
 use mini_catalog::{self as catalog, Kind, Location, NewTable, Page, Properties, Table};
 use mini_util::clock;
 
@@ -79,11 +80,21 @@ pub(super) struct Description {
 }
 
 impl Description {
-    fn of(target: &Target, table: Table, vend: Option<bool>, seen_at_nanos: i64) -> Self {
+    fn of(
+        target: &Target,
+        (table, lenders): (Table, &[Location]),
+        vend: Option<bool>,
+        seen_at_nanos: i64,
+    ) -> Self {
         Self {
             location: table.location.to_string(),
             table_uri: None,
-            storage_options: vending::storage_options(target, &table.location, vend, seen_at_nanos),
+            storage_options: vending::storage_options(
+                target,
+                (&table.location, lenders),
+                vend,
+                seen_at_nanos,
+            ),
             properties: table.properties,
             managed_versioning: false,
             is_only_declared: None,
@@ -108,7 +119,7 @@ pub(super) fn declare(target: &Target, request: DeclareRequest) -> Result<Json<D
     create_scope(target, &id.namespace)?;
     let new = NewTable { id, kind: KIND, location, properties: request.properties };
     let table = target.catalog().tables().declare(&target.grant, new)?;
-    Ok(Json(Description::of(target, table, request.vend_credentials, seen_at)))
+    Ok(Json(Description::of(target, (table, &[]), request.vend_credentials, seen_at)))
 }
 
 #[derive(Deserialize)]
@@ -134,8 +145,10 @@ pub(super) async fn describe(
     if target.catalog().tables().may_be_emptied(&table) {
         table = Arc::clone(&target).run(move |target| unless_emptied(target, table)).await?;
     }
+    let lenders = lenders::of(&target.services.store, &table.location).await;
     let describe = move |target: &Target, table: Table| {
-        let description = Description::of(target, table, request.vend_credentials, seen_at);
+        let description =
+            Description::of(target, (table, &lenders), request.vend_credentials, seen_at);
         Description {
             table_uri: request.with_table_uri.then(|| description.location.clone()),
             ..description

@@ -27,7 +27,7 @@ pub(super) type StorageOptions = BTreeMap<&'static str, String>;
 /// does.
 pub(super) fn storage_options(
     target: &Target,
-    location: &Location,
+    (location, lenders): (&Location, &[Location]),
     vend_credentials: Option<bool>,
     seen_at_nanos: i64,
 ) -> Option<StorageOptions> {
@@ -46,6 +46,7 @@ pub(super) fn storage_options(
         &target.grant,
         &location.bucket,
         (location.dir(), Vec::new()),
+        lenders.iter().map(|it| format!("{}/{}", it.bucket, it.dir())).collect(),
         seen_at_nanos,
     ) else {
         return Some(options);

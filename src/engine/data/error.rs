@@ -95,6 +95,9 @@ impl From<&lance::Error> for Error {
                  that is a URL, store the bytes, or use lancedb.connect_namespace",
             );
         }
+        if let Some(cause) = error_text::of_a_mount(&message) {
+            return Self::invalid(cause);
+        }
         match error_text::is_disk_full(&message) {
             true => Self::of_spill(rustix::io::Errno::NOSPC.into()),
             false => Self::new(class, message),

@@ -105,7 +105,8 @@ impl<'a> DataTable<'a> {
         let Self { engine, handle } = self;
         let (outlet, bytes) = outlet::open(Arc::clone(&handle.operation));
         let outcome = run_on(engine, handle.clone(), async move {
-            let dataset = at(&revision, handle.open_to_read().await).await?;
+            let opened = handle.or_from_cache(handle.open_to_read().await, revision.version).await;
+            let dataset = at(&revision, opened).await?;
             encode(read(dataset).await?, outlet).await
         });
         bytes.chain(stream::once(outcome).filter_map(|it| async { it.err().map(Err) })).boxed()
@@ -162,7 +163,7 @@ fn run_on<T: Send + 'static, F: Future<Output = Result<T>> + Send + 'static>(
 }
 
 async fn open(handle: &TableHandle, revision: &Revision) -> Result<Dataset> {
-    at(revision, handle.open().await).await
+    at(revision, handle.or_from_cache(handle.open().await, revision.version).await).await
 }
 
 async fn at(revision: &Revision, opened: lance::Result<Dataset>) -> Result<Dataset> {

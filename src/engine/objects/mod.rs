@@ -1,4 +1,5 @@
-//! The store as an [`ObjectStore`], confined to one table's directory.
+//! The store as an [`ObjectStore`], confined to one table's directory and, for reading, to those in
+//! remote mounts that it is a clone of.
 
 mod scope;
 mod upload;
@@ -12,13 +13,15 @@ use bytes::Bytes;
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
 use object_store::path::Path;
-use object_store::{CopyMode, CopyOptions, Error, GetOptions, GetResult, GetResultPayload};
+use object_store::{
+    CopyMode, CopyOptions, Error, GetOptions, GetRange, GetResult, GetResultPayload,
+};
 use object_store::{ListResult, MultipartUpload, ObjectMeta, ObjectStore, PutMode};
 use object_store::{PutMultipartOptions, PutOptions, PutPayload, PutResult, Result};
 pub(super) use scope::Scope;
 
 use super::caches::Generation;
-use mini_store::{self as store, ListQuery, Listed, Object, ObjectInfo, Staged};
+use mini_store::{self as store, BucketName, ListQuery, Listed, Object, ObjectInfo, Staged};
 use mini_util::task::{Work, blocking};
 use upload::Upload;
 
@@ -32,22 +35,36 @@ const FULL_PAGE: usize = 1024;
 pub(super) struct TableObjects {
     pub(super) scope: Arc<Scope>,
     generation: Arc<Generation>,
+    bucket: BucketName,
 }
 
 impl TableObjects {
     pub(super) fn new(scope: Arc<Scope>, generation: Arc<Generation>) -> Self {
-        Self { scope, generation }
+        Self { bucket: scope.location.bucket.clone(), scope, generation }
+    }
+
+    /// `None` unless that is the table's bucket, or a remote one.
+    pub(super) fn in_bucket(&self, name: &str) -> Option<Self> {
+        let is_open = name == &*self.scope.location.bucket || self.scope.is_remote(name);
+        Some(Self { bucket: name.parse().ok().filter(|_| is_open)?, ..self.clone() })
+    }
+
+    fn writable(&self, path: &Path) -> Result<String> {
+        match self.bucket == self.scope.location.bucket {
+            true => self.scope.key(path),
+            false => Err(self.scope.outside(path.as_ref())),
+        }
     }
 
     fn commit(&self, key: &str, staged: Staged, mode: PutMode) -> Result<PutResult> {
         self.scope.commit(key, staged, mode, &self.generation)
     }
 
-    async fn fetch(&self, path: &Path) -> Result<Object> {
-        let key = self.scope.key(path)?;
+    async fn fetch(&self, path: &Path, wanted: Option<Range<u64>>) -> Result<Object> {
+        let key = self.scope.readable(&self.bucket, path.to_string())?;
         // Before the read, so that no change can fall between the two.
         let is_new = self.generation.depend_on(&key);
-        let fetched = self.scope.store.objects().get(&self.scope.location.bucket, &key).await;
+        let fetched = self.scope.store.objects().get_for(&self.bucket, &key, wanted).await;
         if is_new && fetched.is_err() {
             self.generation.forget(&key);
         }
@@ -60,24 +77,31 @@ impl TableObjects {
         delimiter: &'static str,
         after: String,
     ) -> BoxStream<'static, Result<Listed>> {
-        let (scope, prefix) = match self.scope.prefix(dir) {
-            Ok(prefix) => (Arc::clone(&self.scope), prefix),
+        let prefix = dir.map(|path| format!("{path}/")).unwrap_or_default();
+        let (this, prefix) = match self.scope.readable(&self.bucket, prefix) {
+            Ok(prefix) => (self.clone(), prefix),
             Err(error) => return stream::iter([Err(error)]).boxed(),
         };
+        let is_remote = self.scope.is_remote(&self.bucket);
         let pages = stream::try_unfold(Some((after, FIRST_PAGE)), move |next| {
-            let (scope, prefix) = (Arc::clone(&scope), prefix.clone());
+            let (Self { scope, generation, bucket }, prefix) = (this.clone(), prefix.clone());
             async move {
                 let Some((after, limit)) = next else { return Ok::<_, Error>(None) };
                 let query = ListQuery { prefix: &prefix, delimiter, after: &after, limit };
-                let page = match scope.store.objects().list_if_quick(&scope.location.bucket, query)
-                {
+                let is_start = is_remote && after.is_empty() && prefix.ends_with("/_versions/");
+                let versions = is_start.then(|| prefix.clone());
+                let page = match scope.store.objects().list_if_quick(&bucket, query) {
                     Some(page) => Work::Done(Ok(page)),
                     None => Work::slow(move || {
                         let query = ListQuery { prefix: &prefix, delimiter, after: &after, limit };
-                        scope.store.objects().list(&scope.location.bucket, query)
+                        scope.store.objects().list(&bucket, query)
                     }),
                 };
                 let page = page.await.map_err(failure)?;
+                if let Some(dir) = versions {
+                    let first = page.entries.first().and_then(|it| it.info.as_ref());
+                    generation.saw_first(&dir, first.map_or("", |it| &it.etag));
+                }
                 let next = page.next_after().map(|it| (it.to_owned(), FULL_PAGE.min(limit * 8)));
                 Ok(Some((stream::iter(page.entries).map(Ok), next)))
             }
@@ -95,7 +119,7 @@ impl ObjectStore for TableObjects {
         options: PutOptions,
     ) -> Result<PutResult> {
         refuse_attributes(&options.attributes)?;
-        let (this, key) = (self.clone(), self.scope.key(path)?);
+        let (this, key) = (self.clone(), self.writable(path)?);
         blocking(move || {
             let mut staged = this.scope.stage(&key)?;
             let written = payload.iter().try_for_each(|bytes| staged.write(bytes));
@@ -111,13 +135,18 @@ impl ObjectStore for TableObjects {
         options: PutMultipartOptions,
     ) -> Result<Box<dyn MultipartUpload>> {
         refuse_attributes(&options.attributes)?;
-        let (key, scope) = (self.scope.key(path)?, Arc::clone(&self.scope));
+        let (key, scope) = (self.writable(path)?, Arc::clone(&self.scope));
         let (staged, key) = blocking(move || scope.stage(&key).map(|it| (it, key))).await?;
         Ok(Box::new(Upload::new(self.clone(), key, staged)))
     }
 
     async fn get_opts(&self, path: &Path, options: GetOptions) -> Result<GetResult> {
-        let object = self.fetch(path).await?;
+        let wanted = match &options.range {
+            None => Some(0..u64::MAX),
+            Some(GetRange::Bounded(range)) => Some(range.clone()),
+            Some(GetRange::Offset(_) | GetRange::Suffix(_)) => None,
+        };
+        let object = self.fetch(path, wanted.filter(|_| !options.head)).await?;
         let meta = describe(path.clone(), &object.info);
         options.check_preconditions(&meta)?;
         let range = match options.range {
@@ -127,7 +156,7 @@ impl ObjectStore for TableObjects {
             None => 0..meta.size,
         };
         Ok(GetResult {
-            payload: GetResultPayload::Stream(read(object, range.clone())),
+            payload: GetResultPayload::Stream(read(object.read_on_to(range.end), range.clone())),
             meta,
             range,
             attributes: Default::default(),
@@ -139,10 +168,10 @@ impl ObjectStore for TableObjects {
         &self,
         paths: BoxStream<'static, Result<Path>>,
     ) -> BoxStream<'static, Result<Path>> {
-        let scope = Arc::clone(&self.scope);
+        let this = self.clone();
         let delete = move |path: Path| {
-            let scope = Arc::clone(&scope);
-            blocking(move || scope.delete(&scope.key(&path)?, None).map(|()| path))
+            let this = this.clone();
+            blocking(move || this.scope.delete(&this.writable(&path)?, None).map(|()| path))
         };
         paths.and_then(delete).boxed()
     }
@@ -171,7 +200,7 @@ impl ObjectStore for TableObjects {
     }
 
     async fn copy_opts(&self, from: &Path, to: &Path, options: CopyOptions) -> Result<()> {
-        let (this, key, source) = (self.clone(), self.scope.key(to)?, self.fetch(from).await?);
+        let (this, key, source) = (self.clone(), self.writable(to)?, self.fetch(from, None).await?);
         let mode = match options.mode {
             CopyMode::Overwrite => PutMode::Overwrite,
             CopyMode::Create => PutMode::Create,

@@ -13,11 +13,11 @@ use super::{failure, refusal};
 use crate::Operation;
 use crate::caches::{Generation, is_manifest};
 use crate::data::{self, Class};
-use crate::handle::Tables;
+use crate::handle::{Lenders, Tables};
 use crate::messages::io_failure;
 use mini_catalog::needed::Loans;
 use mini_catalog::{self as catalog, Catalog, Format, Location};
-use mini_store::{self as store, Attributes, Moment, Precondition, Staged, Store};
+use mini_store::{self as store, Attributes, BucketName, Moment, Precondition, Staged, Store};
 use mini_util::fail;
 
 pub(crate) struct Scope {
@@ -25,6 +25,7 @@ pub(crate) struct Scope {
     catalog: Catalog,
     pub(crate) location: Location,
     dir: String,
+    lenders: Arc<Lenders>,
     began: Moment,
     is_for_maintenance: bool,
     /// The key and ETag of the manifest that the operation builds on.
@@ -48,6 +49,7 @@ impl Scope {
             catalog: tables.catalog.clone(),
             location: location.clone(),
             dir: location.dir(),
+            lenders: Arc::clone(&tables.lenders),
             began,
             is_for_maintenance: tables.is_for_maintenance,
             anchor: Mutex::default(),
@@ -127,17 +129,29 @@ impl Scope {
         self.confine(path.to_string())
     }
 
-    /// The key prefix of a directory.
-    pub(super) fn prefix(&self, path: Option<&Path>) -> Result<String> {
-        self.confine(path.map(|path| format!("{path}/")).unwrap_or_default())
+    /// A key or a prefix that may be read: the table's own, or one of its lenders'.
+    pub(super) fn readable(&self, bucket: &BucketName, key: String) -> Result<String> {
+        if *bucket == self.location.bucket {
+            return self.confine(key);
+        }
+        let lends = |it: &Location| it.bucket == *bucket && key.starts_with(&it.dir());
+        match self.lenders.lock().get(&self.location).is_some_and(|it| it.iter().any(lends)) {
+            true => Ok(key),
+            false => Err(self.outside(&key)),
+        }
+    }
+
+    pub(crate) fn is_remote(&self, bucket: &str) -> bool {
+        self.store.buckets().remote(bucket).is_some()
     }
 
     fn confine(&self, key: String) -> Result<String> {
-        if key.starts_with(&self.dir) {
-            return Ok(key);
-        }
+        if key.starts_with(&self.dir) { Ok(key) } else { Err(self.outside(&key)) }
+    }
+
+    pub(super) fn outside(&self, key: &str) -> Error {
         let location = &self.location;
-        Err(refusal(&key, format!("the server reads only the table's own files, in {location}")))
+        refusal(key, format!("the server reads only the table's own files, in {location}"))
     }
 
     pub(super) fn stage(&self, key: &str) -> Result<Staged> {

@@ -2,7 +2,8 @@
 //!
 //! Lance's own shallow clone names its source's files by their URL, and so dies with them, and
 //! cannot be read with keys for its own location. This one has every file under a name of its own,
-//! and a manifest that points nowhere else.
+//! and a manifest that points nowhere else. Only the files in a remote mount are left where they
+//! are, since they would have to be fetched.
 
 use std::collections::BTreeMap;
 use std::io::Write;
@@ -11,7 +12,8 @@ use super::bases::{self, Reference};
 use super::features::Features;
 use super::files::read_exact;
 use super::proto::{self, BasePath};
-use super::{Cause, Dataset, Manifest, VersionFile, indices, wire};
+use super::wire::{self, Lent};
+use super::{Cause, Dataset, Manifest, Order, StoredTable, VersionFile, indices};
 use mini_catalog::needed::split_url;
 use mini_catalog::{Error, Location, Result};
 use mini_store::{self as store, Context, ListQuery, StagedDir, Store};
@@ -20,6 +22,8 @@ use mini_util::clock;
 const PAGE: usize = 1000;
 /// A manifest file has a few sections: indices, the transaction, and the manifest proper.
 const MAX_MANIFEST_BYTES: u64 = 3 * wire::SECTION_BYTES.0;
+/// Vended keys carry them, and must fit in a header.
+const MAX_MOUNTED_BASES: usize = 8;
 const REAL_TIME_INDEX: &str = "__lance_mem_wal";
 
 /// A version that is to be cloned.
@@ -89,16 +93,24 @@ impl Original {
         self.roots.values()
     }
 
-    /// Fills `staged` with a table that stands alone once it is at `to`.
-    pub fn clone_into(&self, store: &Store, staged: &StagedDir, to: &Location) -> Result<()> {
-        let files = self.files(store)?;
+    /// Fills `staged` with a table that is whole once it is at `to`. If it `is_shallow`, it goes on
+    /// reading through remote mounts.
+    pub fn clone_into(
+        &self,
+        store: &Store,
+        (staged, to): (&StagedDir, &Location),
+        is_shallow: bool,
+    ) -> Result<()> {
+        let lent = if is_shallow { self.in_mounts(store)? } else { Lent::default() };
+        let files = self.files(store, &lent)?;
         for (name, root) in &files {
             match store.dirs().link_into((staged, name), &root.bucket, &root.key(name)) {
                 Err(store::Error::NoSuchKey(_)) => return Err(missing(root, name)),
                 linked => drop(linked?),
             }
         }
-        let manifest = self.manifest_at(to).map_err(|cause| refusal(cause.at(&self.file.path)))?;
+        let manifest =
+            self.manifest_at(to, &lent).map_err(|cause| refusal(cause.at(&self.file.path)))?;
         let name = self.file.path.rsplit('/').next().unwrap_or_default();
         let mut file = staged.create(&format!("_versions/{name}"))?;
         file.write_all(&manifest).context("write", "the clone's manifest")?;
@@ -113,10 +125,34 @@ impl Original {
         }
     }
 
-    /// Each by its path, which is the same in the clone, with the directory that has it now.
-    fn files(&self, store: &Store) -> Result<BTreeMap<String, &Location>> {
-        let mut files = BTreeMap::new();
+    fn in_mounts(&self, store: &Store) -> Result<Lent> {
+        let mut lent = Lent::default();
+        let unused = (0..).find(|id| self.bases.iter().all(|it| it.id != *id)).unwrap_or_default();
         for (base_id, root) in &self.roots {
+            if store.buckets().remote(&root.bucket).is_some() {
+                lent.ids.insert(*base_id, base_id.unwrap_or(unused));
+                if base_id.is_none() {
+                    lent.added = Some(BasePath {
+                        id: unused,
+                        is_dataset_root: true,
+                        path: root.to_string(),
+                    });
+                }
+            }
+        }
+        if self.features.has_tagged_reuse() && !lent.ids.is_empty() {
+            return Err(refusal(
+                "its indices go through a map of compacted rows, which a clone must have itself; \
+                 is_shallow=False copies the table",
+            ));
+        }
+        Ok(lent)
+    }
+
+    /// Each by its path, which is the same in the clone, with the directory that has it now.
+    fn files(&self, store: &Store, lent: &Lent) -> Result<BTreeMap<String, &Location>> {
+        let mut files = BTreeMap::new();
+        for (base_id, root) in self.roots.iter().filter(|(id, _)| !lent.ids.contains_key(id)) {
             let through = self.references.iter().filter(|it| it.base_id == *base_id);
             let (dirs, listed): (Vec<_>, Vec<_>) = through.partition(|it| it.path.ends_with('/'));
             files.extend(listed.iter().map(|it| (it.path.clone(), root)));
@@ -149,15 +185,28 @@ impl Original {
         Ok(files)
     }
 
-    fn manifest_at(&self, to: &Location) -> Result<Vec<u8>, Cause> {
+    fn manifest_at(&self, to: &Location, lent: &Lent) -> Result<Vec<u8>, Cause> {
         // Blobs name a base by its id, which must then stay.
         let keeps_bases =
             self.features.has_managed_blobs() || self.bases.iter().any(|it| !it.is_dataset_root);
-        let alone = wire::standing_alone(&self.contents, keeps_bases, clock::now_nanos())?;
-        let is_root =
-            |path: &str| self.bases.iter().any(|it| it.is_dataset_root && it.path == path);
-        wire::with_bases(&alone, |path| is_root(path).then(|| to.to_string()))
+        let alone = wire::cloned(&self.contents, keeps_bases, lent, clock::now_nanos())?;
+        let moves = |it: &&BasePath| it.is_dataset_root && !lent.ids.contains_key(&Some(it.id));
+        let is_moved = |path: &str| self.bases.iter().filter(moves).any(|it| it.path == path);
+        wire::with_bases(&alone, |path| is_moved(path).then(|| to.to_string()))
     }
+}
+
+/// The tables in remote mounts that the one at `location` reads files of. A version passes its
+/// bases on, so the latest has them all. One that cannot be read has none.
+pub fn mounted_bases(store: &Store, location: &Location) -> Vec<Location> {
+    let files = StoredTable { store, location };
+    let latest = Dataset::new(&files).versions(Order::NewestFirst, None, 1).ok();
+    let bases = latest.and_then(|it| bases::bases_of(&files, it.versions.first()?).ok());
+    let places = bases.into_iter().flatten().filter_map(|it| location_of(&it).ok());
+    places
+        .filter(|it| store.buckets().remote(&it.bucket).is_some())
+        .take(MAX_MOUNTED_BASES)
+        .collect()
 }
 
 fn location_of(base: &BasePath) -> Result<Location> {

@@ -31,6 +31,7 @@ pub const ADDRESSING_INDICES: u64 = 1 << 18;
 /// These would change our answers, and Lance has yet to release them: overlays and reuse with
 /// stable row ids (index coverage), the tree (fragments), independent covering fields (columns).
 const UNSUPPORTED: u64 = 1 << 6 | 1 << 9 | FRAGMENT_TREE | 1 << 13;
+pub(super) const BASE_PATHS: u64 = 1 << 4;
 const TAGGED_REUSE: u64 = 1 << 10;
 const FRAGMENT_TREE: u64 = 1 << 12;
 const MANAGED_BLOBS: u64 = 1 << 14;

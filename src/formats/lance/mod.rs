@@ -34,7 +34,7 @@ mod versions;
 mod wire;
 
 pub(crate) use bases::borrowed;
-pub use clone::Original;
+pub use clone::{Original, mounted_bases};
 pub use copy::{settle_copy, settle_metadata};
 pub use dataset::Dataset;
 pub use error::{Cause, Error};

@@ -3,11 +3,14 @@
 //! The file is a run of sections, each a little-endian `u32` length and a message. The last is the
 //! manifest proper. A footer follows: that section's offset (8 bytes), a version (4) and `LANC`.
 
+use std::collections::BTreeMap;
+
 use bytes::{Buf, Bytes};
 use prost::Message;
 use prost::encoding::{DecodeContext, WireType, decode_key, decode_varint, skip_field};
 
 use super::error::Limit;
+use super::features::BASE_PATHS;
 use super::files::read_exact;
 use super::proto::{BasePath, Bases, Manifest, Origin, Timestamp, tag};
 use super::{Cause, TableFiles, VersionFile};
@@ -20,6 +23,7 @@ const SECTION_ENTRIES: Limit = Limit(1_000_000, "fragments, files and other entr
 const LENGTH_BYTES: u64 = 4;
 const FOOTER_BYTES: u64 = 16;
 const MAGIC: &[u8] = b"LANC";
+const READER_FLAGS_TAG: u32 = 9;
 
 /// The tags at which decoding a message allocates per occurrence, each with those nested in it.
 pub(super) struct Entries(pub(super) &'static [(u32, Entries)]);
@@ -107,9 +111,26 @@ pub(super) fn with_bases(
     Ok([before, &section(&message)?, footer].concat())
 }
 
-/// A manifest file of the main branch, made at `nanos`, that finds every file in its own table.
-/// Fields that we don't know stay.
-pub(super) fn standing_alone(file: &[u8], keeps_bases: bool, nanos: i64) -> Result<Vec<u8>, Cause> {
+/// The files that a clone goes on reading where they are.
+#[derive(Default)]
+pub(super) struct Lent {
+    /// Their bases in the clone, by those in the original. `None` is the original's own directory.
+    pub(super) ids: BTreeMap<Option<u32>, u32>,
+    /// The base that that directory becomes.
+    pub(super) added: Option<BasePath>,
+}
+
+/// A manifest file of the main branch, made at `nanos`, that finds every file in its own table but
+/// those that are `lent`. Fields that we don't know stay.
+pub(super) fn cloned(
+    file: &[u8],
+    keeps_bases: bool,
+    lent: &Lent,
+    nanos: i64,
+) -> Result<Vec<u8>, Cause> {
+    let rebased = |message: &[u8], tag| {
+        with_number(message, tag, |id| lent.ids.get(&id.map(|it| it as u32)).map(|it| (*it).into()))
+    };
     let [before, message, footer] = split(file)?;
     let (mut before, mut index_section) = (before.to_vec(), None);
     // The old section stays where it is, unread, so that the offsets of the others hold.
@@ -119,16 +140,22 @@ pub(super) fn standing_alone(file: &[u8], keeps_bases: bool, nanos: i64) -> Resu
             rest.get(..u32::from_le_bytes(*length) as usize)
         });
         let indices = indices.ok_or_else(|| Cause::damaged("its indices are cut short"))?;
-        let own = with_field(indices, tag::SEGMENTS, |it| without(it, &[tag::BASE_OF_SEGMENT]))?;
+        let own = with_field(indices, tag::SEGMENTS, |it| rebased(it, tag::BASE_OF_SEGMENT))?;
         index_section = Some(before.len() as u64);
         before.extend(section(&own)?);
     }
-    let own_file = |file: &[u8]| without(file, &[tag::BASE_OF_FILE]);
+    let own_file = |file: &[u8]| rebased(file, tag::BASE_OF_FILE);
     let message = with_field(message, tag::FRAGMENTS, |fragment| {
         with_field(&with_field(fragment, tag::DATA_FILES, own_file)?, tag::DELETION_FILE, own_file)
     })?;
     let mut message = without(&message, &tag::OF_THE_ORIGINAL)?;
-    if !keeps_bases {
+    if !lent.ids.is_empty() {
+        let added = lent.added.as_ref().map(|it| BasePath { path: it.path.clone(), ..*it });
+        message.extend(Bases { bases: Vec::from_iter(added) }.encode_to_vec());
+        for tag in [READER_FLAGS_TAG, Manifest::WRITER_FLAGS_TAG] {
+            message = with_number(&message, tag, |flags| Some(flags.unwrap_or(0) | BASE_PATHS))?;
+        }
+    } else if !keeps_bases {
         message = without(&message, &[Bases::TAG])?;
     }
     let (seconds, nanos) = (nanos / 1_000_000_000, (nanos % 1_000_000_000) as i32);
@@ -162,6 +189,26 @@ pub(super) fn without(mut message: &[u8], unwanted: &[u32]) -> Result<Vec<u8>, C
         if !unwanted.contains(&tag) {
             out.extend(&start[..start.len() - message.len()]);
         }
+    }
+    Ok(out)
+}
+
+/// `message` with what `edit` makes of the number in the field `wanted`.
+fn with_number(
+    message: &[u8],
+    wanted: u32,
+    edit: impl Fn(Option<u64>) -> Option<u64>,
+) -> Result<Vec<u8>, Cause> {
+    let (mut rest, mut found) = (message, None);
+    while !rest.is_empty() {
+        match decode_key(&mut rest)? {
+            (tag, WireType::Varint) if tag == wanted => found = Some(decode_varint(&mut rest)?),
+            (tag, wire_type) => skip_field(wire_type, tag, &mut rest, DecodeContext::default())?,
+        }
+    }
+    let mut out = without(message, &[wanted])?;
+    if let Some(number) = edit(found) {
+        prost::encoding::uint64::encode(wanted, &number, &mut out);
     }
     Ok(out)
 }
@@ -268,7 +315,7 @@ mod tests {
             nanos in 0..i64::MAX,
         ) {
             let original = manifest(&paths, &unknown);
-            let alone = standing_alone(&original, keeps_bases, nanos).unwrap();
+            let alone = cloned(&original, keeps_bases, &Lent::default(), nanos).unwrap();
             let [before, message, _] = split(&alone).unwrap();
             let time = Origin::decode(message).unwrap().timestamp.unwrap();
             prop_assert_eq!(time.seconds * 1_000_000_000 + i64::from(time.nanos), nanos);
@@ -276,7 +323,7 @@ mod tests {
             let [unmoved, rest, _] = split(&expected).unwrap();
             prop_assert_eq!((before, &without(message, &[7]).unwrap()[..]), (unmoved, rest));
             // Damage is an error at worst.
-            let _ = standing_alone(&unknown, keeps_bases, nanos);
+            let _ = cloned(&unknown, keeps_bases, &Lent::default(), nanos);
         }
     }
 }

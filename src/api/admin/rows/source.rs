@@ -8,6 +8,8 @@ use lance::Dataset;
 use crate::error::{Error, Result};
 use crate::visit::{Visit, table_id};
 use crate::{html, lookup};
+use mini_api_common::lenders;
+use mini_auth::Grant;
 use mini_catalog::{Kind, Table};
 use mini_engine::data::history::Revision;
 use mini_engine::data::{self, Class, DataTable};
@@ -29,6 +31,7 @@ impl Source {
         let (id, version) = (table_id(id)?, number("version", version)?);
         let table =
             visit.clone().run(move |visit| lookup::table(&visit.services.catalog, &id)).await?;
+        lenders::admit(&visit.services, &Grant::unrestricted(), &table.location).await?;
         match table.kind {
             Kind::LanceTable => Ok(Self { table, branch: branch.to_owned(), version }),
             _ => Err(Error::invalid(format!(

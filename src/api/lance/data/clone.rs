@@ -1,4 +1,5 @@
-//! LanceDB's `clone_table`. The new table shares its source's bytes, and needs nothing of it.
+//! LanceDB's `clone_table`. The new table shares its source's bytes, and needs nothing of it
+//! unless that is in a remote mount.
 
 use axum::Json;
 use serde::Deserialize;
@@ -23,9 +24,8 @@ pub(super) struct Request {
     source_location: String,
     source_version: Option<u64>,
     source_tag: Option<String>,
-    /// Either way the clone stands alone.
-    #[serde(rename = "is_shallow")]
-    _is_shallow: Option<bool>,
+    /// False copies the files that are in a remote mount.
+    is_shallow: Option<bool>,
     #[serde(default)]
     exist_ok: bool,
 }
@@ -71,7 +71,7 @@ fn make(target: &Target, request: Request) -> Result<Json<Value>> {
 
     let staged = store.dirs().stage(id.bucket(), &id.namespace.dir());
     let staged = staged.map_err(catalog::Error::from)?;
-    original.clone_into(store, &staged, &locations[0])?;
+    original.clone_into(store, (&staged, &locations[0]), request.is_shallow != Some(false))?;
     // Either moves files in no order, so some may have gone unlisted.
     for Table { id, location, .. } in &owners {
         if store.history().was_restored_since(began)
@@ -130,6 +130,10 @@ fn owner_of(target: &Target, source: &Table, place: &Location) -> Result<Table> 
         return Ok(source.clone());
     }
     let id = target.catalog().locations().table_holding(&place.bucket, &place.dir())?;
+    let id = match id {
+        None => target.catalog().tables().at(KIND, place)?.map(|it| it.id),
+        id => id,
+    };
     match id.map(|id| readable(target, &id)) {
         Some(Ok(table)) if holds(&table) => Ok(table),
         Some(Err(error)) if error.code != Code::TableNotFound => Err(error),

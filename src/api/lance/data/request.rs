@@ -14,8 +14,8 @@ use super::upload::Upload;
 use crate::call::{ENVELOPE, Target, parse_in_budget, parse_object};
 use crate::error::{Error, Result};
 use crate::scope;
-use mini_api_common::Services;
 use mini_api_common::call::query_of;
+use mini_api_common::{Services, lenders};
 use mini_auth::{Action, Need};
 use mini_catalog::{self as catalog, Table};
 use mini_engine::data::history::Revision;
@@ -50,7 +50,9 @@ impl DataCall {
     /// The table, if no option is left over and the caller has the operation's right on it.
     pub(super) async fn table(self) -> Result<(Arc<Services>, Table)> {
         self.fields.finish()?;
-        Ok((Arc::clone(&self.target.services), self.target.table().await?))
+        let (services, table) = (Arc::clone(&self.target.services), self.target.table().await?);
+        lenders::admit(&services, &self.target.grant, &table.location).await?;
+        Ok((services, table))
     }
 
     /// The engine checks no rights, so this holds whatever the operation has declared.

@@ -39,7 +39,7 @@ pub(super) async fn create(ArrowCall(call, upload): ArrowCall) -> Result<Json<Va
     let rows = services.engine.run(Arc::clone(&operation), maps::restored(upload.rows())).await?;
     let declare = move |target: &Target| {
         let table = declared(target, properties, if_written)?;
-        Ok((vending::storage_options(target, &table.location, None, seen_at), table))
+        Ok((vending::storage_options(target, (&table.location, &[]), None, seen_at), table))
     };
     let (storage_options, table) = target.run(declare).await?;
     let created = DataTable::within(&services.engine, &table.location, operation);

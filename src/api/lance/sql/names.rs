@@ -8,8 +8,8 @@ use http::request::Parts;
 
 use crate::call::split;
 use crate::error::{Code, Error, Result};
-use mini_api_common::Context;
 use mini_api_common::policy::{READING, WRITING};
+use mini_api_common::{Context, lenders};
 use mini_auth::{Action, Need};
 use mini_catalog::{self as catalog, Kind, NamespaceId, Paging, Subject, Table, TableId};
 use mini_engine::data::statement::Listed;
@@ -81,11 +81,13 @@ impl Caller {
     fn get(&self, id: &TableId, action: Action) -> Result<Table> {
         let context = self.context.decide(actions_for(action), [Subject::Table(id.clone())])?;
         let get = |kind| context.catalog().tables().get(&context.grant, action, kind, id).wait();
-        let table = get(Kind::LanceTable).or_else(|error| match (error, get(Kind::IcebergTable)) {
-            (catalog::Error::WrongFormat { .. }, iceberg) | (_, iceberg @ Ok(_)) => iceberg,
-            (error, Err(_)) => Err(error),
-        });
-        Ok(table?)
+        let table =
+            get(Kind::LanceTable).or_else(|error| match (error, get(Kind::IcebergTable)) {
+                (catalog::Error::WrongFormat { .. }, iceberg) | (_, iceberg @ Ok(_)) => iceberg,
+                (error, Err(_)) => Err(error),
+            })?;
+        lenders::admit(&context.services, &context.grant, &table.location).wait()?;
+        Ok(table)
     }
 
     /// The tables in the client's database, or else in every bucket, that it may list and read.
