@@ -133,6 +133,21 @@ class Usage:
         """In US dollars."""
         return self._growth("cost")
 
+    @property
+    def mounts(self) -> dict[str, dict[str, Any]]:
+        """For each remote mount, its `reads` and `hits`, the `requests` that the far side was sent,
+        the `bytes_fetched`, and the `cache_bytes` that all mounts hold now."""
+        now, before = self._ends()
+        mounts = {}
+        for name, it in now["mounts"].items():
+            earlier = before.get("mounts", {}).get(name, {})
+            counts = {
+                key: it[key] - earlier.get(key, 0) for key in ["reads", "hits", "bytes_fetched"]
+            }
+            requests = Counter(it["requests"]) - Counter(earlier.get("requests", {}))
+            mounts[name] = it | counts | {"requests": requests}
+        return mounts
+
     def _growth(self, name: str) -> float:
         now, before = self._ends()
         return float(now[name] - before.get(name, 0))

@@ -42,7 +42,12 @@ class Flags:
         for item in re.split("[,\r\n]", ",".join(self.all("tableBucket"))):
             name, _, format = _PADDING.sub("", item).partition(":")
             formats[name] = format.upper() or "ICEBERG"
+        for name in re.findall(r"(?:^|,)\s*([a-z0-9.-]+)\s*=", ",".join(self.all("mount")), re.M):
+            formats.setdefault(name, "LANCE")
         return {name: it for name, it in formats.items() if name and it.lower() in ports}
+
+    def has_remote_mount(self) -> bool:
+        return any("://" in it for it in self.all("mount"))
 
     def _host(self) -> str:
         given = self.last("ip.bind", "localhost").strip().strip("[]")

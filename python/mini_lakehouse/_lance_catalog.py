@@ -33,7 +33,8 @@ class LanceCatalog:
         try:
             names = self._call("namespace", below, "list")["namespaces"]
         except AdminError as error:
-            if error.status not in (403, 404):
+            # The last is a remote mount whose far side fails.
+            if error.status not in (403, 404, 424):
                 raise
             return
         for name in names:

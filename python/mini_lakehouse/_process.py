@@ -9,8 +9,8 @@ from pathlib import Path
 from ._flags import Flags
 from ._lifeline import Lifeline, Scratch
 
-# AWS keys would make an identity, and the others describe some other server.
-_NOT_INHERITED = ("AWS_", "S3_", "WEED_", "MINI_")
+# These describe some other server.
+_NOT_INHERITED = ("S3_", "WEED_", "MINI_")
 _READY = re.compile(rb"mini \S+ is ready\.")
 # The server itself promises two.
 _STOP_SECONDS = 10
@@ -24,16 +24,19 @@ class Run:
     """Returns once the server's buckets exist and its ports answer."""
 
     def __init__(self, binary: Path, flags: Flags, scratch: Scratch, log: Path) -> None:
+        # AWS's variables are for remote mounts alone, and their keys make no identity.
+        own = ["-s3.adminFromEnv=false"] if flags.has_remote_mount() else []
+        withheld = _NOT_INHERITED if own else ("AWS_", *_NOT_INHERITED)
         self._lifeline = Lifeline()
         try:
             with log.open("ab") as log_file:
                 log_start = log_file.tell()
                 self.process = subprocess.Popen(
-                    [binary, "-stopOnEof", *flags.words],
+                    [binary, "-stopOnEof", *own, *flags.words],
                     stdin=self._lifeline.far_end,
                     stdout=subprocess.PIPE,
                     stderr=log_file,
-                    env={k: v for k, v in os.environ.items() if not k.startswith(_NOT_INHERITED)},
+                    env={k: v for k, v in os.environ.items() if not k.startswith(withheld)},
                     # The directory stays until the server has ended.
                     pass_fds=[scratch.lifeline.near_end],
                     # Ctrl-C, and a notebook's interrupt, go to Python's whole process group.

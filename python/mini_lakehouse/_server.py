@@ -32,6 +32,7 @@ class Server(Clients, Transfers):
     Args:
         table_buckets: Each bucket's format, `LANCE` or `ICEBERG`.
         buckets: Plain buckets.
+        mounts: By bucket, a folder or an `s3://` prefix to serve where it lies, as with `-mount`.
         identities: With any, every request needs keys. The ready clients use the first one's.
         directory: Where the data is kept. Without one it is temporary, and goes at `close`.
         flags: Any of the command's flags. They overrule the settings above.
@@ -47,6 +48,7 @@ class Server(Clients, Transfers):
         *,
         table_buckets: Mapping[str, str] | None = None,
         buckets: Iterable[str] = (),
+        mounts: Mapping[str, str | os.PathLike[str]] | None = None,
         identities: Iterable[Identity] = (),
         directory: str | os.PathLike[str] | None = None,
         flags: Iterable[str] = (),
@@ -72,6 +74,7 @@ class Server(Clients, Transfers):
             self._flags += [f"-{flag}=auto" for flag in _PORT_FLAGS]
             self._flags += [f"-tableBucket={it}" for it in tables]
             self._flags += [f"-bucket={it}" for it in plain]
+            self._flags += [f"-mount={name}={os.fspath(it)}" for name, it in (mounts or {}).items()]
             if known:
                 config = self._scratch.path / "identities.json"
                 config.write_text(config_file(known), encoding="utf-8")
