@@ -1,8 +1,8 @@
-# The build and runtime bases must have the same C library. docs/docker.md describes the arguments.
+# The runtime's C library must be no older than the build's. docs/docker.md describes the arguments.
 ARG SOURCE=cargo
 ARG BUILD_IMAGE=rust:1.95-bookworm
 ARG UNZIP_IMAGE=busybox:1.37
-ARG RUNTIME_IMAGE=debian:bookworm-slim
+ARG RUNTIME_IMAGE=debian:trixie-slim
 
 FROM ${BUILD_IMAGE} AS cargo
 ARG FEATURES=engine
@@ -33,16 +33,28 @@ RUN set -eu; \
 FROM ${SOURCE} AS build
 
 FROM ${RUNTIME_IMAGE}
+# For the health checks and scripts that were written for MinIO's image.
+ARG PACKAGES="ca-certificates curl minio-client"
+RUN set -eu; \
+    [ -n "$PACKAGES" ] || exit 0; \
+    apt-get update -qq; \
+    apt-get install --yes -qq --no-install-recommends $PACKAGES; \
+    rm -rf /var/lib/apt/lists/*; \
+    [ ! -e /usr/bin/minio-client ] || ln -s /usr/bin/minio-client /usr/local/bin/mc
 # A new named volume takes its directory's mode, so any uid can use it. MinIO's users know /export.
-RUN install -d -o 1000 -g 1000 -m 0777 /data /export
+# What they mount under /root must stay in reach once the server has left root.
+RUN install -d -m 0777 /data /export && install -d -m 0755 /root
 COPY --from=build /mini /usr/local/bin/mini
 # For scripts that call MinIO by name.
 RUN ln -s mini /usr/local/bin/minio
 COPY LICENSE /usr/share/doc/mini/LICENSE
 # Not MINI_DIR, which would keep the health check from a server that is given another directory.
 ENV MINI_DEFAULT_DIR=/data MINI_IP_BIND=0.0.0.0
+# It starts as root, to take a volume that root owns, and is this user before it listens.
 ARG RUN_AS=1000:1000
-USER ${RUN_AS}
+ENV MINI_RUN_AS=${RUN_AS}
+# Writable by any uid, and beside a read-only root.
+ENV MC_CONFIG_DIR=/dev/shm/mc
 VOLUME /data
 # S3, the Lance catalog and its SQL, the Iceberg catalog and the admin page.
 EXPOSE 8333 9101 9102 8181 23646
