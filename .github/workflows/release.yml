@@ -14,13 +14,14 @@ jobs:
   version:
     runs-on: ubuntu-24.04
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v7
       - name: Check that the tag is the crate's version
         run: grep --line-regexp --fixed-strings "version = \"${GITHUB_REF_NAME#v}\"" Cargo.toml
 
   wheel:
     needs: version
     strategy:
+      fail-fast: false
       matrix:
         include:
           - { runner: ubuntu-24.04, platform: linux-x86_64 }
@@ -29,10 +30,14 @@ jobs:
           - { runner: macos-15-intel, platform: macos-x86_64, tests: -k clean }
           - { runner: macos-15, platform: macos-aarch64 }
     runs-on: ${{ matrix.runner }}
-    timeout-minutes: 180
+    # A hosted job may take 360.
+    timeout-minutes: 330
+    env:
+      # The smallest runners have 7 GB, which more compilers at once could fill.
+      CARGO_BUILD_JOBS: 2
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/setup-python@v5
+      - uses: actions/checkout@v7
+      - uses: actions/setup-python@v7
         with:
           python-version: "3.10"
       - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal
@@ -45,24 +50,41 @@ jobs:
           unzip -j dist/*.whl '*.data/scripts/mini'
           chmod 755 mini
           tar -czf "dist/mini-$GITHUB_REF_NAME-${{ matrix.platform }}.tar.gz" LICENSE README.md mini
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         with:
           name: ${{ matrix.platform }}
           path: dist
+
+  suite:
+    needs: wheel
+    runs-on: ubuntu-24.04
+    timeout-minutes: 90
+    steps:
+      - uses: actions/checkout@v7
+      - uses: actions/setup-python@v7
+        with:
+          python-version: "3.11"
+      - uses: actions/download-artifact@v8
+        with:
+          name: linux-x86_64
+          path: dist
+      # scripts/setup installs the other programs with conda.
+      - run: echo "$CONDA/condabin" >> "$GITHUB_PATH"
+      - run: scripts/test --wheel
 
   source:
     needs: version
     runs-on: ubuntu-24.04
     timeout-minutes: 120
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/setup-python@v5
+      - uses: actions/checkout@v7
+      - uses: actions/setup-python@v7
         with:
           python-version: "3.11"
       - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal
       - run: scripts/test-wheel --source
       - run: pip install build && python -m build --sdist
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         with:
           name: source
           path: dist
@@ -72,11 +94,11 @@ jobs:
     runs-on: ubuntu-24.04
     timeout-minutes: 30
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/setup-python@v5
+      - uses: actions/checkout@v7
+      - uses: actions/setup-python@v7
         with:
           python-version: "3.11"
-      - uses: actions/download-artifact@v4
+      - uses: actions/download-artifact@v8
         with:
           name: linux-x86_64
           path: dist
@@ -84,19 +106,19 @@ jobs:
       - run: IMAGE="mini:$GITHUB_REF_NAME" scripts/test-image --build-arg SOURCE=wheel
       - run: docker save "mini:$GITHUB_REF_NAME" | gzip > "mini-$GITHUB_REF_NAME-image-x86_64.tar.gz"
         shell: bash
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         with:
           name: image
           path: mini-*.tar.gz
 
   publish:
-    needs: [wheel, source, image]
+    needs: [wheel, suite, source, image]
     runs-on: ubuntu-24.04
     permissions:
       contents: write
       packages: write
     steps:
-      - uses: actions/download-artifact@v4
+      - uses: actions/download-artifact@v8
         with:
           merge-multiple: true
       - name: Push the image
@@ -126,7 +148,7 @@ jobs:
     permissions:
       id-token: write
     steps:
-      - uses: actions/download-artifact@v4
+      - uses: actions/download-artifact@v8
         with:
           merge-multiple: true
       - run: mkdir dist && mv mini_lakehouse-* dist
