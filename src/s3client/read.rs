@@ -70,11 +70,24 @@ pub(crate) fn decoded(text: Option<String>, encoding: Option<&EncodingType>) -> 
 impl Bucket {
     /// The first `limit` objects whose keys begin with `prefix`.
     pub async fn list(&self, prefix: &str, limit: usize) -> Result<Vec<Object>> {
+        self.list_between(prefix, (None, None), limit).await
+    }
+
+    /// Only those whose keys come `after` one key, and go `up_to` another.
+    pub async fn list_between(
+        &self,
+        prefix: &str,
+        (after, up_to): (Option<&str>, Option<&str>),
+        limit: usize,
+    ) -> Result<Vec<Object>> {
+        let is_beyond = |it: &Object| up_to.is_some_and(|last| *it.key > *last);
         let request = self.reads.list_objects_v2().bucket(self.name()).prefix(prefix);
+        let request = request.set_start_after(after.map(Into::into));
         // XML cannot hold every key.
         let request = request.encoding_type(EncodingType::Url).max_keys(limit.min(1000) as i32);
         let (mut pages, mut all) = (request.into_paginator().send(), Vec::new());
         while all.len() < limit
+            && !all.last().is_some_and(is_beyond)
             && let Some(page) = pages.next().await
         {
             let page = page.map_err(|it| self.access.explain(Action::List, prefix, &it))?;
@@ -84,6 +97,7 @@ impl Bucket {
                 all.push(Object::new(key, listed.size, etag, listed.last_modified));
             }
         }
+        all.retain(|it| !is_beyond(it));
         all.truncate(limit);
         Ok(all)
     }

@@ -16,7 +16,7 @@ from transfer_helpers import assert_is_whole, branched, complaint, opened, succe
 
 FAULTS = ["lost-reply", "slow-down", "reset-before", "reset-after", "cut-body", "internal-error"]
 # Three parts.
-LARGE = random.Random(1).randbytes(17 << 20)
+LARGE = random.Random(1).randbytes(11 << 20)
 
 
 @pytest.fixture(scope="module", params=["minio", "seaweedfs", "mini"])
@@ -97,6 +97,14 @@ def test_branches_read_their_own_files_at_both_ends(mini, far):
     mini.stop()
     assert_is_whole(copy := far.open("se cond/u.lance"))
     assert ids_in(copy.checkout_version(("late", None)).to_table()) == [1, 2, 5, 9]
+
+
+def test_a_table_of_many_files_is_listed_in_stretches(mini, far):
+    # Its metadata makes the manifest as large as that of a table with thousands.
+    table = rows(*range(24)).replace_schema_metadata({"padding": "x" * 70_000})
+    far.write("many.lance", table, max_rows_per_file=1)
+    assert "26 files" in under_faults(far, mini, "import", "s3://prod/many.lance", "vectors")
+    assert opened(mini, "vectors/many").to_table() == table
 
 
 def test_iceberg_goes_there_and_back(mini, far):

@@ -15,7 +15,7 @@ from transfer_helpers import complaint, opened, succeeds
 EXPORT = ["export", "vectors/ml", "s3://prod/lake"]
 IMPORT = ["import", "s3://prod/lake/t.lance", "vectors/ml"]
 MANIFESTS = "prod/lake/t.lance/_versions/*"
-LARGE = pa.table({"id": [1], "data": [random.Random(1).randbytes(17 << 20)]})
+LARGE = pa.table({"id": [1], "data": [random.Random(1).randbytes(11 << 20)]})
 
 
 @pytest.fixture

@@ -21,7 +21,8 @@ const ROOM_BYTES: u64 = 128 << 20;
 /// Charged for each piece's connections, and so what limits the requests for small files.
 const OVERHEAD_BYTES: u64 = 512 << 10;
 pub(super) const AT_ONCE: usize = (ROOM_BYTES / OVERHEAD_BYTES) as usize;
-const PART_BYTES: u64 = 8 << 20;
+/// S3's least. The smaller they are, the more connections share the room, and each has a speed limit.
+const PART_BYTES: u64 = 5 << 20;
 /// S3's limit.
 const MAX_PARTS: u64 = 10_000;
 /// More would share the same room, and leave more unfinished after a crash.

@@ -16,6 +16,11 @@ use super::history::{self, Standing, Versions};
 use super::place::Place;
 use mini_formats::lance::{Needed, Role, commit_digest, pointed_at, settle_metadata};
 
+/// A manifest of this size names about a page of a listing.
+const LARGE_MANIFEST_BYTES: u64 = 64 << 10;
+/// Lance begins a data file's name with random bits.
+const QUARTERS: [&str; 3] = ["data/01", "data/1", "data/11"];
+
 /// What both ends are called, and what to take.
 pub(super) struct Order {
     pub(super) source: String,
@@ -51,7 +56,9 @@ async fn list_source(from: &Place) -> Result<Vec<Entry>> {
     let (main, branches) = if files.is_empty() { early } else { manifests().await? };
     files.extend(main.into_iter().chain(branches));
     files.retain(|it| matches!(Role::of(&it.name), Role::Ref | Role::Manifest { .. }));
-    files.extend(from.list("").await?.into_iter().filter(|it| Role::of(&it.name) == Role::Data));
+    let has_many = files.iter().any(|it| it.size > LARGE_MANIFEST_BYTES);
+    let all = from.list_in_stretches(if has_many { &QUARTERS } else { &[] }).await?;
+    files.extend(all.into_iter().filter(|it| Role::of(&it.name) == Role::Data));
     Ok(files)
 }
 

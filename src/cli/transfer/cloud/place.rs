@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use bytes::Bytes;
+use futures::future::try_join_all;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
@@ -86,7 +87,7 @@ impl Place {
     }
 
     pub(super) async fn list_some(&self, prefix: &str, limit: usize) -> Result<Vec<Entry>> {
-        let mut all = match &*self.end {
+        let all = match &*self.end {
             End::Far(bucket) => {
                 let objects = bucket.list(&self.key(prefix), limit).await?;
                 objects.into_iter().map(|it| entry(it, Headers::new())).collect()
@@ -97,10 +98,30 @@ impl Place {
                 folder::at(root, &self.key(prefix), move |path| folder::list(path, &dir)).await?
             }
         };
+        Ok(self.named_from_here(all))
+    }
+
+    /// All, in order. In a far bucket, whose pages come one by one, the stretches between `cuts` are
+    /// listed side by side.
+    pub(super) async fn list_in_stretches(&self, cuts: &[&str]) -> Result<Vec<Entry>> {
+        let bucket = match &*self.end {
+            // A directory bucket lists in no order.
+            End::Far(bucket) if !bucket.name().ends_with("--x-s3") => bucket,
+            _ => return self.list("").await,
+        };
+        let cuts = cuts.iter().map(|it| Some(self.key(it)));
+        let ends: Vec<_> = [None].into_iter().chain(cuts).chain([None]).collect();
+        let stretches = ends.windows(2).map(|it| (it[0].as_deref(), it[1].as_deref()));
+        let lists = stretches.map(|it| bucket.list_between(&self.dir, it, usize::MAX));
+        let all = try_join_all(lists).await?.into_iter().flatten();
+        Ok(self.named_from_here(all.map(|it| entry(it, Headers::new())).collect()))
+    }
+
+    fn named_from_here(&self, mut all: Vec<Entry>) -> Vec<Entry> {
         // A console marks a folder with an empty object of its name.
         all.retain(|it| it.name.len() > self.dir.len() && it.name.starts_with(&*self.dir));
         all.iter_mut().for_each(|it| drop(it.name.drain(..self.dir.len())));
-        Ok(all)
+        all
     }
 
     /// With its headers.
