@@ -91,7 +91,8 @@ impl Dispatcher {
             })
             .await
         };
-        self.listener.shared.log.record(entry.finish(&mut response, started.elapsed()));
+        let entry = entry.finish(&mut response, started.elapsed());
+        self.listener.shared.log.record(entry, &mut response);
         response
     }
 

@@ -52,13 +52,19 @@ pub(crate) async fn serve<A: Api>(
         (Action::ResetBefore, _) => {
             return severed(StatusCode::INTERNAL_SERVER_ERROR.into_response(), "nothing was done");
         }
-        (Action::Delay(wait), _) => clock::sleep(wait).await,
+        (Action::Delay(wait), _) => {
+            let held = shared.log.hold(entry);
+            clock::sleep(wait).await;
+            held.release();
+        }
         (_, Some(mut release)) => {
             tracing::warn!(
                 "injected fault, {label}: {name} {} waits for `mini fault release`",
                 entry.target
             );
+            let held = shared.log.hold(entry);
             let _ = release.changed().await;
+            held.release();
         }
         _ => {}
     }

@@ -10,11 +10,14 @@ use serde::Deserialize;
 
 use crate::html::{self, Tab};
 use crate::visit::{Input, Visit};
-use mini_http::request_log::Entry;
+use mini_http::request_log::{ANSWERED_KEPT, Entry, Stage};
 use mini_util::units::counted;
 
 /// A silence this long begins a new burst, which gets a scale of its own.
 const GAP_NANOS: i64 = 500_000_000;
+
+/// Of the latest requests.
+const MAX_BARS: usize = 400;
 
 #[derive(Deserialize)]
 pub(super) struct Query {
@@ -31,13 +34,16 @@ fn millis(nanos: i64) -> String {
 }
 
 pub(super) async fn page(visit: Visit, Input(Query { table }): Input<Query>) -> Html<String> {
-    let entries = visit.services.log.recent();
+    let mut entries = visit.services.log.recent();
+    // Before those, only the slow and the failed are known.
+    entries.truncate(ANSWERED_KEPT);
     let owners = entries.iter().filter_map(Entry::owner);
     let mut choices: BTreeSet<_> =
         owners.flat_map(|it| it.bucket.as_deref().into_iter().chain(it.table.as_deref())).collect();
     choices.extend(Some(&*table).filter(|it| !it.is_empty()));
     let (mut bursts, mut busy_until) = (Vec::<Vec<&Entry>>::new(), i64::MIN);
-    for entry in entries.iter().rev().filter(|it| it.owner().is_some_and(|it| it.is_in(&table))) {
+    let chosen = entries.iter().filter(|it| it.owner().is_some_and(|it| it.is_in(&table)));
+    for entry in chosen.take(MAX_BARS).collect::<Vec<_>>().into_iter().rev() {
         match bursts.last_mut() {
             Some(burst) if entry.started_nanos < busy_until.saturating_add(GAP_NANOS) => {
                 burst.push(entry)
@@ -48,7 +54,7 @@ pub(super) async fn page(visit: Visit, Input(Query { table }): Input<Query>) -> 
     }
     let main = html! {
         div.row {
-            div.grow { h1 { "Timeline" } p.muted { "Each bar lasts until its reply begins. The latest burst is first." } }
+            div.grow { h1 { "Timeline" } p.muted { "Each bar lasts until the last byte of its reply. The latest burst is first." } }
             form.row action="/timeline" {
                 select name="table" aria-label="Table or bucket" {
                     option value="" { "Everything" }
@@ -87,7 +93,7 @@ fn burst(entries: &[&Entry]) -> Markup {
             ol.card {
                 @for it in entries {
                     @let (target, took) = (percent_decode_str(&it.target).decode_utf8_lossy(), end(it) - it.started_nanos);
-                    li title={ (it.method.as_str()) " " (target) ": " (it.status.as_u16()) } {
+                    li title={ (it.method.as_str()) " " (target) @if matches!(it.stage, Stage::Sending | Stage::Answered) { ": " (it.status.as_u16()) } } {
                         span { b { (it.operation) } " " (it.fault().unwrap_or(target.trim_end_matches('/').rsplit('/').next().unwrap_or_default())) }
                         svg role="img" aria-label={ "from " (millis(it.started_nanos - start)) } {
                             rect.bad[it.is_refusal] x=(percent(it.started_nanos - start)) width=(percent(took)) height="100%" rx="2" {}
