@@ -220,10 +220,21 @@ impl Buckets<'_> {
         ))
     }
 
-    pub fn set_cors(&self, grant: &Grant, name: &BucketName, cors: Vec<CorsRule>) -> Result<()> {
+    /// Sets the rules if `allows` says so, which sees those that they replace. Returns its answer.
+    pub fn set_cors(
+        &self,
+        grant: &Grant,
+        name: &BucketName,
+        cors: &[CorsRule],
+        allows: impl Fn(&[CorsRule]) -> bool,
+    ) -> Result<bool> {
         require_admin(grant, name)?;
         self.write(|catalog, db| {
-            save(db, &Bucket { cors: cors.clone(), ..catalog.buckets().bucket_in(db, name)? })
+            let bucket = catalog.buckets().bucket_in(db, name)?;
+            if !allows(&bucket.cors) {
+                return Ok(false);
+            }
+            save(db, &Bucket { cors: cors.to_vec(), ..bucket }).map(|()| true)
         })
     }
 

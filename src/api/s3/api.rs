@@ -103,6 +103,7 @@ impl Api for S3 {
                 ..
             }) => {
                 let call = Call {
+                    review: None,
                     services: Arc::clone(&self.services),
                     creates_buckets: self.creates_buckets,
                     sendfile: sendfile.cloned(),
@@ -136,7 +137,7 @@ impl Api for S3 {
     }
 }
 
-async fn run(
+pub(crate) async fn run(
     handler: Handler,
     call: Call,
     payload: &mut Payload,

@@ -13,14 +13,25 @@ use crate::wire::form::Form;
 use crate::wire::query::Query;
 use mini_api_common::Services;
 use mini_auth::Grant;
-use mini_catalog::{Alias, BucketSettings};
+use mini_catalog::{Alias, BucketSettings, CorsRule};
 use mini_http::sigv4::PATH;
 use mini_http::{Operation, Resource, Sendfile, header};
 use mini_store::{BucketName, Precondition, Store, VersionId};
 
 pub(crate) type Reply = S3Result<Response>;
 
+/// A valid change of a bucket's settings, which is about to be made.
+pub enum Proposal<'a> {
+    Settings { before: &'a BucketSettings, after: &'a BucketSettings },
+    Cors { before: &'a [CorsRule], after: &'a [CorsRule] },
+}
+
+/// Says whether a change goes ahead. It runs under the catalog's lock, and so must be quick.
+pub type Review = Arc<dyn Fn(Proposal<'_>) -> bool + Send + Sync>;
+
 pub(crate) struct Call {
+    /// Only a caller in this process has one.
+    pub(crate) review: Option<Review>,
     pub(crate) services: Arc<Services>,
     pub(crate) operation: Operation,
     pub(crate) grant: Grant,
@@ -63,6 +74,10 @@ impl Call {
             precondition.if_none_match = Precondition::absent().if_none_match;
         }
         precondition
+    }
+
+    pub(crate) fn approves(&self, proposal: Proposal<'_>) -> bool {
+        self.review.as_ref().is_none_or(|review| review(proposal))
     }
 
     /// `None` if its bucket has none.

@@ -10,13 +10,17 @@
 //! 5. `routes`: the table of operations.
 //! 6. `router`: finds a request's row, before the HTTP layer checks its signature and its rights.
 //! 7. `api`: joins these to the HTTP layer.
+//! 8. `in_process`: the same operations, for the admin page.
 
 mod access;
 mod api;
 mod call;
 mod handlers;
+mod in_process;
 mod router;
 mod routes;
 mod wire;
 
 pub use api::api;
+pub use call::{Proposal, Review};
+pub use in_process::{Client, Refusal};

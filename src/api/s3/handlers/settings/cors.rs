@@ -1,10 +1,9 @@
 //! A bucket's CORS rules, which the HTTP layer applies.
 
-use axum::response::{IntoResponse, Response};
-use http::StatusCode;
+use axum::response::Response;
 use s3s::dto;
 
-use crate::call::{Call, Reply};
+use crate::call::{Call, Proposal, Reply};
 use crate::wire::document::Document;
 use crate::wire::error::s3_error;
 use crate::wire::xml;
@@ -63,11 +62,16 @@ pub(crate) fn put(call: &Call, document: &Document) -> Reply {
     if texts.map(|text| text.len() + 1).sum::<usize>() > MAX_CORS_BYTES {
         return Err(s3_error!(MalformedXML, "CORS rules must fit in 64 KiB; use wildcards"));
     }
-    call.services.catalog.buckets().set_cors(&call.grant, call.bucket()?, rules)?;
-    Ok(Response::default())
+    set(call, &rules)
 }
 
 pub(crate) fn delete(call: &Call, _: &Document) -> Reply {
-    call.services.catalog.buckets().set_cors(&call.grant, call.bucket()?, Vec::new())?;
-    Ok(StatusCode::NO_CONTENT.into_response())
+    set(call, &[]).map(super::without_content)
+}
+
+fn set(call: &Call, after: &[CorsRule]) -> Reply {
+    let allows = |before: &[CorsRule]| call.approves(Proposal::Cors { before, after });
+    let is_set =
+        call.services.catalog.buckets().set_cors(&call.grant, call.bucket()?, after, allows)?;
+    is_set.then(Response::default).ok_or_else(super::unapproved)
 }

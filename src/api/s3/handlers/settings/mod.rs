@@ -12,8 +12,8 @@ use std::sync::Arc;
 use axum::response::{IntoResponse, Response};
 use http::StatusCode;
 
-use crate::call::{Call, Reply};
-use crate::wire::error::S3Result;
+use crate::call::{Call, Proposal, Reply};
+use crate::wire::error::{S3Error, S3Result, s3_error};
 use mini_catalog::BucketSettings;
 
 /// Those of the call's bucket, which must exist.
@@ -23,8 +23,17 @@ pub(crate) fn of(call: &Call) -> S3Result<Arc<BucketSettings>> {
 }
 
 pub(crate) fn change(call: &Call, change: impl Fn(&mut BucketSettings) -> S3Result<()>) -> Reply {
-    call.services.catalog.settings().change_bucket(&call.grant, call.bucket()?, change)?;
+    let reviewed = |after: &mut BucketSettings| {
+        let before = &after.clone();
+        change(after)?;
+        call.approves(Proposal::Settings { before, after }).then_some(()).ok_or_else(unapproved)
+    };
+    call.services.catalog.settings().change_bucket(&call.grant, call.bucket()?, reviewed)?;
     Ok(Response::default())
+}
+
+fn unapproved() -> S3Error {
+    s3_error!(PreconditionFailed, "the change was not approved")
 }
 
 /// A change that cannot be refused.
