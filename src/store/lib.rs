@@ -64,4 +64,4 @@ pub use objects::read::Object;
 pub use store::Store;
 pub use trash::{DroppedDir, Trash, TrashHold, TrashId, TrashLimits, TrashRestore, Trashed};
 pub use uploads::complete::{ChosenPart, Completion};
-pub use versions::{Removed, SCHEMA as VERSIONS_SCHEMA, Version, VersionEntry};
+pub use versions::{Noncurrent, Removed, SCHEMA as VERSIONS_SCHEMA, Version, VersionEntry};

@@ -15,6 +15,7 @@ pub struct Manifest {
     /// When the version was committed, by the writer's clock, since the Unix epoch.
     pub timestamp_millis: Option<i64>,
     pub schema: Schema,
+    pub config: BTreeMap<String, String>,
     pub table_metadata: BTreeMap<String, String>,
     pub fragments: Vec<Fragment>,
     pub writer: Option<Writer>,
@@ -44,6 +45,7 @@ impl Manifest {
             file: file.clone(),
             timestamp_millis: raw.timestamp.map(millis).transpose()?,
             schema: Schema::new(raw.fields, raw.schema_metadata)?,
+            config: raw.config,
             table_metadata: raw.table_metadata,
             storage_format: raw.data_format.map(|f| f.version).or_else(|| format_of(&fragments)),
             fragments,

@@ -32,6 +32,8 @@ pub(super) struct Manifest {
     pub(super) writer: Option<Writer>,
     #[prost(message, optional, tag = "15")]
     pub(super) data_format: Option<DataFormat>,
+    #[prost(btree_map = "string, string", tag = "16")]
+    pub(super) config: BTreeMap<String, String>,
     #[prost(btree_map = "string, string", tag = "19")]
     pub(super) table_metadata: BTreeMap<String, String>,
     #[prost(uint64, optional, tag = "23")]
@@ -47,6 +49,7 @@ impl Section for Manifest {
         (1, Entries(&[(10, FLAT)])),
         (2, Entries(&[(2, FLAT), (11, FLAT)])),
         (5, FLAT),
+        (16, FLAT),
         (19, FLAT),
     ]);
 }

@@ -25,7 +25,7 @@ use mini_util::db::Database;
 
 pub use list::{Version, VersionEntry};
 pub use remove::Removed;
-pub use rows::SCHEMA;
+pub use rows::{Noncurrent, SCHEMA};
 
 impl Versions<'_> {
     /// Settles the change that a crash interrupted. A bucket that has versions counts as suspended
@@ -82,6 +82,11 @@ impl Versions<'_> {
         is_wanted: impl Fn(&str) -> bool,
     ) -> Result<Option<String>> {
         self.0.versions.read(|db| rows::first_current(db, bucket, dir, is_wanted))
+    }
+
+    /// Adds up the old versions and the delete markers, in time proportional to all versions.
+    pub fn noncurrent(&self, bucket: &BucketName) -> Result<Noncurrent> {
+        self.0.versions.read(|db| rows::noncurrent(db, bucket))
     }
 
     /// Whether any version or delete marker is on record. Never waits for a lock.

@@ -164,6 +164,26 @@ pub(super) fn first_key(
         .optional()
 }
 
+/// What a listing of objects does not show.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Noncurrent {
+    pub versions: u64,
+    pub markers: u64,
+    pub bytes: u64,
+}
+
+pub(super) fn noncurrent(db: &Connection, bucket: &BucketName) -> Result<Noncurrent> {
+    let mut select = db.prepare_cached(
+        "SELECT count(*) FILTER (WHERE state = 'archived'), count(*) FILTER (WHERE state = 'marker'),
+                coalesce(sum(size), 0)
+         FROM versions WHERE bucket = ?1 AND state != 'current'",
+    )?;
+    select.query_row([bucket], |row| {
+        let number = |at| row.get(at).map(i64::cast_unsigned);
+        Ok(Noncurrent { versions: number(0)?, markers: number(1)?, bytes: number(2)? })
+    })
+}
+
 pub(super) fn first_current(
     db: &Connection,
     bucket: &BucketName,
