@@ -112,7 +112,7 @@ fn simulate(
         simulation.set_latency(latency, settings.latency_seed);
     }
     for (place, spec) in settings.faults.iter().cloned() {
-        simulation.add(spec).map_err(|problem| StartError::FaultRule { place, problem })?;
+        simulation.add(spec).map_err(|it| StartError::FaultRule { place, problem: it.message })?;
     }
     Ok(())
 }

@@ -2,6 +2,8 @@
 
 import os
 import re
+from datetime import UTC, datetime, timedelta
+from unittest.mock import patch
 
 import pytest
 import requests
@@ -23,6 +25,8 @@ from lance_namespace import CreateNamespaceRequest, DeclareTableRequest
 
 BUCKETS = "-tableBucket=vectors:LANCE,other:LANCE"
 ROOT_KEYS = keys_for("root")
+# Seconds that outlast a slow machine and all the moves of the clock.
+LONG = 3600
 TABLE = {"id": "vectors/ml/t"}
 FILE = {"bucket": "vectors", "key": "ml/t/file"}
 
@@ -44,6 +48,25 @@ GUARDED = {
     "GET /versions": {"bucket": "vectors", "key": "ml/t/file"},
     "GET /settings": {"bucket": "vectors"},
     "GET /object": FILE,
+    "POST /object/private": FILE,
+    "POST /object/unarchive": {"bucket": "copies", "key": "cold", "days": "1"},
+    "POST /folder/create": {"bucket": "copies", "prefix": "t/", "name": "new"},
+    "GET /objects/delete": {"bucket": "copies", "folder.0": "t/", "version": "all"},
+    "POST /objects/delete": {"bucket": "copies", "key.0": "t/m", "seen": "other"},
+    "GET /settings/document": {"bucket": "copies", "of": "policy"},
+    **{
+        f"POST /settings/{form}": {"bucket": "copies"} | fields
+        for form, fields in {
+            "versioning": {"status": "Enabled"},
+            "public": {"prefix": "a/"},
+            "block": {"lift": "true"},
+            "private": {},
+            "expiry": {"prefix": "a/", "days": "1"},
+            "cors": {"origins": "*"},
+            "retention": {"mode": "GOVERNANCE", "count": "1"},
+            "document": {"of": "cors", "document": ""},
+        }.items()
+    },
     "GET /object/image": FILE,
     "GET /object/delete": FILE,
     "POST /object/restore": FILE,
@@ -158,10 +181,13 @@ def log_in(mini, user, password, **fields):
     return call(mini, "POST /login", data={"user": user, "password": password, **fields})
 
 
-def ways_to_show(keys):
+def ways_to_show(keys, control):
     def sign(request):
         signed = AWSRequest(request.method, request.url, data=request.body)
-        SigV4Auth(Credentials(*keys), "s3tables", REGION).add_auth(signed)
+        # By the server's clock, which a test moves further with each route that there is.
+        now = datetime.now(UTC) + timedelta(milliseconds=control.lead_millis)
+        with patch("botocore.auth.get_current_datetime", return_value=now):
+            SigV4Auth(Credentials(*keys), "s3tables", REGION).add_auth(signed)
         request.headers.update(signed.headers.items())
         return request
 
@@ -183,6 +209,7 @@ def declare(mini, keys=None):
     lance_db(mini, "/vectors", keys).create_table("written", [{"id": 1}])
     (plain := aws(mini, keys=keys or ANY_KEYS)).create_bucket(Bucket="copies")
     plain.put_object(Bucket="copies", Key="t/m", Body=b"{}")
+    plain.put_object(Bucket="copies", Key="cold", StorageClass="GLACIER")
     return vended
 
 
@@ -204,7 +231,7 @@ def assert_shut_out(mini, control, callers):
         for route in [*GUARDED, *STREAMED]:
             # Past the wait that failed logins earn, a tenth of a second each.
             control.advance(0.5)
-            for way in ways_to_show(keys):
+            for way in ways_to_show(keys, control):
                 assert call(mini, route, **way).status_code in (401, 403), (who, route, way)
 
 
@@ -221,7 +248,7 @@ def test_with_identities_only_an_admin_of_everything_gets_in(start, control, tmp
     mini = start(BUCKETS, identities_flag(tmp_path, **rights), env=control.env)
     expired = temporary_keys(mini, ROOT_KEYS, 1)
     control.advance(1)
-    assert "expired" in call(mini, "GET /", **ways_to_show(expired)[0]).text
+    assert "expired" in call(mini, "GET /", **ways_to_show(expired, control)[0]).text
     policy = '{"Statement": [{"Effect": "Allow", "Action": "s3:*", "Resource": "*"}]}'
     callers = {name: keys_for(name) for name in rights if name != "root"} | {
         "an unknown key": keys_for("nobody"),
@@ -229,27 +256,28 @@ def test_with_identities_only_an_admin_of_everything_gets_in(start, control, tmp
         "an unset password": ("admin", ""),
         "an expired key": expired,
         "a table's vended keys": declare(mini, ROOT_KEYS),
-        "keys under a policy": temporary_keys(mini, ROOT_KEYS, 900, Policy=policy),
+        "keys under a policy": temporary_keys(mini, ROOT_KEYS, LONG, Policy=policy),
     }
+    lasting = temporary_keys(mini, ROOT_KEYS, LONG)
     assert_shut_out(mini, control, callers)
 
     for route in PUBLIC - {"POST /login"} | {"GET /health", "GET /healthz"}:
         assert call(mini, route).status_code == 200, route
-    for way in ways_to_show(ROOT_KEYS) + ways_to_show(temporary_keys(mini, ROOT_KEYS, 900)):
+    for way in ways_to_show(ROOT_KEYS, control) + ways_to_show(lasting, control):
         assert call(mini, "GET /metrics", **way).status_code == 200
     assert_let_in(mini, cookies=log_in(mini, *ROOT_KEYS).cookies)
     assert ROOT_KEYS[1] not in mini.log.read_text()
 
 
 def test_a_password_closes_the_admin_of_an_open_server(start, control):
-    flags = [BUCKETS, "-s3.iceberg.credentialDurationSeconds=900"]
+    flags = [BUCKETS, f"-s3.iceberg.credentialDurationSeconds={LONG}"]
     mini = start(*flags, env={"WEED_ADMIN_PASSWORD": "open sesame", **control.env})
     callers = {
         "any key": keys_for("any"),
         "a wrong password": ("admin", "open"),
         "a wrong user": ("root", "open sesame"),
         "a table's vended keys": declare(mini),
-        "keys that anyone can ask for": temporary_keys(mini, keys_for("any"), 900),
+        "keys that anyone can ask for": temporary_keys(mini, keys_for("any"), LONG),
     }
     assert_shut_out(mini, control, callers)
     assert_let_in(mini, auth=("admin", "open sesame"))
@@ -282,8 +310,10 @@ def test_a_change_needs_the_forms_own_token_and_origin(start, password):
         elsewhere = {"content-type": "application/octet-stream", "origin": "http://127.0.0.1:1"}
         assert call(mini, route, cookies=cookies, headers=elsewhere).status_code == 403
     for route in (route for route in GUARDED if route.startswith("POST")):
-        attempts = [{"data": GUARDED[route] | it} for it in wrong] + [
-            {"headers": {"content-type": "text/plain; application/json"}},
+        tokenless = [{"data": GUARDED[route] | it} for it in wrong]
+        tokenless += [{"headers": {"content-type": "text/plain; application/json"}}]
+        attempts = [
+            *(tokenless if route != "POST /logout" else []),
             {"headers": {"origin": "http://127.0.0.1:1"}},
             {"headers": {"origin": "null"}, "data": GUARDED[route] | {"csrf": token}},
         ]

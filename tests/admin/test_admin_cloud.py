@@ -26,14 +26,19 @@ def test_latency_and_rules_are_set_and_every_page_says_so(mini, page):
         files.put("<b>")
     assert caught.value.response["ResponseMetadata"]["HTTPHeaders"]["x-mini-latency"] == "3.0ms"
 
+    page.reload()
+    expect(page.locator(".injected")).not_to_contain_text("Faults")
+    page.get_by_label("Times").fill("2")
+    follow(page, "Add rule")
+
     for path in ["/", "/objects?bucket=files", "/nowhere", "/requests", "/timeline", "/cloud"]:
         page.goto(mini.url("admin") + path)
         expect(page.locator(".injected")).to_contain_text("3ms. Faults are injected, by 1 rule")
         assert_fits_a_phone(page)
     rule = "-op=PutObject -key='files/<b>*' -do=slow-down -times=1"
-    assert cells(page, "fault-rules") == [["1", rule, "1", "1", "0", "Remove"]]
+    assert cells(page, "fault-rules")[0] == ["1", f"{rule} used up", "1", "1", "0", "Remove"]
     assert tiles(page)["Requests"] == "1"
-    for button in ["Remove", "Reset usage"]:
+    for button in ["Remove", "Remove", "Reset usage"]:
         follow(page, button)
     page.get_by_role("combobox", name="Latency").fill("off")
     follow(page, "Set latency")

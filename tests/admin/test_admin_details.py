@@ -6,23 +6,22 @@ import pytest
 import requests
 from admin_helpers import (
     assert_fits_a_phone,
+    assert_refused_at,
     browser,  # noqa: F401
     cells,
     follow,
+    go,
     iceberg,
     page,  # noqa: F401
     vectors,
     write_iceberg,
     write_lance,
 )
+from bucket_helpers import Files
 from clients import aws, identities_flag, keys_for, lance_db, namespace, refused
-from lance_helpers import create_namespace, describe, read, tables_in
+from lance_helpers import create_namespace, describe, read, tables_in, write
 from playwright.sync_api import expect
 from pyiceberg.exceptions import UnauthorizedError
-
-
-def go(page, mini, path):
-    page.goto(mini.url("admin") + path)
 
 
 def test_deregistered_tables_are_listed_and_restored(mini, page):
@@ -57,6 +56,70 @@ def test_two_tabs_log_in_and_both_log_out(start, page):
         follow(tab, "Log out")
         assert "/login" in tab.url
     assert [requests.get(mini.url("admin"), cookies=it).status_code for it in cookies] == [401, 401]
+
+
+def test_a_tab_from_before_the_last_login_logs_out(start, page):
+    mini, newer = start("-admin.password=pw"), page.context.new_page()
+
+    def log_in(tab):
+        go(tab, mini, "/")
+        tab.get_by_label("User").fill("admin")
+        tab.get_by_label("Password").fill("pw")
+        follow(tab, "Log in")
+
+    log_in(page)
+    go(newer, mini, "/")
+    follow(newer, "Log out")
+    log_in(newer)
+    follow(page, "Log out")
+    newer.reload()
+    assert "/login" in page.url and "/login" in newer.url
+
+
+def test_each_form_shows_a_mistake_beside_its_field_and_keeps_what_was_typed(mini, page):
+    for name in ["kept", "gone", "dropped"]:
+        write_lance(mini, f"vectors/ml/{name}", vectors(0, 1))
+    namespace(mini).deregister_table(ln.DeregisterTableRequest(id=["vectors", "ml", "gone"]))
+    namespace(mini).drop_table(ln.DropTableRequest(id=["vectors", "ml", "dropped"]))
+    ml, gone = "/namespace?id=vectors/ml", "s3://vectors/ml/gone"
+    for path, button, fields, cause in [
+        ("/", "Create bucket", {"Bucket name": "My <b>"}, "My <b>"),
+        ("/namespace?id=vectors", "Create namespace", {"Namespace name": "ml"}, "exists"),
+        (ml, "Register table", {"Table name": "n", "Location": "s3://vectors/no"}, "vectors/no"),
+        (ml, "Register table", {"Location": gone, "Table name": "kept"}, "exists"),
+        (ml, "Restore", {"Name to restore it under": "kept"}, "exists"),
+        ("/trash", "Restore", {"Another name to restore it under": "kept"}, "kept"),
+        ("/snapshots", "Save a snapshot", {"Snapshot name": "a/b"}, "name"),
+        ("/objects?bucket=files", "Create folder", {"Folder name": ".."}, "such as photos"),
+        ("/cloud", "Set latency", {"Seed": "4", "Latency": "80"}, "with its unit"),
+        ("/cloud", "Set latency", {"Latency": "s3", "Seed": "x"}, "whole number"),
+        ("/cloud", "Add rule", {"Key": "files/*", "Times": "0"}, 'Times is "0", and must'),
+        ("/cloud", "Add rule", {"Delay": "2s"}, "Delay is for Action delay;"),
+    ]:
+        go(page, mini, path)
+        inputs = page.locator("input")
+        found = {it: page.get_by_label(it, exact=True).and_(inputs) for it in fields}
+        for label, text in fields.items():
+            found[label].fill(text)
+        follow(page, button)
+        assert_refused_at(found[label], text, cause)
+        assert {label: it.input_value() for label, it in found.items()} == fields
+        assert page.url == mini.url("admin") + path
+
+
+def test_a_table_that_is_exempt_from_maintenance_says_so(start, page):
+    mini, off = start("-tableBucket=warehouse,vectors:LANCE"), {"mini.maintenance": "False"}
+    write(namespace(mini), ["vectors", "property"], 1, properties=off)
+    write_lance(mini, "vectors/config", vectors(0, 1)).update_config(off)
+    write_lance(mini, "vectors/metadata", vectors(0, 1)).update_metadata(off)
+    write_lance(mini, "vectors/usual", vectors(0, 1))
+    write_iceberg(mini, ("ns", "t"), vectors(0, 1).select(["id"]), properties=off)
+    for id in ["vectors/property", "vectors/config", "vectors/metadata", "warehouse/ns/t"]:
+        go(page, mini, "/table", id=id)
+        expect(page.locator("#maintenance")).to_contain_text("exempt from automatic maintenance")
+        expect(page.locator("#maintenance")).not_to_contain_text("nce unwritten")
+    go(page, mini, "/table", id="vectors/usual")
+    expect(page.locator("#maintenance")).not_to_contain_text("exempt")
 
 
 def test_a_double_click_makes_one_change(mini, page):
@@ -131,8 +194,17 @@ def test_every_page_fits_a_phone(mini, page):
     name = "a-name-that-goes-on-" * 4
     write_lance(mini, f"vectors/{name}/{name}", vectors(0, 2))
     write_iceberg(mini, ("ns", "t"), vectors(0, 3).select(["id"]))
+    files = Files(aws(mini)).locking(Mode="GOVERNANCE", Days=1)
+    files.put(name), files.put(name)
+    files.policy(
+        files.statement("Allow", "s3:GetObject", "/" + name),
+        files.statement("Deny", "s3:PutObject", "/locked/*", Sid=name.replace("-", "")),
+    )
+    requests.post(mini.url("admin") + "/api/v1/snapshot/save", json={"name": name[:60]})
     for path in [
         *["/", "/tables", "/requests", "/snapshots", "/settings?bucket=files"],
+        *["/versions?bucket=files", "/objects?bucket=files", f"/object?bucket=files&key={name}"],
+        "/settings/document?bucket=files&of=policy",
         *[f"/namespace?id={it}" for it in ["vectors", f"vectors/{name}", "warehouse/ns"]],
         *[f"/table{it}?id=vectors/{name}/{name}" for it in ["", "/drop", "/deregister"]],
         *["/table?id=warehouse/ns/t", f"/objects?bucket=vectors&prefix={name}/"],

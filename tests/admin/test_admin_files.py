@@ -3,11 +3,25 @@
 
 import hashlib
 import io
+from datetime import datetime
+from email.utils import parsedate_to_datetime
 
+import pytest
 import requests
-from admin_helpers import assert_fits_a_phone, browser, cells, follow, page, vectors, write_lance  # noqa: F401
+from admin_helpers import (  # noqa: F401
+    assert_fits_a_phone,
+    assert_refused_at,
+    browser,
+    cells,
+    follow,
+    go,
+    page,
+    said,
+    vectors,
+    write_lance,
+)
 from bucket_helpers import Files
-from clients import aws
+from clients import aws, eventually
 from lance_helpers import keys_under
 from PIL import Image
 from playwright.sync_api import expect
@@ -23,11 +37,118 @@ def look_at(page, mini, key, bucket="files"):
     return page.locator("#preview")
 
 
+def choose(page, files):
+    """Uploads them, and returns the lines of the report."""
+    page.get_by_label("Upload files here").set_input_files(files)
+    expect(page.locator("#uploading strong")).to_contain_text("Uploads:", timeout=60_000)
+    return page.locator("#uploading").locator("strong, li").all_text_contents()
+
+
+def texts(*names):
+    return [{"name": name, "mimeType": "text/plain", "buffer": b"new"} for name in names]
+
+
+def test_a_report_says_which_uploads_were_stored_failed_and_skipped(mini, page):
+    files = Files(aws(mini))
+    for key in [f"a{n:02}" for n in range(55)] + ["there"]:
+        files.put(key, b"old")
+    go(page, mini, "/objects", bucket="files")
+    page.route(lambda url: "key=cut" in url, lambda route: route.abort("connectionreset"))
+    page.once("dialog", lambda it: it.dismiss())
+    summary, cut, *rest = choose(page, texts("first", "cut", "there", "last"))
+    assert summary == "Uploads: 2 stored, 1 skipped, 1 failed."
+    assert cut.startswith("cut: failed, the connection was lost")
+    assert rest == ["first: stored", "there: skipped", "last: stored"]
+    assert (files.current()[55:], files.read("there")) == (["first", "last", "there"], b"old")
+    assert_fits_a_phone(page)
+    follow(page, "last")
+    expect(page.locator("#preview")).to_contain_text("new")
+
+    go(page, mini, "/objects", bucket="files")
+    mini.stop()
+    assert choose(page, texts("late"))[0] == "Uploads: 1 failed."
+    mini.start()
+
+
+@pytest.mark.parametrize("odd", ["a\nb", "a\r\nb", "a\rb%0A*"])
+def test_keys_with_line_breaks_go_through_every_form(mini, page, odd):
+    files, folder = Files(aws(mini)).versioning(), f"{odd}/"
+    key = folder + odd
+    files.put(key, b"old"), files.put(key, b"new")
+    go(page, mini, "/versions", bucket="files", key=key)
+    follow(page, "Restore")
+    look_at(page, mini, key)
+    follow(page, "Delete")
+    follow(page, "Delete the object")
+    assert choose(page, texts("up"))[0] == "Uploads: 1 stored."
+    page.get_by_label("Names that begin with").fill("u")
+    with page.expect_navigation():
+        page.keyboard.press("Enter")
+    page.get_by_label("All on this page").check()
+    follow(page, "Delete the ticked")
+    follow(page, "Delete")
+    versions = files.list_object_versions()
+    assert sorted(it["Key"] for it in versions["Versions"]) == [key] * 3 + [folder + "up"]
+    assert sorted(it["Key"] for it in versions["DeleteMarkers"]) == [key, folder + "up"]
+
+
+def test_an_old_version_is_marked_and_restored_from_its_preview(mini, page):
+    files = Files(aws(mini)).versioning()
+    old, new = files.put("k", b"old"), files.put("k", b"new")
+    go(page, mini, "/object", bucket="files", key="k", version=new)
+    assert "old version" not in said(page)
+    go(page, mini, "/object", bucket="files", key="k", version=old)
+    assert "This is an old version" in said(page)
+    assert_fits_a_phone(page)
+    follow(page, "Restore")
+    assert files.history("k") == [b"old", b"new", b"old"]
+
+
+def test_a_files_page_has_the_expiry_that_s3_gives(mini, page):
+    files = Files(aws(mini))
+    files.rules({"ID": "week", "Filter": {"Prefix": "tmp/"}, "Expiration": {"Days": 7}})
+    write_lance(mini, "files/tmp/t", vectors(0, 1))
+    in_table = files.current()[0]
+    files.put("tmp/k"), files.put("kept")
+    date = parsedate_to_datetime(files.head_object(Key="tmp/k")["Expiration"].split('"')[1])
+    look_at(page, mini, "tmp/k")
+    expiry = page.locator("dt:text('Expires') + dd")
+    assert datetime.fromisoformat(expiry.locator("time").get_attribute("datetime")) == date
+    expect(expiry).to_contain_text("by the rule week")
+    look_at(page, mini, in_table)
+    expect(expiry).to_have_text("Not while a table needs it")
+    look_at(page, mini, "kept")
+    assert not expiry.count()
+
+
+def test_a_public_file_is_marked_and_made_private_and_an_archived_one_readable(mini, page):
+    files = Files(aws(mini))
+    files.put("open", ACL="public-read"), files.put("cold", b"ice", StorageClass="GLACIER")
+    go(page, mini, "/objects", bucket="files")
+    assert "the new one is private" in upload_answering(page, "open", b"", "dismiss")
+    follow(page, "open")
+    expect(page.locator("main .badge")).to_have_text("public")
+    follow(page, "Make private")
+    assert not page.locator("main .badge").count()
+    assert len(files.get_object_acl(Key="open")["Grants"]) == 1
+
+    look_at(page, mini, "cold")
+    expect(page.locator("#archive")).to_contain_text("clients cannot read it")
+    page.get_by_label("For days").fill("0")
+    follow(page, "Make it readable")
+    assert_refused_at(page.get_by_label("For days"), "0", "whole number")
+    page.get_by_label("For days").fill("2")
+    follow(page, "Make it readable")
+    eventually(lambda: "expiry-date" in files.head_object(Key="cold")["Restore"])
+    page.reload()
+    expect(page.locator("#archive")).to_contain_text("can read it until")
+    assert files.read("cold") == b"ice"
+
+
 def test_uploads_land_in_the_folder_and_replace_only_when_told_to(mini, page):
     def upload(*files):
         chosen = [{"name": name, "mimeType": "text/plain", "buffer": body} for name, body in files]
-        with page.expect_navigation():
-            page.get_by_label("Upload files here").set_input_files(chosen)
+        choose(page, chosen)
 
     s3, large = aws(mini), bytes(range(256)) * 20_000
     page.goto(f"{mini.url('admin')}/objects?bucket=files&prefix=in/")
@@ -103,9 +224,7 @@ def upload_answering(page, name, body, answer):
     """Returns the question that was asked."""
     asked = []
     page.once("dialog", lambda it: (asked.append(it.message), getattr(it, answer)()))
-    with page.expect_navigation():
-        file = {"name": name, "mimeType": "text/plain", "buffer": body}
-        page.get_by_label("Upload files here").set_input_files(file)
+    choose(page, [{"name": name, "mimeType": "text/plain", "buffer": body}])
     return asked[0]
 
 

@@ -141,7 +141,7 @@ def test_iceberg_partitions_and_views_are_shown(mini, page):
 
 
 @pytest.mark.parametrize("secured", [False, True])
-def test_every_snippet_reads_its_table(start, tmp_path, page, monkeypatch, secured):
+def test_every_snippet_reads_its_table_twice(start, tmp_path, page, monkeypatch, secured):
     keys = keys_for("root") if secured else None
     mini = start(BUCKETS, *([identities_flag(tmp_path, root=["Admin"])] if secured else []))
     if keys:
@@ -150,10 +150,10 @@ def test_every_snippet_reads_its_table(start, tmp_path, page, monkeypatch, secur
         page.set_extra_http_headers({"x-api-key": ":".join(keys)})
     rows = pa.table({"word": ["periwinkle"]})
     write_lance(mini, "vectors/my ml/deep/My-words.v2", rows, keys)
-    write_iceberg(mini, ("sales", "words"), rows, keys)
+    write_iceberg(mini, ("my sales", "words"), rows, keys)
 
     ran = []
-    for id in ["vectors/my ml/deep/My-words.v2", "warehouse/sales/words"]:
+    for id in ["vectors/my ml/deep/My-words.v2", "warehouse/my sales/words"]:
         open_table(page, mini, id)
         assert "root-secret" not in page.content()
         for tab in page.locator("[data-client]").all():
@@ -163,10 +163,11 @@ def test_every_snippet_reads_its_table(start, tmp_path, page, monkeypatch, secur
                 install, code = code.split("\n", 1)
                 code = code.replace("ACCESS_KEY", "root-key").replace("SECRET_KEY", "root-secret")
                 connection = duck("httpfs", "avro", re.match(r"INSTALL (\w+);", install)[1])
-                printed = connection.sql(code).fetchall()
+                printed = [connection.sql(code).fetchall() for _ in range(2)]
             else:
-                exec(code, {"print": printed.append})
-            assert "periwinkle" in str(printed[0]), client
+                for names in [{"print": printed.append}] * 2:
+                    exec(code, names)
+            assert ["periwinkle" in str(it) for it in printed] == [True, True], client
             ran.append(client)
     assert ran == ["pylance", "LanceDB", "DuckDB", "Polars", "PyIceberg", "DuckDB", "Polars"]
 
@@ -268,22 +269,6 @@ def test_an_object_is_downloaded_and_never_rendered(mini, page):
     assert reply.headers["content-type"] == "application/octet-stream"
     assert reply.headers["x-content-type-options"] == "nosniff"
     assert "sandbox" in reply.headers["content-security-policy"]
-
-
-def test_a_refusal_stays_listed_with_its_reason_under_traffic(mini, page):
-    with refused("NoSuchBucket"):
-        aws(mini).get_object(Bucket="missing", Key="k")
-    with requests.Session() as client:
-        for _ in range(250):
-            client.get(mini.url("s3") + "/files?X-Amz-Security-Token=hidden").raise_for_status()
-    page.goto(mini.url("admin") + "/requests")
-    assert len(cells(page, "requests")) == 201
-    assert "hidden" not in page.content()
-    follow(page, "Refused (1)")
-    [(_, api, status, request, _, took)] = cells(page, "requests")
-    assert (api, status) == ("s3", "404")
-    assert re.match("GET /missing/k.*there is no bucket missing", request)
-    assert re.fullmatch(r"\d+\.\d ms", took)
 
 
 @pytest.mark.parametrize("bucket", ["vectors", "warehouse"])

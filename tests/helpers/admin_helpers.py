@@ -1,13 +1,14 @@
 """A headless browser for the admin's pages, and tables to look at."""
 
 import shutil
+from urllib.parse import urlencode
 
 import lance
 import pyarrow as pa
 import pytest
 from clients import namespace
 from lance_namespace import CreateNamespaceRequest
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import expect, sync_playwright
 from pyiceberg.catalog import load_catalog
 
 QUIET = [
@@ -47,6 +48,26 @@ def follow(page, text):
     """Clicks the link or button with exactly this text, and waits for the next page."""
     with page.expect_navigation():
         page.locator("a, button").get_by_text(text, exact=True).first.click()
+
+
+def go(page, mini, path, **query):
+    page.goto(mini.url("admin") + path + (f"?{urlencode(query)}" if query else ""))
+
+
+def said(page):
+    return page.locator("main").inner_text()
+
+
+def assert_refused_at(field, typed, cause):
+    """The field keeps what was typed and has the focus, and the reason lies just below it."""
+    alert = field.page.get_by_role("alert")
+    expect(alert).to_contain_text(cause)
+    expect(field).to_have_value(typed)
+    expect(field).to_be_focused()
+    expect(field).to_have_attribute("aria-invalid", "true")
+    box = field.bounding_box()
+    assert 0 <= alert.bounding_box()["y"] - box["y"] - box["height"] < 20
+    assert_fits_a_phone(field.page)
 
 
 def cells(page, section):
@@ -90,11 +111,12 @@ def write_iceberg(mini, id, rows, keys=None, **options):
 
 
 def assert_fits_a_phone(page):
-    """At 390 px, no control lies off the edge or on another. Tables scroll within their own box."""
+    """At 390 px, no control lies off the edge or on another. Only a table's rows scroll."""
     page.set_viewport_size({"width": 390, "height": 800})
     find = """() => {
-        const controls = [...document.querySelectorAll("a, button, input, select, .tabs > label")]
-            .filter(it => !it.closest(".sheet") && it.checkVisibility({opacityProperty: true}))
+        const kinds = "a, button, input, select, textarea, .tabs > label";
+        const controls = [...document.querySelectorAll(kinds)]
+            .filter(it => !it.closest(".grid") && it.checkVisibility({opacityProperty: true}))
             .flatMap(it => [...it.getClientRects()].map(box => [it.outerHTML, box, it]));
         const overlap = (a, b) => Math.min(a.right, b.right) - Math.max(a.left, b.left) > 1
             && Math.min(a.bottom, b.bottom) - Math.max(a.top, b.top) > 1;

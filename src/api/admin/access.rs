@@ -9,10 +9,13 @@ use std::sync::Arc;
 use axum::body::Body;
 use axum::response::{IntoResponse, Redirect, Response};
 use base64::prelude::{BASE64_STANDARD, Engine};
+use bytes::Bytes;
 use http::request::Parts;
-use http::{Method, StatusCode};
+use http::{Method, Request, StatusCode};
 
-use super::error::{Error, Result};
+use super::arguments::{self, Fields};
+use super::error::{Error, Field, Result};
+use super::feedback::{Done, Feedback, Mistake};
 use super::html;
 use super::loans::Loans;
 use super::sessions::Sessions;
@@ -21,9 +24,11 @@ use super::visit::{Visit, is_json};
 use mini_api_common::{Services, policy};
 use mini_auth::{Action, Grant, Secret};
 use mini_formats::import::CONTENT_TYPE as STREAM_TYPE;
-use mini_http::routes::Route;
-use mini_http::{Admitted, BodyKind, Operation, Reason, header, read_body};
+use mini_http::routes::{Route, Routes};
+use mini_http::{Admitted, BodyKind, Operation, Reason, Rights, header, read_body};
 use mini_util::random;
+
+pub(super) const LOG_OUT: &str = "LogOut";
 
 #[derive(Clone)]
 pub struct Login {
@@ -168,61 +173,110 @@ fn basic_login(parts: &Parts) -> Option<(String, String)> {
 }
 
 /// Stands before every operation that is not public.
-pub(super) async fn guard(caller: Caller, route: Route<Caller>, request: Admitted<'_>) -> Response {
+pub(super) async fn guard(
+    caller: Caller,
+    (route, routes): (Route<Caller>, &Routes<Caller>),
+    request: Admitted<'_>,
+) -> Response {
     let (services, endpoints) = (Arc::clone(&caller.gate.services), request.endpoints());
     let Admitted { operation, grant, mut parts, body, peer, sendfile, .. } = request;
     if let Some(sendfile) = sendfile {
         parts.extensions.insert(sendfile.clone());
     }
     let is_browser = header(&parts.headers, "accept").is_some_and(|it| it.starts_with("text/html"));
+    let address = page_of(&parts);
     let visit = match caller.gate.admit(&parts, caller.address, &grant).await {
-        Ok((user, form_token)) => {
-            let grant = policy::of_admin(&grant, user.as_deref(), &parts, peer);
-            Arc::new(Visit { services, endpoints, user, grant, form_token })
-        }
+        Ok((user, form_token)) => Visit {
+            grant: policy::of_admin(&grant, user.as_deref(), &parts, peer),
+            connection: (peer, parts.extensions.get().copied()),
+            feedback: None,
+            services,
+            endpoints,
+            user,
+            form_token,
+            address,
+        },
         Err(error) if is_browser && error.status == StatusCode::UNAUTHORIZED => {
-            let back = parts.uri.path_and_query().filter(|_| parts.method == Method::GET);
-            let login = html::url("/login", &[("next", back.map_or("", |it| it.as_str()))]);
-            return Redirect::to(&login).into_response();
+            return Redirect::to(&html::url("/login", &[("next", &address)])).into_response();
         }
         Err(error) => return error.into_response(),
     };
-    let mut response = match check_change(&visit, &parts, body, &operation).await {
-        Ok(body) => {
-            route.serve(parts, body, Caller { visit: Some(Arc::clone(&visit)), ..caller }).await
-        }
-        Err(error) => error.into_response(),
+    let as_caller = |visit| Caller { visit: Some(Arc::new(visit)), ..caller.clone() };
+    let action = parts.uri.path().to_owned();
+    let (mut response, form) = match check_change(&visit, &parts, body, &operation).await {
+        Ok((body, form)) => (route.serve(parts, body, as_caller(visit.clone())).await, form),
+        Err(error) => (error.into_response(), None),
     };
-    if is_browser && let Some(reason) = response.extensions_mut().remove::<Reason>() {
-        let page = html::error_page(&visit, response.status(), &reason.0);
-        return (response.status(), axum::Extension(reason), page).into_response();
+    if !is_browser {
+        return response;
     }
-    response
+    let page_with = |address, feedback| {
+        page(routes, as_caller(Visit { address, feedback: Some(feedback), ..visit.clone() }))
+    };
+    if let Some(Done { address, message }) = response.extensions_mut().remove() {
+        return page_with(address, Feedback::Done(message)).await.unwrap_or(response);
+    }
+    let Some(reason) = response.extensions_mut().remove::<Reason>() else { return response };
+    let mut page = None;
+    if let Some(form) = form {
+        let mistake = Mistake {
+            action,
+            typed: Fields(arguments::decoded(&form).collect()),
+            field: response.extensions().get::<Field>().map(|it| it.0),
+            message: reason.0.clone(),
+            is_shown: false.into(),
+        };
+        page = page_with(visit.address.clone(), Feedback::Refused(mistake.into())).await;
+    }
+    let status = response.status();
+    let page = page.unwrap_or_else(|| html::error_page(&visit, status, &reason.0).into_response());
+    (status, axum::Extension(reason), page).into_response()
+}
+
+/// The address of the page that a request is for, or that its form says it is on. It may be empty.
+fn page_of(parts: &Parts) -> String {
+    if parts.method == Method::GET {
+        return parts.uri.path_and_query().map(ToString::to_string).unwrap_or_default();
+    }
+    let mut query = arguments::decoded(parts.uri.query().unwrap_or_default().as_bytes());
+    query.find(|(name, _)| name == "from").unwrap_or_default().1
+}
+
+/// The page at the address of the caller's visit, if there is one.
+async fn page(routes: &Routes<Caller>, caller: Caller) -> Option<Response> {
+    let request = Request::get(&caller.visit.as_ref()?.address).body(Body::empty());
+    let (parts, body) = request.ok()?.into_parts();
+    let found = routes.find(&parts.method, parts.uri.path());
+    let is_page = found.operation.name.ends_with("Page")
+        && matches!(found.operation.rights, Rights::Administrator);
+    let route = is_page.then_some(found.route)?;
+    Some(route.serve(parts, body, caller).await).filter(|it| it.status().is_success())
 }
 
 /// Another site can make a browser post a form, but can neither learn its token nor send JSON:
-/// that takes a preflight, which the HTTP layer refuses.
+/// that takes a preflight, which the HTTP layer refuses. A form's body is returned twice.
 async fn check_change(
     visit: &Visit,
     parts: &Parts,
     body: Body,
     operation: &Operation,
-) -> Result<Body> {
-    if matches!(parts.method, Method::GET | Method::HEAD) {
-        return Ok(body);
+) -> Result<(Body, Option<Bytes>)> {
+    // A tab from before the last login has an older token, and must still be able to log out.
+    if matches!(parts.method, Method::GET | Method::HEAD) || operation.name == LOG_OUT {
+        return Ok((body, None));
     }
     if matches!(operation.body, BodyKind::Streamed) {
         let message = format!("send this body as {STREAM_TYPE}, which no form of another site can");
         let is_stream = header(&parts.headers, "content-type") == Some(STREAM_TYPE);
-        return is_stream.then_some(body).ok_or_else(|| Error::new(StatusCode::FORBIDDEN, message));
+        let passed = is_stream.then_some((body, None));
+        return passed.ok_or_else(|| Error::new(StatusCode::FORBIDDEN, message));
     }
     let body = read_body(body, operation.body_limit()).await?;
-    let has_token = || {
-        form_urlencoded::parse(&body)
-            .any(|(name, value)| name == "csrf" && visit.form_token.is(&value))
-    };
-    if is_json(&parts.headers) || has_token() {
-        return Ok(body.into());
+    if is_json(&parts.headers) {
+        return Ok((body.into(), None));
+    }
+    if form_urlencoded::parse(&body).any(|(name, it)| name == "csrf" && visit.form_token.is(&it)) {
+        return Ok((body.clone().into(), Some(body)));
     }
     let message = "this form is out of date, or is not from this server; reload its page and send \
                    it again. A program sends application/json";

@@ -20,15 +20,24 @@ pub const NEEDS_ENGINE: &str = "needs the Lance engine, which this build leaves 
 pub(super) struct Error {
     pub(super) status: StatusCode,
     pub(super) message: String,
+    pub(super) field: Option<Field>,
 }
+
+/// The name of the form's field that an error is about.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Field(pub(super) &'static str);
 
 impl Error {
     pub(super) fn new(status: StatusCode, message: impl ToString) -> Self {
-        Self { status, message: message.to_string() }
+        Self { status, message: message.to_string(), field: None }
     }
 
     pub(super) fn invalid(message: impl ToString) -> Self {
         Self::new(StatusCode::BAD_REQUEST, message)
+    }
+
+    pub(super) fn at(self, field: &'static str) -> Self {
+        Self { field: Some(Field(field)), ..self }
     }
 }
 
@@ -39,13 +48,20 @@ pub(super) fn needs_engine() -> Error {
 impl IntoResponse for Error {
     fn into_response(self) -> Response {
         let body = Json(json!({ "error": self.message }));
-        (self.status, Extension(Reason(self.message)), body).into_response()
+        (self.status, Extension(Reason(self.message)), self.field.map(Extension), body)
+            .into_response()
     }
 }
 
 impl From<Rejection> for Error {
     fn from(rejection: Rejection) -> Self {
         Self::new(rejection.status, rejection.message)
+    }
+}
+
+impl From<mini_api_s3::Refusal> for Error {
+    fn from(refusal: mini_api_s3::Refusal) -> Self {
+        Self::new(refusal.status, refusal.message)
     }
 }
 

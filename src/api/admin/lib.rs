@@ -4,11 +4,14 @@
 //! checks the caller and that a change does not come from another site's page.
 
 mod access;
+mod arguments;
 mod assets;
 mod changes;
 mod cloud;
 mod download;
 mod error;
+mod exposure;
+mod feedback;
 mod html;
 mod iceberg_metadata;
 mod loans;
@@ -20,7 +23,9 @@ mod operations;
 mod pages;
 mod routes;
 mod rows;
+mod s3;
 mod sessions;
+mod settings;
 mod shell;
 mod snapshots;
 mod snippets;

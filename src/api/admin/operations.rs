@@ -13,6 +13,11 @@ pub(super) fn admin(name: &'static str) -> Operation {
     Operation::new(name, Rights::Administrator, BodyKind::Whole(MAX_BODY_BYTES))
 }
 
+/// For a form that holds a document, or a page of keys.
+pub(super) fn lengthy(name: &'static str) -> Operation {
+    Operation::new(name, Rights::Administrator, BodyKind::Whole(2 << 20))
+}
+
 pub(super) fn streamed(name: &'static str) -> Operation {
     Operation::new(name, Rights::Administrator, BodyKind::Streamed)
 }

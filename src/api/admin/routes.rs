@@ -9,14 +9,14 @@ use http::request::Parts;
 
 use super::access::{Caller, Gate, Login};
 use super::error::Error;
-use super::operations::{admin, public, streamed};
+use super::operations::{admin, lengthy, public, streamed};
 use super::pages::{
-    bucket_settings, confirm, forms, home, listing, object, object_changes, objects, requests,
-    table, versions,
+    confirm, deletion, forms, home, listing, object, object_access, object_changes, objects,
+    requests, table, versions,
 };
 use super::{
-    access, assets, cloud, login, maintenance, metrics, rows, shell, snapshots, table_settings,
-    transfer, trash,
+    access, assets, cloud, login, maintenance, metrics, rows, settings, shell, snapshots,
+    table_settings, transfer, trash,
 };
 use mini_api_common::Services;
 use mini_api_common::call::{blocking, bodiless};
@@ -31,14 +31,16 @@ fn routes() -> Routes<Caller> {
     let routes = Routes::new(admin(Operation::UNKNOWN), no_page, no_method)
         .route("/login", get(public("LoginPage"), login::page))
         .route("/login", post(public("LogIn"), login::log_in))
-        .route("/logout", post(admin("LogOut"), login::log_out))
+        .route("/logout", post(admin(access::LOG_OUT), login::log_out))
         .route("/", get(admin("HomePage"), bodiless(home::page)))
         .route("/tables", get(admin("TablesPage"), blocking(listing::all_tables)))
         .route("/namespace", get(admin("NamespacePage"), blocking(listing::namespace)))
         .route("/table", get(admin("TablePage"), blocking(table::page)))
         .route("/objects", get(admin("ObjectsPage"), blocking(objects::page)))
         .route("/versions", get(admin("VersionsPage"), blocking(versions::page)))
-        .route("/settings", get(admin("SettingsPage"), blocking(bucket_settings::page)))
+        .route("/objects/delete", get(admin("DeleteObjectsPage"), blocking(deletion::ask)))
+        .route("/objects/delete", post(lengthy("DeleteObjects"), blocking(deletion::answer)))
+        .route("/folder/create", post(admin("CreateFolder"), blocking(object_changes::make_folder)))
         .route("/download", get(admin("Download"), object::download))
         .route("/object", get(admin("ObjectPage"), object::page))
         .route("/object/image", get(admin("ObjectImage"), object::image))
@@ -46,6 +48,8 @@ fn routes() -> Routes<Caller> {
         .route("/object/delete", get(admin("DeleteObjectPage"), object_changes::ask_to_delete))
         .route("/object/delete", post(admin("DeleteObject"), object_changes::delete))
         .route("/object/restore", post(admin("RestoreObjectVersion"), object_changes::restore))
+        .route("/object/private", post(admin("MakeObjectPrivate"), object_access::make_private))
+        .route("/object/unarchive", post(admin("RestoreObject"), object_access::unarchive))
         .route("/requests", get(admin("RequestsPage"), requests::page))
         .route("/bucket/create", post(admin("CreateBucket"), blocking(forms::create_bucket)))
         .route(
@@ -91,6 +95,7 @@ fn routes() -> Routes<Caller> {
         cloud::add_to,
         maintenance::add_to,
         rows::add_to,
+        settings::add_to,
         snapshots::add_to,
         transfer::add_to,
         trash::add_to,
@@ -140,7 +145,7 @@ impl Api for Admin {
         let caller = Caller { gate: Arc::clone(&self.gate), address, visit: None };
         match request.operation.rights {
             Rights::Public => route.serve(request.parts, request.body, caller).await,
-            _ => access::guard(caller, route, request).await,
+            _ => access::guard(caller, (route, &self.routes), request).await,
         }
     }
 

@@ -103,14 +103,15 @@ fn render(visit: &Visit, outcome: Markup) -> Html<String> {
             }
         }
     };
+    let form = html::Form::new(visit, "/snapshot/save", &[]);
     let fields = html! {
         div.row {
-            input name="name" placeholder="Snapshot name" aria-label="Snapshot name" required;
+            input name="name" value=(form.typed("name", "")) placeholder="Snapshot name" aria-label="Snapshot name" required;
             button.primary { "Save a snapshot" }
         }
     };
     let main = html! {
-        div.row { h1.grow { "Snapshots" } (html::form(visit, "/snapshot/save", fields)) }
+        div.row.top { h1.grow { "Snapshots" } (form.with(fields)) }
         (outcome)
         div #snapshots { (html::table(&["Name", "Saved", "#Files", "#Size", "#"], rows, "There are no snapshots yet.")) }
         p.muted { "A snapshot holds the objects, their versions and both catalogs. It shares tables' files and old versions, and copies the rest. Of those that a restore or a reset saves, the last " (snapshots::AUTOMATIC_KEPT) " are kept." }
@@ -134,7 +135,7 @@ fn restore_by_form(visit: &Visit, asked: Named) -> Result<Html<String>> {
         }
         @for caveat in restored.caveats() { (html::problem(caveat)) }
     };
-    Ok(render(visit, outcome))
+    Ok(render(&Visit { address: "/snapshots".to_owned(), ..visit.clone() }, outcome))
 }
 
 fn ask_to_restore(visit: &Visit, Named { name, .. }: Named) -> Result<Html<String>> {

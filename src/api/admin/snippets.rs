@@ -134,6 +134,7 @@ impl Access {
         let scope = scope_of(&id.namespace);
         let duckdb = format!(
             "INSTALL lance; LOAD lance;\n\
+             DETACH DATABASE IF EXISTS mini;\n\
              ATTACH '$' AS mini (TYPE lance, ENDPOINT '{}{scope}'{});\n\
              SHOW TABLES FROM mini;\n\
              SELECT * FROM mini.main.{} LIMIT 10;",
@@ -159,6 +160,7 @@ impl Access {
         );
         let duckdb = format!(
             "INSTALL iceberg; LOAD iceberg;\n\
+             DETACH DATABASE IF EXISTS mini;\n\
              ATTACH '{bucket}' AS mini (TYPE iceberg, ENDPOINT '{}', {});\n\
              SELECT * FROM mini.{}.{} LIMIT 10;",
             self.url,

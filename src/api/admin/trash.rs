@@ -171,9 +171,9 @@ fn page(visit: &Visit) -> Result<Html<String>> {
 }
 
 fn row(visit: &Visit, it: &Dropped) -> Markup {
+    let form = html::Form::new(visit, "/trash/restore", &[("table", &it.id.to_string())]);
     let fields = html! {
-        input type="hidden" name="table" value=(it.id);
-        input name="name" placeholder=(it.table.id.name()) size="14" aria-label="Another name to restore it under";
+        input name="name" value=(form.typed("name", "")) placeholder=(it.table.id.name()) size="14" aria-label="Another name to restore it under";
         " " button { "Restore" }
     };
     html! {
@@ -183,7 +183,7 @@ fn row(visit: &Visit, it: &Dropped) -> Markup {
             td.muted { (html::moment(it.dropped_millis)) }
             td.muted { (html::moment(it.expires_millis)) }
             td.number { (bytes(it.bytes)) }
-            td.number { (html::form(visit, "/trash/restore", fields)) }
+            td.number { (form.with(fields)) }
             td.number { a href=(html::url("/trash/empty", &[("table", &it.id.to_string())])) { "Delete" } }
         }
     }

@@ -1,7 +1,9 @@
 //! What handlers take: the admitted caller, and the request's arguments.
 
+use std::net::SocketAddr;
 use std::sync::Arc;
 
+use axum::body::Bytes;
 use axum::extract::{FromRequest, FromRequestParts, Request};
 use axum::{Form, Json};
 use http::request::Parts;
@@ -10,11 +12,14 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 use super::access::Caller;
+use super::arguments;
 use super::error::{Error, Result};
+use super::feedback::Feedback;
 use mini_api_common::Services;
 use mini_api_common::call::{Parse, Protocol, Provides};
 use mini_auth::{Grant, Secret};
 use mini_catalog::{NamespaceId, TableId};
+use mini_http::tls::Secured;
 use mini_http::{Endpoints, header};
 
 /// A request from someone who may do everything. Only the [`guard`](super::access::guard) makes
@@ -29,6 +34,10 @@ pub(super) struct Visit {
     pub(super) grant: Grant,
     /// What this caller's forms must send back.
     pub(super) form_token: Secret,
+    pub(super) connection: (SocketAddr, Option<Secured>),
+    /// Of the page that is being made, or of the one whose form is being answered.
+    pub(super) address: String,
+    pub(super) feedback: Option<Feedback>,
 }
 
 impl Visit {
@@ -78,10 +87,23 @@ impl<S: Send + Sync, T: DeserializeOwned> FromRequest<S> for Input<T> {
         let parsed = if request.method() == http::Method::POST && is_json(request.headers()) {
             Json::from_request(request, state).await.map(|it| it.0).map_err(|it| it.body_text())
         } else {
-            Form::from_request(request, state).await.map(|it| it.0).map_err(|it| it.body_text())
+            let form = plain_form(request).await?;
+            Form::from_request(form, state).await.map(|it| it.0).map_err(|it| it.body_text())
         };
         parsed.map(Self).map_err(Error::invalid)
     }
+}
+
+/// A post of the same fields, with none [starred](arguments).
+async fn plain_form(request: Request) -> Result<Request> {
+    let encoded = match *request.method() {
+        http::Method::POST => Bytes::from_request(request, &()).await.map_err(Error::invalid)?,
+        _ => request.uri().query().unwrap_or_default().to_owned().into(),
+    };
+    let fields = arguments::decoded(&encoded);
+    let body = form_urlencoded::Serializer::new(String::new()).extend_pairs(fields).finish();
+    let post = Request::post("/").header("content-type", "application/x-www-form-urlencoded");
+    post.body(body.into()).map_err(Error::invalid)
 }
 
 pub(super) fn is_json(headers: &HeaderMap) -> bool {

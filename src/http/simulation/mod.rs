@@ -17,7 +17,7 @@ pub use action::{ACTIONS, Failure};
 pub(super) use injected::{Injected, delay};
 pub use latency::{Latency, LatencyStatus};
 use parking_lot::Mutex;
-pub use rule::{RuleStatus, Spec, Vocabulary};
+pub use rule::{BadRule, RuleStatus, Spec, Vocabulary};
 
 use latency::Pace;
 use rule::{Firing, Rule, Subject};
@@ -70,13 +70,12 @@ impl Simulation {
         self.state.lock().rules.iter().map(Rule::status).collect()
     }
 
-    pub fn add(&self, spec: Spec) -> Result<RuleStatus, String> {
+    pub fn add(&self, spec: Spec) -> Result<RuleStatus, BadRule> {
         let mut rule = Rule::of(spec, self.vocabulary.get_or_init(Vocabulary::default))?;
         self.change(|state| {
             if state.rules.len() == MAX_RULES {
-                return Err(format!(
-                    "there can be {MAX_RULES} fault rules; remove some with `mini fault clear`"
-                ));
+                let message = format!("there can be {MAX_RULES} fault rules; remove some first");
+                return Err(BadRule { field: None, message });
             }
             state.last_id += 1;
             rule.id = state.last_id;

@@ -67,6 +67,17 @@ impl Spec {
     }
 }
 
+/// Why a [`Spec`] is refused. The message names fields as flags.
+#[derive(Debug)]
+pub struct BadRule {
+    pub field: Option<&'static str>,
+    pub message: String,
+}
+
+fn in_field(field: &'static str) -> impl Fn(String) -> BadRule {
+    move |message| BadRule { field: Some(field), message }
+}
+
 #[derive(Clone, Serialize, Deserialize)]
 pub struct RuleStatus {
     pub id: u64,
@@ -76,6 +87,9 @@ pub struct RuleStatus {
     pub fired: u64,
     /// The requests that are waiting for their release.
     pub held: usize,
+    /// It has fired as often as it may, and holds nothing.
+    #[serde(skip)]
+    pub is_used_up: bool,
 }
 
 /// What a rule may ask about a request.
@@ -111,24 +125,26 @@ pub(super) struct Rule {
 }
 
 impl Rule {
-    pub(super) fn of(mut spec: Spec, vocabulary: &Vocabulary) -> Result<Self, String> {
+    pub(super) fn of(mut spec: Spec, vocabulary: &Vocabulary) -> Result<Self, BadRule> {
         for (name, value) in spec.fields() {
             if value.len() > MAX_TEXT_BYTES || value.trim().contains(char::is_control) {
-                return Err(format!("-{name} takes up to {MAX_TEXT_BYTES} bytes on one line"));
+                let message = format!("-{name} takes up to {MAX_TEXT_BYTES} bytes on one line");
+                return Err(in_field(name)(message));
             }
             *value = value.trim().to_owned();
         }
         let (action, name) = action_of(&spec)?;
         name.clone_into(&mut spec.action);
         (spec.key, spec.table) = (pattern("key", &spec.key)?, pattern("table", &spec.table)?);
-        check_identity(&spec.identity, vocabulary)?;
+        check_identity(&spec.identity, vocabulary).map_err(in_field("identity"))?;
         let probability = number("probability", &spec.probability, 0.0..=1.0)?;
         let seed = number("seed", &spec.seed, 0..=u64::MAX)?;
         let seed = probability.map(|_| seed.unwrap_or_else(latency::random_seed));
         spec.seed = seed.map(|it| it.to_string()).unwrap_or_default();
-        let operations = operations(&spec.op, vocabulary)?;
+        let operations = operations(&spec.op, vocabulary).map_err(in_field("op"))?;
         if !spec.key.is_empty() && operations.iter().all(|(api, _)| *api != "s3") {
-            return Err("only S3's operations have a key; for a catalog's, give -table".to_owned());
+            let message = "only S3's operations have a key; for a catalog's, give -table";
+            return Err(in_field("key")(message.to_owned()));
         }
         Ok(Self {
             id: 0,
@@ -147,7 +163,9 @@ impl Rule {
 
     pub(super) fn status(&self) -> RuleStatus {
         let Self { id, matched, fired, .. } = *self;
-        RuleStatus { id, text: self.text.clone(), matched, fired, held: self.hold.receiver_count() }
+        let held = self.hold.receiver_count();
+        let is_used_up = fired >= self.times && held == 0;
+        RuleStatus { id, text: self.text.clone(), matched, fired, held, is_used_up }
     }
 
     /// Returns its status from before.
@@ -179,28 +197,30 @@ impl Rule {
     }
 }
 
-fn action_of(spec: &Spec) -> Result<(Action, &'static str), String> {
-    match (Action::named(&spec.action)?, latency::duration(&spec.delay)) {
+fn action_of(spec: &Spec) -> Result<(Action, &'static str), BadRule> {
+    let named = Action::named(&spec.action).map_err(in_field("do"))?;
+    let action = match (named, latency::duration(&spec.delay)) {
         ((Action::Delay(_), name), Some(wait)) => Ok((Action::Delay(wait), name)),
         ((Action::Delay(_), _), None) => {
             Err("-do=delay needs -delay, of up to 1h and with its unit, such as 2s".to_owned())
         }
         (other, _) if spec.delay.is_empty() => Ok(other),
         _ => Err("-delay is for -do=delay; leave it out".to_owned()),
-    }
+    };
+    action.map_err(in_field("delay"))
 }
 
 /// One that could never match is refused.
-fn pattern(flag: &str, text: &str) -> Result<String, String> {
+fn pattern(flag: &'static str, text: &str) -> Result<String, BadRule> {
     let text = text.strip_prefix("s3://").unwrap_or(text);
     let bucket = text.split(['/', '*']).next().unwrap_or_default();
     let is_bucket =
         bucket.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || "-.?".contains(c));
     match text.is_empty() || is_bucket && text.contains(['/', '*']) && !text.starts_with('/') {
         true => Ok(text.to_owned()),
-        false => Err(format!(
+        false => Err(in_field(flag)(format!(
             "-{flag} {text:?} can match nothing. It begins with a bucket's name and a slash, or with *, as in 'vectors/ml/*'"
-        )),
+        ))),
     }
 }
 
@@ -215,10 +235,10 @@ fn check_identity(name: &str, Vocabulary { identities, .. }: &Vocabulary) -> Res
 }
 
 fn number<T: FromStr + PartialOrd>(
-    flag: &str,
+    flag: &'static str,
     text: &str,
     range: RangeInclusive<T>,
-) -> Result<Option<T>, String> {
+) -> Result<Option<T>, BadRule> {
     let wanted = match flag {
         "probability" => "from 0 to 1, such as 0.2",
         "times" => "a whole number from 1; without it, the rule fires until it is removed",
@@ -230,7 +250,7 @@ fn number<T: FromStr + PartialOrd>(
             .filter(|it| range.contains(it))
             .ok_or_else(|| format!("-{flag} is {text:.40?}, and must be {wanted}"))
     };
-    (!text.is_empty()).then(parse).transpose()
+    (!text.is_empty()).then(parse).transpose().map_err(in_field(flag))
 }
 
 /// Each item of `list` is a name with wildcards, perhaps after its API's and a colon.
@@ -260,7 +280,7 @@ fn operations(
                 .map(|(api, names)| format!("\n{api}: {}", names.join(", ")))
                 .collect();
             return Err(format!(
-                "{item:.60?} is not an operation of this server. These are:{valid}"
+                "{item:.60?} is not an operation of this server.\nThese are:{valid}"
             ));
         }
         chosen.extend(fitting);

@@ -40,10 +40,9 @@ pub(super) async fn set_latency(
     Input(new): Input<NewLatency>,
 ) -> Result<Json<LatencyStatus>> {
     let seed = Some(new.seed.trim()).filter(|it| !it.is_empty()).map(str::parse).transpose();
-    let seed = seed.map_err(|_| Error::invalid("the seed must be a whole number"))?;
-    Ok(Json(
-        visit.services.simulation.set_latency(new.latency.parse().map_err(Error::invalid)?, seed),
-    ))
+    let seed = seed.map_err(|_| Error::invalid("the seed must be a whole number").at("seed"))?;
+    let latency = new.latency.parse().map_err(|it| Error::invalid(it).at("latency"))?;
+    Ok(Json(visit.services.simulation.set_latency(latency, seed)))
 }
 
 pub(super) async fn faults(visit: Visit) -> Json<Vec<RuleStatus>> {
@@ -51,7 +50,7 @@ pub(super) async fn faults(visit: Visit) -> Json<Vec<RuleStatus>> {
 }
 
 pub(super) async fn add(visit: Visit, Input(spec): Input<Spec>) -> Result<Json<RuleStatus>> {
-    visit.services.simulation.add(spec).map(Json).map_err(Error::invalid)
+    visit.services.simulation.add(spec).map(Json).map_err(|it| Error::invalid(it.message))
 }
 
 pub(super) async fn release(

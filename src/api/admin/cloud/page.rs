@@ -2,19 +2,31 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use axum::response::{Html, IntoResponse, Redirect, Response};
-use http::StatusCode;
+use axum::response::{Html, Redirect};
 use maud::{Markup, html};
 
 use super::api::{self, Bill, NewLatency, Rules};
-use crate::error::Result;
-use crate::html::{self, Tab, card, count, section};
+use crate::error::{Error, Field, Result};
+use crate::html::{self, Form, Tab, card, count, section};
 use crate::visit::{Input, Visit};
-use mini_http::simulation::{ACTIONS, Spec};
+use mini_http::simulation::{ACTIONS, BadRule, Spec};
 use mini_http::usage::{Report, Sum};
 use mini_util::clock;
 
 const MAX_TABLES: usize = 50;
+/// A rule's fields, which are the flags of `mini fault add`.
+const LABELS: [(&str, &str); 10] = [
+    ("op", "Operation"),
+    ("key", "Key"),
+    ("table", "Table"),
+    ("identity", "Identity"),
+    ("do", "Action"),
+    ("delay", "Delay"),
+    ("times", "Times"),
+    ("skip", "Skip first"),
+    ("probability", "Probability"),
+    ("seed", "Its seed"),
+];
 
 fn back<T>(outcome: Result<T>) -> Result<Redirect> {
     outcome.map(|_| Redirect::to("/cloud"))
@@ -36,42 +48,58 @@ pub(super) async fn reset_usage(visit: Visit) -> Result<Redirect> {
     back(api::reset_usage(visit, Input(Bill::default())).await)
 }
 
-/// A mistake is shown above the form, which keeps what was typed.
-pub(super) async fn add(visit: Visit, Input(spec): Input<Spec>) -> Response {
-    match visit.services.simulation.add(spec.clone()) {
-        Ok(_) => Redirect::to("/cloud").into_response(),
-        Err(problem) => {
-            (StatusCode::BAD_REQUEST, render(&visit, &spec, html::problem(problem))).into_response()
-        }
-    }
+pub(super) async fn add(visit: Visit, Input(spec): Input<Spec>) -> Result<Redirect> {
+    back(visit.services.simulation.add(spec).map_err(|BadRule { field, message }| Error {
+        field: field.map(Field),
+        ..Error::invalid(in_the_forms_words(&message))
+    }))
+}
+
+/// With labels for flags, and without the list of names that the field offers anyway.
+fn in_the_forms_words(message: &str) -> String {
+    let reworded = |word: &str| {
+        let flagged = LABELS.iter().find_map(|(name, label)| {
+            let rest = word.strip_prefix('-')?.strip_prefix(name)?;
+            matches!(rest.chars().next(), None | Some(',' | '=')).then_some((label, rest))
+        });
+        flagged
+            .map_or(word.to_owned(), |(label, rest)| format!("{label}{}", rest.replace('=', " ")))
+    };
+    message
+        .lines()
+        .next()
+        .unwrap_or_default()
+        .split(' ')
+        .map(reworded)
+        .collect::<Vec<_>>()
+        .join(" ")
 }
 
 pub(super) async fn show(visit: Visit) -> Html<String> {
-    render(&visit, &Spec { times: "1".to_owned(), ..Spec::default() }, html! {})
-}
-
-fn render(visit: &Visit, typed: &Spec, problem: Markup) -> Html<String> {
     let main = html! {
         div.row { h1.grow { "Simulate the cloud" } a.button href="/timeline" { "Timeline" } }
-        (section("Latency", card(html::form(visit, "/cloud/latency", latency(visit)))))
-        (section("Fault rules", rules(visit)))
-        (section("New rule", card(html! { (problem) (html::form(visit, "/cloud/fault/add", new_rule(visit, typed))) })))
-        (section("Usage", usage(visit)))
+        (section("Latency", card(latency(&visit))))
+        (section("Fault rules", rules(&visit)))
+        (section("New rule", card(new_rule(&visit))))
+        (section("Usage", usage(&visit)))
     };
-    html::page(visit, Tab::Cloud, "Cloud", main)
+    html::page(&visit, Tab::Cloud, "Cloud", main)
 }
 
 fn latency(visit: &Visit) -> Markup {
-    let now = visit.services.simulation.latency();
-    html! {
+    let (now, form) =
+        (visit.services.simulation.latency(), Form::new(visit, "/cloud/latency", &[]));
+    form.with(html! {
         div.fields {
-            label { "Latency" input name="latency" value=(now.latency) list="latencies" required autocomplete="off"; }
+            (form.field("latency", html! {
+                label { "Latency" input name="latency" value=(form.typed("latency", &now.latency)) list="latencies" required autocomplete="off"; }
+            }))
             datalist #latencies { @for it in ["off", "s3", "s3-express", "80ms"] { option value=(it) {} } }
-            label { "Seed" input name="seed" value=[now.seed] size="8" inputmode="numeric" placeholder="random"; }
+            (form.input("seed", "Seed", &now.seed.map(|it| it.to_string()).unwrap_or_default(), "random"))
             button.primary { "Set latency" }
             span.muted { "s3, s3-express, a time such as 80ms, or off" }
         }
-    }
+    })
 }
 
 fn rules(visit: &Visit) -> Markup {
@@ -81,7 +109,7 @@ fn rules(visit: &Visit) -> Markup {
     let rows = html! {
         @for it in visit.services.simulation.rules() {
             tr {
-                td { (it.id) } td { code { (it.text) } }
+                td { (it.id) } td.wide { code { (it.text) } @if it.is_used_up { " " span.badge { "used up" } } }
                 @for number in [it.matched, it.fired, it.held as u64] { td.number { (count(number)) } }
                 td.number {
                     @if it.held > 0 { (button("/cloud/fault/release", it.id, "Release")) " " }
@@ -93,27 +121,29 @@ fn rules(visit: &Visit) -> Markup {
     html::table(&["Rule", "Is", "#Matched", "#Fired", "#Held", "#"], rows, "There are none.")
 }
 
-fn new_rule(visit: &Visit, typed: &Spec) -> Markup {
+fn new_rule(visit: &Visit) -> Markup {
     let operations: BTreeSet<_> = visit.services.simulation.operations().collect();
-    let field = |label: &str, name: &str, value: &str, hint: &str| {
-        html! { label { (label) input name=(name) value=(value) placeholder=(hint) size=(hint.len().max(6)) autocomplete="off"; } }
-    };
-    html! {
+    let form = Form::new(visit, "/cloud/fault/add", &[]);
+    let label = |name: &str| LABELS.iter().find(|it| it.0 == name).map_or("", |it| it.1);
+    let input = |name, at_first, hint| form.input(name, label(name), at_first, hint);
+    form.with(html! {
         div.fields {
-            label { "Operation" input name="op" value=(typed.op) list="operations" placeholder="any" autocomplete="off"; }
+            (form.field("op", html! {
+                label { (label("op")) input name="op" value=(form.typed("op", "")) list="operations" placeholder="any" autocomplete="off"; }
+            }))
             datalist #operations { @for it in operations { option value=(it) {} } }
-            (field("Key", "key", &typed.key, "bucket/path/_versions/*"))
-            (field("Table", "table", &typed.table, "bucket/namespace/table"))
-            @if !visit.services.auth.is_open() { (field("Identity", "identity", &typed.identity, "any")) }
-            label { "Action" select name="do" { @for (_, names) in ACTIONS { option selected[names[0] == typed.action] { (names[0]) } } } }
-            (field("Delay", "delay", &typed.delay, "e.g. 2s"))
-            (field("Times", "times", &typed.times, "always"))
-            (field("Skip first", "skip", &typed.skip, "0"))
-            (field("Probability", "probability", &typed.probability, "1"))
-            (field("Its seed", "seed", &typed.seed, "random"))
+            (input("key", "", "bucket/path/_versions/*"))
+            (input("table", "", "bucket/namespace/table"))
+            @if !visit.services.auth.is_open() { (input("identity", "", "any")) }
+            (form.select("do", label("do"), "", &ACTIONS.map(|(_, names)| (names[0], names[0]))))
+            (input("delay", "", "e.g. 2s"))
+            (input("times", "1", "always"))
+            (input("skip", "", "0"))
+            (input("probability", "", "1"))
+            (input("seed", "", "random"))
             button.primary { "Add rule" }
         }
-    }
+    })
 }
 
 fn usage(visit: &Visit) -> Markup {

@@ -5,6 +5,7 @@ use http::StatusCode;
 use maud::{DOCTYPE, Markup, html};
 
 use super::{card, form, problem};
+use crate::feedback::Feedback;
 use crate::visit::Visit;
 use mini_util::units::counted;
 
@@ -68,15 +69,28 @@ pub(crate) fn page(visit: &Visit, tab: Tab, title: &str, main: Markup) -> Html<S
                 }
             }
         }
-        main { (simulation_notice(visit)) (main) }
+        main { (simulation_notice(visit)) (feedback(visit)) (main) }
     };
     document(title, body)
 }
 
+/// The page answers a form, and takes its own address so that a reload does not send that again.
+fn feedback(visit: &Visit) -> Markup {
+    html! {
+        @if let Some(feedback) = &visit.feedback {
+            div hidden data-lands-at=(visit.address) {}
+            @match feedback {
+                Feedback::Done(message) => p.notice role="status" { (message) },
+                Feedback::Refused(mistake) => (form::problem(mistake)),
+            }
+        }
+    }
+}
+
 /// So that nobody debugs an injected fault by mistake.
 fn simulation_notice(visit: &Visit) -> Markup {
-    let (latency, rules) =
-        (visit.services.simulation.latency(), visit.services.simulation.rules().len());
+    let (latency, rules) = (visit.services.simulation.latency(), visit.services.simulation.rules());
+    let rules = rules.iter().filter(|it| !it.is_used_up).count();
     html! {
         @if latency.is_on() || rules > 0 {
             p.notice.injected {

@@ -2,7 +2,7 @@
 
 use maud::{Markup, html};
 
-use super::{url, url_of};
+use super::{hidden, url, url_of};
 use mini_catalog::NamespaceId;
 
 /// The object browser's address.
@@ -38,7 +38,7 @@ pub(crate) fn heading(
 pub(crate) fn search(path: &str, kept: &[(&str, &str)], q: &str, hint: &str) -> Markup {
     html! {
         form action=(path) role="search" {
-            @for (name, value) in kept { input type="hidden" name=(name) value=(value); }
+            (hidden(kept))
             input type="search" name="q" value=(q) placeholder=(hint) aria-label=(hint);
         }
     }

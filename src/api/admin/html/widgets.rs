@@ -2,7 +2,7 @@
 
 use maud::{Markup, Render, html};
 
-use crate::visit::Visit;
+use crate::arguments;
 use mini_catalog::{Format, Properties};
 
 /// A titled box. Its `id` is the title in lower case, with hyphens.
@@ -54,14 +54,11 @@ pub(crate) fn problem(message: impl ToString) -> Markup {
     html! { p.problem role="alert" { (message.to_string()) } }
 }
 
-/// A form that changes something, with the token that lets it.
-pub(crate) fn form(visit: &Visit, action: &str, fields: Markup) -> Markup {
-    html! {
-        form method="post" action=(action) {
-            input type="hidden" name="csrf" value=(visit.form_token.expose());
-            (fields)
-        }
-    }
+/// Ticked, it sends `value` as an item of the [list](crate::arguments::Fields::list) `name`.
+pub(crate) fn checkbox(name: &str, at: usize, value: &str, is_ticked: bool) -> Markup {
+    let name = format!("{name}.{at}");
+    let (name, sent) = arguments::exact(&name, value);
+    html! { input type="checkbox" name=(name) value=(sent) aria-label=(value) checked[is_ticked]; }
 }
 
 /// Nothing if there are none.

@@ -12,10 +12,14 @@ pub(super) async fn refuse() -> Error {
     needs_engine()
 }
 
-pub(super) fn controls(visit: &Visit, table: &Table) -> Markup {
+pub(super) fn controls(visit: &Visit, table: &Table, exemption: Option<String>) -> Markup {
     card(html! {
-        @if table.kind == Kind::LanceTable {
+        @if let Some(exemption) = exemption {
+            p { (exemption) }
+        } @else if table.kind == Kind::LanceTable {
             p { (visit.services.maintenance.settings) }
+        }
+        @if table.kind == Kind::LanceTable {
             p.muted { "Compacting, reindexing and cleaning up each " (NEEDS_ENGINE) }
         } @else {
             p.muted { "Compacting this table " (NEEDS_ENGINE) }

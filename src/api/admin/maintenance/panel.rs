@@ -10,7 +10,7 @@ use serde::Deserialize;
 use super::api::{request, retention};
 use super::question;
 use crate::error::{Error, Result};
-use crate::html::{card, form, url_of};
+use crate::html::{Form, card, url_of};
 use crate::lookup::maintainable;
 use crate::visit::{Input, Visit};
 use mini_catalog::{Kind, Table};
@@ -19,28 +19,28 @@ use mini_maintenance::jobs::{IcebergJobs, Request};
 
 pub(super) const PATH: &str = "/table/maintenance";
 
-pub(super) fn controls(visit: &Visit, table: &Table) -> Markup {
+pub(super) fn controls(visit: &Visit, table: &Table, exemption: Option<String>) -> Markup {
     let is_lance = table.kind == Kind::LanceTable;
+    let form = Form::new(visit, PATH, &[("id", &table.id.to_string())]);
     let fields = html! {
-        input type="hidden" name="id" value=(table.id);
         div.row {
             button.primary { @if is_lance { "Maintain now" } @else { "Compact now" } }
             @if is_lance {
                 label {
                     "Optionally, remove versions replaced longer ago than "
-                    input name="retain" size="8" placeholder="e.g. 168h" autocomplete="off";
+                    input name="retain" value=(form.typed("retain", "")) size="8" placeholder="e.g. 168h" autocomplete="off";
                 }
             }
         }
     };
-    let policy = if is_lance {
-        visit.services.maintenance.settings.to_string()
-    } else {
-        iceberg_policy(visit, table)
+    let policy = match exemption {
+        Some(exemption) => exemption,
+        None if is_lance => visit.services.maintenance.settings.to_string(),
+        None => iceberg_policy(visit, table),
     };
     html! {
         div.stack {
-            (card(html! { p.muted { (policy) } (form(visit, PATH, fields)) }))
+            (card(html! { p.muted { (policy) } (form.with(fields)) }))
             div.stack data-load=(url_of(PATH, &table.id)) { p.card.muted { "Loading…" } }
         }
     }

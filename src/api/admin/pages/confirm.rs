@@ -2,12 +2,13 @@
 
 use maud::{Markup, html};
 
-use super::{Page, shown};
+use super::{Page, shown, versions};
 use crate::error::Result;
 use crate::html::{self, Tab, url_of};
 use crate::visit::{ById, Visit, namespace_id, table_id};
 use crate::{lookup, trash};
 use mini_catalog::Table;
+use mini_store::BucketName;
 
 pub(crate) fn drop_table(visit: &Visit, ById { id }: ById) -> Page {
     let (table, shown) = subject(visit, &id)?;
@@ -50,11 +51,32 @@ pub(crate) fn drop_namespace(visit: &Visit, ById { id }: ById) -> Page {
     let namespace = namespace_id(&id)?;
     lookup::properties(&visit.services.catalog, &namespace)?;
     let condition = match namespace.is_bucket() {
-        true => "A bucket is dropped only if it holds no namespace, table or object.",
+        true => {
+            "A bucket is dropped only if it holds no namespace, table, file or version. Its settings go with it."
+        }
         false => "A namespace is dropped only if it holds no table and no other namespace.",
     };
-    let effect = html! { p.notice { strong { "No data is deleted." } " " (condition) } };
-    Ok(ask(visit, "/namespace", "Drop", &id, effect, html! { button.danger { "Drop" } }))
+    let held = if namespace.is_bucket() { held_in(visit, &namespace.bucket)? } else { Vec::new() };
+    let effect = html! {
+        p.notice { strong { "No data is deleted." } " " (condition) }
+        @if !held.is_empty() { p.problem { "It still holds " (held.join(", ")) ", so it must be emptied first." } }
+    };
+    let button = html! {
+        @if held.is_empty() {
+            button.danger { "Drop" }
+        } @else {
+            a.button.danger href=(super::deletion::emptying_url(&namespace.bucket)) { "Empty the bucket" }
+        }
+    };
+    Ok(ask(visit, "/namespace", "Drop", &id, effect, button))
+}
+
+fn held_in(visit: &Visit, bucket: &BucketName) -> Result<Vec<String>> {
+    let store = &visit.services.store;
+    store.buckets().require_no_folder(bucket)?;
+    let files = Some(store.objects().usage(bucket, "")?.objects).filter(|it| *it > 0);
+    let files = files.map(|it| html::counted(it, "file"));
+    Ok(files.into_iter().chain(versions::counts(store.versions().noncurrent(bucket)?)).collect())
 }
 
 /// The table, and the fields that tie the answer to it as it is now.

@@ -13,6 +13,8 @@ pub(super) struct Contents {
     pub(super) facts: Vec<(&'static str, Markup)>,
     pub(super) structure: Markup,
     pub(super) history: Markup,
+    /// The values that its own files give the switch of maintenance.
+    pub(super) switches: Vec<String>,
 }
 
 impl Contents {

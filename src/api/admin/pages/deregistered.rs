@@ -39,16 +39,17 @@ fn row(
     namespace: &NamespaceId,
     Deregistered { name, kind, location }: &Deregistered,
 ) -> Markup {
+    let (id, url) = (namespace.to_string(), location.to_string());
+    let subject = [("id", &*id), ("location", &url), ("form", "deregistered")];
+    let form = html::Form::new(visit, "/table/register", &subject);
     let fields = html! {
-        input type="hidden" name="id" value=(namespace.to_string());
-        input type="hidden" name="location" value=(location.to_string());
-        input name="name" value=(name) size="14" aria-label="Name to restore it under" required; " " button { "Restore" }
+        input name="name" value=(form.typed("name", name)) size="14" aria-label="Name to restore it under" required; " " button { "Restore" }
     };
     html! {
         tr {
             td { code { (location.to_string()) } }
             td { (html::format_badge(Some(kind.format()))) }
-            td.number { (html::form(visit, "/table/register", fields)) }
+            td.number { (form.with(fields)) }
         }
     }
 }

@@ -75,12 +75,19 @@ fn remove_table(
 
 pub(crate) fn register(visit: &Visit, form: Fields) -> Next {
     let catalog = &visit.services.catalog;
-    let id = namespace_id(&form.id)?.table(form.name.trim())?;
-    let given = form.location.trim();
-    let left_off =
-        catalog.iceberg().deregistered_metadata(&Location::parse(given, id.bucket())?)?;
-    let table = table_at(&visit.services.store, id, left_off.as_deref().unwrap_or(given))?;
-    Ok(Redirect::to(&url_of("/table", catalog.tables().register(&visit.grant, table, false)?.id)))
+    let id = namespace_id(&form.id)?.table(form.name.trim());
+    let (id, given) = (id.map_err(|it| Error::from(it).at("name"))?, form.location.trim());
+    let at_location = || -> Result<_> {
+        let left_off =
+            catalog.iceberg().deregistered_metadata(&Location::parse(given, id.bucket())?)?;
+        table_at(&visit.services.store, id.clone(), left_off.as_deref().unwrap_or(given))
+    };
+    let table = at_location().map_err(|it| it.at("location"))?;
+    match catalog.tables().register(&visit.grant, table, false) {
+        Ok(table) => Ok(Redirect::to(&url_of("/table", table.id))),
+        Err(error @ catalog::Error::TableExists(_)) => Err(Error::from(error).at("name")),
+        Err(error) => Err(Error::from(error).at("location")),
+    }
 }
 
 /// `url` is a Lance dataset's directory or an Iceberg metadata file.

@@ -2,11 +2,11 @@
 
 use maud::{Markup, html};
 
-use super::Page;
+use super::{Page, versions};
 use crate::error::Result;
-use crate::html::{self, Tab, bytes, count, section};
+use crate::html::{self, Form, Tab, bytes, count, section};
 use crate::visit::Visit;
-use crate::{lookup, snippets};
+use crate::{exposure, lookup, snippets};
 use mini_auth::Grant;
 use mini_catalog::{Bucket, Format, NamespaceId, Paging};
 use mini_http::Port;
@@ -27,20 +27,24 @@ pub(crate) fn page(visit: &Visit) -> Page {
         ("Lance catalog", visit.endpoints.url(Port::Lance)),
         ("Iceberg catalog", visit.endpoints.url(Port::Iceberg)),
     ];
+    let form = Form::new(visit, "/bucket/create", &[]);
+    let formats = [
+        (Format::Lance.name(), "Lance tables"),
+        (Format::Iceberg.name(), "Iceberg tables"),
+        ("", "Plain objects"),
+    ];
     let create = html! {
         div.row {
-            input name="name" placeholder="Bucket name" aria-label="Bucket name" required;
+            input name="name" value=(form.typed("name", "")) placeholder="Bucket name" aria-label="Bucket name" required;
             select name="format" aria-label="Format" {
-                option value=(Format::Lance) { "Lance tables" }
-                option value=(Format::Iceberg) { "Iceberg tables" }
-                option value="" { "Plain objects" }
+                @for (value, text) in formats { option value=(value) selected[value == form.typed("format", formats[0].0)] { (text) } }
             }
             button.primary { "Create bucket" }
         }
     };
     let headings = ["Name", "Format", "Endpoint", "#Tables", "#Objects", "#Size"];
     let main = html! {
-        div.row { h1.grow { "Buckets" } (html::form(visit, "/bucket/create", create)) }
+        div.row.top { h1.grow { "Buckets" } (form.with(create)) }
         div.tiles {
             @for (name, url) in apis {
                 (html::tile(name, html! { code { (url.as_deref().unwrap_or("off")) } }))
@@ -63,6 +67,7 @@ fn row(visit: &Visit, bucket: &Bucket) -> Result<(Markup, usize)> {
     let paging = Paging { after: "", limit: MAX_COUNTED_TABLES };
     let tables = lookup::tables(&visit.services.catalog, Some(&id), paging, |_| true)?;
     let usage = visit.services.store.objects().usage(&bucket.name, "")?;
+    let old = visit.services.store.versions().noncurrent(&bucket.name)?;
     let endpoint = match bucket.format {
         Some(format) => visit.endpoints.url(Port::of_catalog(format)),
         None => visit.endpoints.s3(),
@@ -72,11 +77,19 @@ fn row(visit: &Visit, bucket: &Bucket) -> Result<(Markup, usize)> {
     let markup = html! {
         tr {
             td.name { a href=(if is_only_files { &files } else { &contents }) { (*bucket.name) } }
-            td { (html::format_badge(bucket.format)) }
+            td.badges { (html::format_badge(bucket.format)) (exposure::bucket_badge(visit, &bucket.name)) }
             td { code { (endpoint.as_deref().unwrap_or("off")) } }
             td.number { (count(tables.items.len() as u64)) @if tables.next.is_some() { "+" } }
-            td.number { a href=(files) { (count(usage.objects)) } }
-            td.number { (bytes(usage.bytes)) }
+            td.number {
+                a href=(files) { (count(usage.objects)) }
+                @for it in versions::counts(old) {
+                    a.aside href=(html::url("/versions", &[("bucket", &bucket.name)])) { "+ " (it) }
+                }
+            }
+            td.number {
+                (bytes(usage.bytes))
+                @if old.bytes > 0 { span.aside { "+ " (bytes(old.bytes)) } }
+            }
         }
     };
     Ok((markup, tables.items.len()))

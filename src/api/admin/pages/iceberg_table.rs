@@ -10,6 +10,7 @@ use crate::html::{self, Series, count, known, section};
 use crate::iceberg_metadata;
 use mini_catalog::Table;
 use mini_formats::iceberg::{Snapshot, Summary};
+use mini_maintenance::jobs::SWITCH;
 use mini_store::Store;
 
 const SERIES: [Series; 3] = [
@@ -43,7 +44,8 @@ pub(super) fn contents(store: &Store, table: &Table, skipped: Option<u64>) -> Co
         (contents::schema(columns))
         (html::properties("Properties", &metadata.properties))
     };
-    let shared = Contents { facts, structure, ..Contents::default() };
+    let switches = Vec::from_iter(metadata.properties.get(SWITCH).map(|it| it.trim().to_owned()));
+    let shared = Contents { facts, structure, switches, ..Contents::default() };
     if let Some(view) = metadata.view_version.as_ref() {
         let queries = view.representations.iter().map(|it| (&it.dialect, html::text(&it.sql)));
         return Contents { history: section("SQL", html::facts(queries)), ..shared };

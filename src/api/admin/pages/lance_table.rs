@@ -8,6 +8,7 @@ use crate::html::{self, Series, count, known, section};
 use crate::rows;
 use mini_catalog::Table;
 use mini_formats::lance::{Dataset, Error, Manifest, Order, StoredTable};
+use mini_maintenance::jobs::SWITCH;
 use mini_store::Store;
 
 /// A manifest lists every fragment, so a page of history ends early once it has read this much.
@@ -54,6 +55,10 @@ pub(super) fn contents(store: &Store, table: &Table, after: Option<u64>) -> Cont
             (html::properties("Schema metadata", &manifest.schema.metadata))
         },
         history: history(),
+        switches: [&manifest.config, &manifest.table_metadata]
+            .into_iter()
+            .filter_map(|it| it.get(SWITCH).cloned())
+            .collect(),
     }
 }
 

@@ -5,9 +5,9 @@ use serde::Deserialize;
 
 use super::{PAGE_SIZE, Page, deregistered};
 use crate::error::Result;
-use crate::html::{self, Tab, section, url_of};
+use crate::html::{self, Form, Tab, section, url_of};
 use crate::visit::{Visit, namespace_id};
-use crate::{iceberg_metadata, lookup, snippets};
+use crate::{exposure, iceberg_metadata, lookup, snippets};
 use mini_catalog::{Format, Kind, NamespaceId, Paging, Table};
 use mini_formats::lance::{self as manifest, Dataset, StoredTable};
 
@@ -51,6 +51,7 @@ pub(crate) fn namespace(visit: &Visit, query: Query) -> Page {
     let properties = lookup::properties(catalog, &id)?;
     let name = id.levels().next_back().unwrap_or(&id.bucket);
     let (notice, deregistered) = deregistered::notice_and_list(visit, &id, &query.deregistered)?;
+    let badges = html! { (html::format_badge(format)) (exposure::bucket_badge(visit, &id.bucket)) };
     let actions = html! {
         (html::search("/namespace", &[("id", &query.id)], &query.q, "Search in here"))
         a.button href=(html::files_url(&id.bucket, &id.dir())) { "Files" }
@@ -58,7 +59,7 @@ pub(crate) fn namespace(visit: &Visit, query: Query) -> Page {
         a.button.danger href=(url_of("/namespace/drop", &id)) { "Drop" }
     };
     let main = html! {
-        (html::heading(&html::trail(id.parent().as_ref()), name, html::format_badge(format), actions))
+        (html::heading(&html::trail(id.parent().as_ref()), name, badges, actions))
         (notice)
         (section("Tables", tables(visit, "/namespace", Some(&id), &query)?))
         (deregistered)
@@ -139,11 +140,11 @@ fn glance(visit: &Visit, table: &Table) -> (String, Option<i64>) {
 }
 
 fn forms(visit: &Visit, id: &NamespaceId, format: Option<Format>) -> Markup {
-    let parent = html! { input type="hidden" name="id" value=(id.to_string()); };
+    let [creating, registering] = ["/namespace/create", "/table/register"]
+        .map(|action| Form::new(visit, action, &[("id", &id.to_string()), ("form", "new")]));
     let create = html! {
-        (parent)
         div.row {
-            input.grow name="name" placeholder="Namespace name" aria-label="Namespace name" required;
+            input.grow name="name" value=(creating.typed("name", "")) placeholder="Namespace name" aria-label="Namespace name" required;
             button { "Create namespace" }
         }
     };
@@ -155,18 +156,21 @@ fn forms(visit: &Visit, id: &NamespaceId, format: Option<Format>) -> Markup {
         None => ("A Lance dataset's directory, or an Iceberg table's metadata file", ""),
     };
     let register = html! {
-        (parent)
         div.stack {
-            input name="location" placeholder={ "s3://" (*id.bucket) "/path" (ending) } aria-label="Location" required;
-            div.row {
-                input.grow name="name" placeholder="Table name" aria-label="Table name" required;
-                button { "Register table" }
-            }
+            (registering.field("location", html! {
+                input name="location" value=(registering.typed("location", "")) placeholder={ "s3://" (*id.bucket) "/path" (ending) } aria-label="Location" required;
+            }))
+            (registering.field("name", html! {
+                div.row {
+                    input.grow name="name" value=(registering.typed("name", "")) placeholder="Table name" aria-label="Table name" required;
+                    button { "Register table" }
+                }
+            }))
             p.muted { (hint) ". No file is moved." }
         }
     };
     html! {
-        (section("New namespace", html::card(html::form(visit, "/namespace/create", create))))
-        (section("Register existing files", html::card(html::form(visit, "/table/register", register))))
+        (section("New namespace", html::card(creating.with(create))))
+        (section("Register existing files", html::card(registering.with(register))))
     }
 }

@@ -1,8 +1,8 @@
 //! The pages, and the forms that they post.
 
-pub(super) mod bucket_settings;
 pub(super) mod confirm;
 mod contents;
+pub(super) mod deletion;
 mod deregistered;
 pub(super) mod forms;
 pub(super) mod home;
@@ -10,8 +10,10 @@ mod iceberg_table;
 mod lance_table;
 pub(super) mod listing;
 pub(super) mod object;
+pub(super) mod object_access;
 pub(super) mod object_changes;
 pub(super) mod objects;
+mod place;
 pub(super) mod requests;
 mod shown;
 pub(super) mod table;

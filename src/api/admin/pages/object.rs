@@ -3,41 +3,17 @@
 use axum::response::Response;
 use bytes::Bytes;
 use maud::{Markup, html};
-use serde::Deserialize;
 
-use super::{Page, objects};
-use crate::download;
-use crate::error::{Error, Result};
+use super::place::Place;
+use super::{Page, deletion, object_access, objects};
+use crate::error::Result;
 use crate::html::{self, Tab, section};
 use crate::visit::{Input, Visit};
+use crate::{download, exposure};
 use mini_formats::{image, json};
-use mini_store::{BucketName, Object};
+use mini_store::{BucketName, Lock, Object, ObjectInfo};
 
 const PREVIEW_BYTES: u64 = 256 << 10;
-
-#[derive(Deserialize)]
-pub(crate) struct Place {
-    pub(super) bucket: String,
-    pub(super) key: String,
-    pub(super) version: Option<String>,
-}
-
-impl Place {
-    pub(super) fn bucket(&self) -> Result<BucketName> {
-        self.bucket.parse().map_err(Error::invalid)
-    }
-
-    pub(super) async fn open(&self, visit: &Visit) -> Result<Object> {
-        let version =
-            self.version.as_deref().map(str::parse).transpose().map_err(Error::invalid)?;
-        Ok(visit.services.store.versions().get(&self.bucket()?, &self.key, version).await?)
-    }
-
-    pub(super) fn url(&self, path: &str) -> String {
-        let version = self.version.as_deref().unwrap_or_default();
-        html::url(path, &[("bucket", &self.bucket), ("key", &self.key), ("version", version)])
-    }
-}
 
 pub(crate) async fn download(visit: Visit, Input(place): Input<Place>) -> Result<Response> {
     Ok(download::attachment(place.open(&visit).await?, &place.key))
@@ -63,6 +39,14 @@ pub(crate) async fn page(visit: Visit, Input(place): Input<Place>) -> Page {
         ("Modified", html::moment(info.modified_nanos() / 1_000_000)),
         ("ETag", html! { code { (info.etag) } }),
     ];
+    let current = store.versions().get(&bucket, &place.key, None).await;
+    let is_old =
+        place.version.is_some() && !current.is_ok_and(|it| it.info.version == info.version);
+    if !is_old {
+        facts.extend(expiry(&visit, &bucket, &place.key, info).map(|it| ("Expires", it)));
+    }
+    facts.extend(Some(("Lock", lock(info.attributes.lock))).filter(|it| !it.1.0.is_empty()));
+    facts.extend(object_access::facts(&visit, &place, &info.attributes));
     facts.extend(info.version.map(|id| ("Version", html! { code { (id.to_string()) } })));
     facts.extend(
         info.attributes.headers.iter().map(|(name, value)| (&**name, html! { code { (value) } })),
@@ -72,20 +56,61 @@ pub(crate) async fn page(visit: Visit, Input(place): Input<Place>) -> Page {
         @if store.versions().mode(&bucket).is_some() {
             a.button href=(html::url("/versions", &[("bucket", &bucket), ("key", &place.key)])) { "Versions" }
         }
-        @if place.version.is_none() && store.buckets().require_writable(&bucket).is_ok() {
-            a.button.danger href=(place.url("/object/delete")) { "Delete" }
+        @if store.buckets().require_writable(&bucket).is_ok() {
+            @if let Some(id) = place.version.as_ref().filter(|_| is_old) {
+                (place.restoring(&visit))
+                a.button.danger href=(deletion::version_url(&bucket, &place.key, id)) { "Delete this version" }
+            } @else {
+                a.button.danger href=(place.url("/object/delete")) { "Delete" }
+            }
         }
+    };
+    let version = place.version.as_deref().filter(|_| is_old);
+    let is_public = exposure::anyone_reads(&visit, (&bucket, &place.key), version).await;
+    let badges = html! {
+        @if is_old { span.badge.warning { "old version" } }
+        @if info.attributes.is_archived() { span.badge { "archived" } }
+        @if is_public { span.badge.warning title="Anyone can read it, without keys" { "public" } }
     };
     let mut trail = objects::trail(&bucket, &place.key);
     let (name, _) = trail.pop().unwrap_or_default();
     let start = start_of(&object, PREVIEW_BYTES).await?;
     let main = html! {
-        (html::heading(&trail, &name, html! {}, actions))
+        (html::heading(&trail, &name, badges, actions))
+        @if is_old {
+            p.notice.caution {
+                strong { "This is an old version," } " of " (html::moment(info.modified_nanos() / 1_000_000)) ". Restore makes a copy of it the current file."
+            }
+        }
+        (object_access::archive_notice(&visit, &place, &info.attributes))
         (section("Preview", html::card(preview(&place, &start, info.size()))))
         (section("Details", html::facts(facts)))
         (html::properties("Tags", &info.attributes.tags))
     };
     Ok(html::page(&visit, Tab::Buckets, &format!("{bucket}/{}", place.key), main))
+}
+
+/// When a lifecycle rule takes the current file, if one does.
+fn expiry(visit: &Visit, bucket: &BucketName, key: &str, info: &ObjectInfo) -> Option<Markup> {
+    let (catalog, day) = (&visit.services.catalog, visit.services.maintenance.lifecycle.day);
+    let settings = catalog.settings().of_bucket(bucket)?;
+    let (millis, rule) = settings.lifecycle.as_ref()?.expiry(day, key, info)?;
+    Some(html! {
+        @if catalog.needs().is_needed(bucket, key).ok()? {
+            "Not while a table needs it"
+        } @else {
+            (html::moment(millis)) ", by the rule "
+            a href={ (html::url("/settings", &[("bucket", bucket)])) "#expiry" } { (rule.id) }
+        }
+    })
+}
+
+/// Nothing if there is none.
+pub(super) fn lock(Lock { retention, legal_hold }: Lock) -> Markup {
+    html! {
+        @if let Some(it) = retention { (it.mode.name().to_lowercase()) " until " (html::moment(it.until_millis)) " " }
+        @if legal_hold == Some(true) { span.badge { "legal hold" } }
+    }
 }
 
 /// HTML and SVG are text like any other.

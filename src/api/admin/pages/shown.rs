@@ -12,7 +12,7 @@ use mini_store::{Moment, Store};
 /// The hidden fields of the form. `at` is a time from before `table` was looked up.
 pub(super) fn fields(store: &Store, table: &Table, at: Moment) -> Markup {
     html! {
-        input type="hidden" name="location" value=(table.location.to_string());
+        (crate::html::hidden(&[("location", &table.location.to_string())]))
         input type="hidden" name="shown" value={ (at.restores) "-" (at.nanos) "-" (digest(store, table)) };
     }
 }

@@ -24,7 +24,7 @@ pub(crate) fn page(visit: &Visit, query: Query) -> Page {
     // Asked first, so that a run which ends while the figures are read still has them read again.
     let is_maintained = visit.services.maintenance.activity(&table.location).is_some();
     let (format, read_at) = (table.kind.format(), clock::now_millis());
-    let Contents { notice, tiles, mut facts, structure, history } = match table.kind {
+    let Contents { notice, tiles, mut facts, structure, history, switches } = match table.kind {
         Kind::LanceTable => lance_table::contents(store, &table, query.after),
         _ => iceberg_table::contents(store, &table, query.after),
     };
@@ -60,7 +60,7 @@ pub(crate) fn page(visit: &Visit, query: Query) -> Page {
         @if !is_view { (section("Open it", snippets::reading(visit, format, &id))) }
         // Rows arrive later, and would push whatever is below them out of view.
         @if !is_view {
-            div data-stale[is_maintained] { (maintenance::section(visit, &table)) }
+            div data-stale[is_maintained] { (maintenance::section(visit, &table, &switches)) }
             (section("Sample rows", rows::placeholder(&table)))
         }
     };

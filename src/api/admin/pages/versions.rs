@@ -3,12 +3,14 @@
 use maud::{Markup, html};
 use serde::Deserialize;
 
-use super::{PAGE_SIZE, Page};
+use super::object::lock;
+use super::place::Place;
+use super::{PAGE_SIZE, Page, deletion};
 use crate::error::Error;
 use crate::html::{self, Tab, files_url};
 use crate::visit::Visit;
 use mini_catalog::NamespaceId;
-use mini_store::{BucketName, ListQuery, Lock, MAX_KEY_BYTES, Version};
+use mini_store::{BucketName, ListQuery, MAX_KEY_BYTES, Noncurrent, Version};
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -46,13 +48,19 @@ pub(crate) fn page(visit: &Visit, query: Query) -> Page {
     let rows = html! { @for (key, version) in found.iter().take(PAGE_SIZE) { (row(visit, &bucket, key, version)) } };
 
     let mut trail = html::trail(Some(&NamespaceId::of_bucket(bucket.clone())));
-    trail.push((
-        "Files".to_owned(),
-        files_url(&bucket, &wanted[..wanted.rfind('/').map_or(0, |at| at + 1)]),
-    ));
+    trail.push(("Files".to_owned(), files_url(&bucket, html::folder_of(wanted))));
     let title = format!("Versions of {bucket}/{wanted}");
+    let list = if key.is_empty() { "folder.0" } else { "key.0" };
+    let actions = html! {
+        @if found.is_empty() {
+        } @else if wanted.is_empty() {
+            a.button.danger href=(deletion::emptying_url(&bucket)) { "Empty the bucket" }
+        } @else {
+            a.button.danger href=(html::url(deletion::PATH, &[("bucket", &bucket), (list, wanted), ("version", deletion::ALL)])) { "Delete all versions" }
+        }
+    };
     let main = html! {
-        (html::heading(&trail, &title, html! {}, html! {}))
+        (html::heading(&trail, &title, html! {}, actions))
         div #versions {
             (html::table(&["Key", "Version", "Lock", "#Size", "#Modified", "#"], rows, "No versions here."))
             (html::pager("/versions", &[("bucket", &bucket), ("key", key), ("prefix", prefix)], ("after", after), next.as_deref()))
@@ -63,11 +71,7 @@ pub(crate) fn page(visit: &Visit, query: Query) -> Page {
 
 fn row(visit: &Visit, bucket: &str, key: &str, version: &Version) -> Markup {
     let id = version.id.to_string();
-    let place = [("bucket", bucket), ("key", key), ("version", &id)];
-    let restore = html! {
-        @for (name, value) in place { input type="hidden" name=(name) value=(value); }
-        button title="Copy this version to the top" { "Restore" }
-    };
+    let place = Place { bucket: bucket.to_owned(), key: key.to_owned(), version: Some(id.clone()) };
     html! {
         tr {
             td.name { (key) }
@@ -77,18 +81,18 @@ fn row(visit: &Visit, bucket: &str, key: &str, version: &Version) -> Markup {
             td.number.muted { (html::moment(version.modified_nanos / 1_000_000)) }
             td.number {
                 @if version.info.is_some() {
-                    a href=(html::url("/object", &place)) { "Preview" } " · "
-                    a href=(html::url("/download", &place)) { "Download" }
-                    @if !version.is_latest { " " (html::form(visit, "/object/restore", restore)) }
+                    @if !version.is_latest { (place.restoring(visit)) " " }
+                    a href=(place.url("/object")) { "Preview" } " · "
+                    a href=(place.url("/download")) { "Download" } " · "
                 }
+                a href=(deletion::version_url(bucket, key, &id)) { "Delete" }
             }
         }
     }
 }
 
-fn lock(Lock { retention, legal_hold }: Lock) -> Markup {
-    html! {
-        @if let Some(it) = retention { (it.mode.name().to_lowercase()) " until " (html::moment(it.until_millis)) " " }
-        @if legal_hold == Some(true) { span.badge { "legal hold" } }
-    }
+/// Such as `2 old versions`, for those that there are.
+pub(super) fn counts(old: Noncurrent) -> impl Iterator<Item = String> {
+    let all = [(old.versions, "old version"), (old.markers, "delete marker")];
+    all.into_iter().filter(|(count, _)| *count > 0).map(|(count, it)| html::counted(count, it))
 }

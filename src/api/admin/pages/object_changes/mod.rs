@@ -9,14 +9,16 @@ use axum::body::Body;
 use axum::response::{IntoResponse, Redirect, Response};
 use fast_md5::Md5;
 use http::{HeaderValue, StatusCode, Uri};
-use maud::{Markup, html};
+use maud::html;
 use serde::Deserialize;
 use serde_json::json;
 
 use super::Page;
-use super::object::Place;
+use super::place::Place;
+use crate::arguments::Fields;
 use crate::error::{Error, Result};
-use crate::html::{self, Question, Tab, files_url, url_of};
+use crate::feedback::Done;
+use crate::html::{self, Question, Tab, files_url, hidden, url_of};
 use crate::upload::Incoming;
 use crate::visit::{Input, Visit};
 use mini_store::{self as store, Attributes, BucketName};
@@ -55,10 +57,6 @@ fn changed(key: &str) -> Error {
     Error::new(StatusCode::CONFLICT, message)
 }
 
-fn hidden(fields: &[(&str, &str)]) -> Markup {
-    html! { @for (name, value) in fields { input type="hidden" name=(name) value=(value); } }
-}
-
 /// The script asks it, and sends the file again with `seen` if the answer is yes.
 fn ask_to_upload(key: &str, stakes: &Stakes) -> Response {
     let (exists, verb) = match stakes.current {
@@ -67,7 +65,14 @@ fn ask_to_upload(key: &str, stakes: &Stakes) -> Response {
     };
     let kept = (stakes.current.is_some() && !stakes.loses_current())
         .then(|| "The current file stays as a version.".to_owned());
-    let sentences = [exists, kept, stakes.loss(), stakes.harm_of_writing(), Some(verb + "?")];
+    let sentences = [
+        exists,
+        kept,
+        stakes.loss(),
+        stakes.loss_of_acl(),
+        stakes.harm_of_writing(),
+        Some(verb + "?"),
+    ];
     let question = sentences.into_iter().flatten().collect::<Vec<_>>().join(" ");
     let body = Json(json!({ "error": question, "seen": stakes.token() }));
     (StatusCode::PRECONDITION_FAILED, body).into_response()
@@ -112,6 +117,27 @@ pub(crate) async fn upload(visit: Visit, uri: Uri, body: Body) -> Result<Respons
     visit.run(receive).await
 }
 
+/// As in S3's console, a folder is an empty object whose key ends in a slash.
+pub(crate) fn make_folder(visit: &Visit, fields: Fields) -> Result<Redirect> {
+    let bucket: BucketName = fields.get("bucket").parse().map_err(Error::invalid)?;
+    let name = fields.get("name").trim().trim_matches('/');
+    if name.split('/').any(|it| matches!(it, "" | "." | "..")) {
+        return Err(Error::invalid("give the folder a name, such as photos or 2024/may"));
+    }
+    let key = format!("{}{name}/", fields.get("prefix"));
+    let stakes = Stakes::of(visit, &bucket, &key)?;
+    if !visit.services.store.objects().any_under(&bucket, &key)? {
+        if let Some(warning) = stakes.harm_of_writing().or_else(|| stakes.loss()) {
+            return Err(Error::new(
+                StatusCode::CONFLICT,
+                format!("{warning} Choose another name."),
+            ));
+        }
+        write(visit, (&bucket, &key), (Attributes::default(), &stakes), |_| Ok(false))?;
+    }
+    Ok(Redirect::to(&files_url(&bucket, &key)))
+}
+
 /// A form's fields, with the token of the question that it answers.
 #[derive(Deserialize)]
 pub(crate) struct Answer {
@@ -132,13 +158,10 @@ pub(crate) async fn restore(
         // A version that takes its own place is not lost.
         let is_own = stakes.lost.as_ref().is_some_and(|it| it.version == old.info.version);
         let loss = stakes.loss().filter(|_| !is_own);
-        let warnings: Vec<_> = loss.into_iter().chain(stakes.harm_of_writing()).collect();
+        let warnings = [loss, stakes.loss_of_acl(), stakes.harm_of_writing()];
+        let warnings: Vec<_> = warnings.into_iter().flatten().collect();
         if !warnings.is_empty() && seen != Some(stakes.token()) {
-            let version = place.version.as_deref();
-            let fields = html! {
-                (hidden(&[("bucket", &bucket), ("key", &place.key), ("seen", &stakes.token())]))
-                @if let Some(id) = version { (hidden(&[("version", id)])) }
-            };
+            let fields = html! { (hidden(&place.fields())) (hidden(&[("seen", &stakes.token())])) };
             let question = Question {
                 title: format!("Restore this version of {bucket}/{}?", place.key),
                 effect: html! { @for it in warnings { p.problem { (it) } } },
@@ -197,9 +220,10 @@ pub(crate) async fn ask_to_delete(visit: Visit, Input(place): Input<Place>) -> P
 pub(crate) async fn delete(
     visit: Visit,
     Input(Answer { place, seen }): Input<Answer>,
-) -> Result<Redirect> {
+) -> Result<Done> {
     let (bucket, key) = (place.bucket()?, place.key);
-    let folder = files_url(&bucket, &key[..key.rfind('/').map_or(0, |at| at + 1)]);
+    let address = files_url(&bucket, html::folder_of(&key));
+    let done = Done { address, message: format!("Deleted {key}.") };
     let delete = move |visit: &Visit| {
         let stakes = Stakes::of(visit, &bucket, &key)?;
         if seen.is_some_and(|it| it != stakes.token()) {
@@ -210,5 +234,5 @@ pub(crate) async fn delete(
             deleted => Ok(deleted?),
         }
     };
-    visit.run(delete).await.map(|()| Redirect::to(&folder))
+    visit.run(delete).await.map(|()| done)
 }

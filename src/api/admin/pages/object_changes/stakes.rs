@@ -74,6 +74,12 @@ impl Stakes {
         Some(format!("{what} ({size}, of {time}) is deleted. This cannot be undone."))
     }
 
+    /// As in S3, a write makes a private file.
+    pub(super) fn loss_of_acl(&self) -> Option<String> {
+        let acl = Some(self.current.as_ref()?.attributes.acl).filter(|it| !it.is_private())?;
+        Some(format!("The current file has the ACL {}, and the new one is private.", acl.name()))
+    }
+
     /// A sentence about what a write does to a table.
     pub(super) fn harm_of_writing(&self) -> Option<String> {
         let table = self.table.as_ref()?;
