@@ -5,23 +5,31 @@ use std::fmt::{self, Write};
 use arrow::array::{Array, ArrayRef, AsArray};
 use arrow::datatypes::{DataType, Field, FieldRef, Float32Type};
 use arrow::util::display::{ArrayFormatter, FormatOptions};
+use bytes::Bytes;
+use uuid::Uuid;
 
 use mini_formats::image;
 
 /// A vector's plot has at most so many bars.
 const MAX_BARS: usize = 64;
+/// Pictures are looked for among so many of a value's pieces.
+const MAX_PIECES: usize = 1000;
+
+/// Which columns of 16 bytes hold UUIDs. Each format says so in its own way.
+pub(super) type IsUuid<'a> = &'a dyn Fn(&Field) -> bool;
 
 #[derive(Clone, Copy)]
-pub(super) struct Limits {
+struct Limits {
     /// Of each text, and of the whole.
     characters: (usize, usize),
     items: usize,
     bytes: usize,
+    images: usize,
 }
 
-const BRIEF: Limits = Limits { characters: (80, 400), items: 4, bytes: 8 };
-pub(super) const FULL: Limits =
-    Limits { characters: (1 << 20, 1 << 20), items: usize::MAX, bytes: 4096 };
+const BRIEF: Limits = Limits { characters: (80, 400), items: 4, bytes: 8, images: 4 };
+const FULL: Limits =
+    Limits { characters: (1 << 20, 1 << 20), items: usize::MAX, bytes: 4096, images: 100 };
 
 #[derive(Default)]
 pub struct Cell {
@@ -30,20 +38,25 @@ pub struct Cell {
     pub is_cut: bool,
     /// It is a number or a time, and reads badly across two lines.
     pub is_one_word: bool,
-    /// It is a picture, or one of its fields is.
-    pub has_image: bool,
+    /// Which of its pieces are pictures. Those are the values of bytes in it, at any depth.
+    pub images: Vec<usize>,
     /// A vector's values. Of neighbours that share a bar, the one furthest from zero.
     pub bars: Vec<f32>,
 }
 
 impl Cell {
     /// `None` for a null.
-    pub(super) fn of(field: &Field, array: &dyn Array, row: usize) -> Option<Self> {
-        Self::within(BRIEF, field, array, row)
+    pub(super) fn of(
+        is_uuid: IsUuid,
+        field: &Field,
+        array: &dyn Array,
+        row: usize,
+    ) -> Option<Self> {
+        Self::within((BRIEF, is_uuid), field, array, row)
     }
 
-    pub(super) fn within(
-        limits: Limits,
+    fn within(
+        (limits, is_uuid): (Limits, IsUuid),
         field: &Field,
         array: &dyn Array,
         row: usize,
@@ -52,17 +65,25 @@ impl Cell {
             return None;
         }
         let mut page =
-            Page { text: String::new(), room: limits.characters.1, is_cut: false, limits };
+            Page { text: String::new(), room: limits.characters.1, is_cut: false, limits, is_uuid };
         if page.value(field, array, row, false).is_err() {
             page.text.push('…');
             page.is_cut = true;
         }
-        let kind = array.data_type();
+        let (kind, mut images, mut at) = (array.data_type(), Vec::new(), 0);
+        each_piece(array, row, &mut |piece| {
+            images.extend(image::media_type(piece).map(|_| at));
+            at += 1;
+            at < MAX_PIECES && images.len() < limits.images
+        });
         Some(Self {
             text: page.text,
             is_cut: page.is_cut,
-            is_one_word: kind.is_numeric() || kind.is_temporal() || *kind == DataType::Boolean,
-            has_image: bytes_in(array, row).is_some_and(|it| image::media_type(it).is_some()),
+            is_one_word: kind.is_numeric()
+                || kind.is_temporal()
+                || *kind == DataType::Boolean
+                || is_uuid(field),
+            images,
             bars: items(array, row)
                 .and_then(|(item, values)| bars(&item, &values))
                 .unwrap_or_default(),
@@ -70,15 +91,53 @@ impl Cell {
     }
 }
 
-/// The value, if it is bytes, or else the first of its fields that is.
-pub(super) fn bytes_in(array: &dyn Array, row: usize) -> Option<&[u8]> {
+/// One value in full.
+pub struct Value {
+    /// `None` for a null.
+    pub cell: Option<Cell>,
+    /// The piece that was asked for, if it has that.
+    pub bytes: Option<Bytes>,
+    pub pieces: usize,
+}
+
+impl Value {
+    pub(super) fn of(
+        is_uuid: IsUuid,
+        (field, array, row): (&Field, &dyn Array, usize),
+        wanted: usize,
+    ) -> Self {
+        let (mut bytes, mut pieces) = (None, 0);
+        each_piece(array, row, &mut |piece| {
+            if pieces == wanted {
+                bytes = Some(Bytes::copy_from_slice(piece));
+            }
+            pieces += 1;
+            pieces < MAX_PIECES
+        });
+        Self { cell: Cell::within((FULL, is_uuid), field, array, row), bytes, pieces }
+    }
+}
+
+/// Goes on while `take` returns true, and returns whether it always did.
+fn each_piece(array: &dyn Array, row: usize, take: &mut dyn FnMut(&[u8]) -> bool) -> bool {
+    if is_null(array, row) {
+        true
+    } else if let Some(record) = array.as_struct_opt() {
+        record.columns().iter().all(|it| each_piece(it, row, take))
+    } else if let Some((_, values)) = items(array, row) {
+        values.data_type().is_numeric() || (0..values.len()).all(|at| each_piece(&values, at, take))
+    } else {
+        bytes_in(array, row).is_none_or(take)
+    }
+}
+
+fn bytes_in(array: &dyn Array, row: usize) -> Option<&[u8]> {
     match array.data_type() {
         _ if is_null(array, row) => None,
         DataType::Binary => Some(array.as_binary::<i32>().value(row)),
         DataType::LargeBinary => Some(array.as_binary::<i64>().value(row)),
         DataType::BinaryView => Some(array.as_binary_view().value(row)),
         DataType::FixedSizeBinary(_) => Some(array.as_fixed_size_binary().value(row)),
-        DataType::Struct(_) => array.as_struct().columns().iter().find_map(|it| bytes_in(it, row)),
         _ => None,
     }
 }
@@ -123,14 +182,15 @@ fn bars(item: &Field, values: &dyn Array) -> Option<Vec<f32>> {
 }
 
 /// Stops formatting at its limit, however large the value.
-struct Page {
+struct Page<'a> {
+    is_uuid: IsUuid<'a>,
     text: String,
     room: usize,
     is_cut: bool,
     limits: Limits,
 }
 
-impl Write for Page {
+impl Write for Page<'_> {
     fn write_str(&mut self, text: &str) -> fmt::Result {
         for character in text.chars() {
             self.room = self.room.checked_sub(1).ok_or(fmt::Error)?;
@@ -140,7 +200,7 @@ impl Write for Page {
     }
 }
 
-impl Page {
+impl Page<'_> {
     fn value(
         &mut self,
         field: &Field,
@@ -162,6 +222,13 @@ impl Page {
             }
             self.write_char('}')
         } else if let Some(bytes) = bytes_in(array, row) {
+            if let Some(id) = Uuid::from_slice(bytes).ok().filter(|_| (self.is_uuid)(field)) {
+                return write!(self, "{id}");
+            }
+            if let Some(media_type) = image::media_type(bytes) {
+                self.is_cut |= self.limits.bytes < FULL.bytes;
+                return write!(self, "{media_type} ({} bytes)", bytes.len());
+            }
             let shown = &bytes[..bytes.len().min(self.limits.bytes)];
             write!(self, "0x{}", hex::encode(shown))?;
             self.is_cut |= shown.len() < bytes.len();

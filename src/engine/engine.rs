@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use crate::cell::Value;
 use crate::handle::Tables;
 use crate::jobs::iceberg::IcebergMaintainer;
 use crate::jobs::lance::LanceMaintainer;
@@ -62,9 +63,31 @@ impl Engine {
     }
 
     /// The first rows of an Iceberg table. The error is for people to read.
-    pub async fn sample_iceberg(&self, location: &Location) -> Result<Sample, String> {
-        let (tables, location) = (self.tables.clone(), location.clone());
-        let read = async move { compute(|| iceberg::first_rows(&tables, &location)) };
+    pub async fn sample_iceberg(
+        &self,
+        location: &Location,
+        first_column: usize,
+    ) -> Result<Sample, String> {
+        let location = location.clone();
+        self.sample(move |tables| iceberg::first_rows(tables, &location, first_column)).await
+    }
+
+    /// One value of those rows, with one of its [pieces](crate::Cell::images).
+    pub async fn iceberg_value(
+        &self,
+        location: &Location,
+        (column, row, piece): (String, u64, usize),
+    ) -> Result<Option<Value>, String> {
+        let location = location.clone();
+        self.sample(move |it| iceberg::sampled_value(it, &location, (&column, row, piece))).await
+    }
+
+    async fn sample<T: Send + 'static>(
+        &self,
+        read: impl FnOnce(&Tables) -> Result<T, String> + Send + 'static,
+    ) -> Result<T, String> {
+        let tables = self.tables.clone();
+        let read = async move { compute(|| read(&tables)) };
         let sampled = async { self.threads.spawn(read)?.await }.await;
         sampled.map_err(|error| plain_message(&error))?
     }

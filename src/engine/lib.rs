@@ -26,11 +26,11 @@ mod tests;
 mod threads;
 
 pub use self::iceberg::moved_deletes::move_deletes;
-pub use cell::Cell;
+pub use cell::{Cell, Value};
 pub use engine::Engine;
 pub use import::Import;
 pub use jobs::iceberg::IcebergCleanup;
 pub use jobs::lance::{Cleanup, Preview};
 pub use memory::{Budget, Need, Operation, Patience};
-pub use sample::{SAMPLE_ROWS, Sample};
+pub use sample::{SAMPLE_COLUMNS, SAMPLE_ROWS, Sample};
 pub use threads::{compute, compute_on_every_core};

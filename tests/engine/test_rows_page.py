@@ -3,13 +3,25 @@
 
 import datetime
 import io
+import uuid
+from decimal import Decimal
 
 import lance
 import numpy as np
 import pyarrow as pa
 import pytest
 import requests
-from admin_helpers import assert_fits_a_phone, browser, cells, follow, page, write_lance  # noqa: F401
+from admin_helpers import (  # noqa: F401
+    assert_fits_a_phone,
+    assert_refused_at,
+    browser,
+    cells,
+    follow,
+    go,
+    page,
+    write_iceberg,
+    write_lance,
+)
 from lance.arrow import bfloat16_array
 from PIL import Image
 from playwright.sync_api import expect
@@ -150,7 +162,7 @@ def test_values_show_as_what_they_are_and_never_run(mini, page):
     assert (reply.content, reply.headers["content-type"]) == (svg, "application/octet-stream")
 
 
-def test_a_mistake_is_shown_under_the_form_that_keeps_it(mini, page):
+def test_a_mistake_is_shown_beside_its_field_and_kept(mini, page):
     write_lance(mini, "vectors/ml/t", pa.table({"id": [1]}))
     explore(page, mini)
     for fields, cause in [
@@ -160,7 +172,8 @@ def test_a_mistake_is_shown_under_the_form_that_keeps_it(mini, page):
         ({"Version": "x"}, "whole number"),
     ]:
         show(page, **fields)
-        expect(page.get_by_role("alert")).to_contain_text(cause)
+        label, typed = list(fields.items())[-1]
+        assert_refused_at(page.get_by_label(label, exact=True), typed, cause)
         assert all(page.get_by_label(it, exact=True).input_value() == fields[it] for it in fields)
 
 
@@ -202,3 +215,131 @@ def test_a_tag_on_a_branch_shows_that_branchs_rows(mini, page):
     follow(page, "tried")
     assert column(page, "id") == ["1", "2"]
     assert_python_repeats_it(page)
+
+
+def all_pages(page, most=4):
+    """The ids on each page in turn, each of which its Python must repeat."""
+    ids = []
+    for _ in range(most):
+        ids += column(page, "id")
+        assert_python_repeats_it(page)
+        if not page.get_by_text("Next page").count():
+            break
+        follow(page, "Next page")
+    return [int(it) for it in ids]
+
+
+def nearest_to_the_first(page):
+    with page.expect_navigation():
+        page.get_by_label("Nearest rows").first.click()
+
+
+@pytest.mark.parametrize("count", [60, 1500])
+def test_rows_that_tie_come_once_each(mini, page, count):
+    same = pa.array([[1, 2]] * count, pa.list_(pa.float32(), 2))
+    data = pa.table({"id": range(count), "vector": same, "text": ["same word"] * count})
+    table = write_lance(mini, "vectors/ml/t", data, max_rows_per_file=count // 3)
+    table.create_scalar_index("text", "INVERTED")
+    explore(page, mini, "&words=word")
+    assert all_pages(page, 3) == list(range(min(count, 75)))
+    nearest_to_the_first(page)
+    assert all_pages(page, 3) == list(range(min(count, 75)))
+
+
+def test_a_partly_indexed_table_is_ranked_once(mini, page):
+    def rows(ids):
+        values = np.random.default_rng(ids.start).random(len(ids) * 16, np.float32)
+        return pa.table({"id": ids, "vector": pa.FixedSizeListArray.from_arrays(values, 16)})
+
+    table = write_lance(mini, "vectors/ml/t", rows(range(1200)))
+    table.create_index("vector", "IVF_PQ", num_partitions=4, num_sub_vectors=2)
+    table.insert(rows(range(1200, 1300)))
+    explore(page, mini)
+    nearest_to_the_first(page)
+    first = page.url
+    assert len(set(all_pages(page))) == 100 and "used an index" in summary(page)
+    page.goto(first + "&offset=975")
+    assert len(column(page, "id")) == 25 and "pages end here" in page.text_content("#rows")
+    assert not page.get_by_text("Next page").count()
+
+
+def test_the_form_follows_the_index_the_version_and_what_was_given_last(mini, page):
+    data = pa.table({"id": [1, 2], "title": ["cat", "dog"], "body": ["dog", "cat"]})
+    table = write_lance(mini, "vectors/ml/t", data)
+    table.create_scalar_index("body", "INVERTED")
+    table.tags.create("first", 2)
+    explore(page, mini)
+    show(page, Words="cat")
+    assert column(page, "id") == ["2"] and "used an index" in summary(page)
+
+    write_lance(mini, "vectors/ml/t", pa.table({"id": [3], "note": ["cat"]}), mode="overwrite")
+    options = page.get_by_label("In column").locator("option")
+    show(page)
+    assert (options.all_text_contents(), column(page, "id")) == (["note"], ["3"])
+    show(page, Version="1", Words="")
+    assert options.all_text_contents() == ["title", "body"]
+    page.get_by_label("Or tag").select_option("first")
+    show(page)
+    assert "Version 2 " in summary(page) and not page.get_by_label("Version").input_value()
+    show(page, Version="3")
+    assert "Version 3 " in summary(page) and not page.get_by_label("Or tag").input_value()
+
+
+def test_any_column_of_a_wide_table_is_within_reach(mini, page):
+    data = pa.table({"id": range(30)} | {f"c {n}": [n] * 30 for n in range(1, 45)})
+    write_lance(mini, "vectors/ml/t", data)
+    write_iceberg(mini, ("ns", "t"), data)
+    go(page, mini, "/table", id="vectors/ml/t")
+    follow(page, "Choose columns")
+    page.get_by_text("Columns: 40 of 45").click()
+    for name in ["id", "c 44"]:
+        page.get_by_label(name, exact=True).check()
+    assert_fits_a_phone(page)
+    show(page)
+    follow(page, "Next page")
+    assert cells(page, "rows") == [[str(n), "44"] for n in range(25, 30)]
+    assert_python_repeats_it(page)
+
+    go(page, mini, "/table", id="warehouse/ns/t")
+    page.get_by_text("Next columns").click()
+    expect(page.locator("#sample-rows th")).to_have_text([f"c {n}" for n in range(40, 45)])
+    page.get_by_text("Previous columns").click()
+    expect(page.locator("#sample-rows th")).to_have_count(40)
+
+
+def test_plain_lists_are_searched_and_decimals_filtered(mini, page):
+    lists = [[float(n * 7 % 30), 1.0] for n in range(30)] + [None, [1.0, 2.0, 3.0]]
+    prices = pa.array([Decimal(n) / 2 for n in range(32)], pa.decimal128(6, 2))
+    write_lance(mini, "vectors/ml/t", pa.table({"id": range(32), "v": lists, "price": prices}))
+    explore(page, mini)
+    nearest_to_the_first(page)
+    assert all_pages(page) == sorted(range(30), key=lambda n: n * 7 % 30)
+    show(page, Filter="price < 9.99")
+    assert all_pages(page) == sorted(range(20), key=lambda n: n * 7 % 30)
+
+
+@pytest.mark.parametrize("id", ["vectors/ml/t", "warehouse/ml/t"])
+def test_pictures_in_lists_and_uuids_show_in_either_format(mini, page, id):
+    key, png = uuid.UUID(int=2**127 + 5), picture("PNG")
+    data = {
+        "key": pa.array([key.bytes] * 2, pa.uuid()),
+        "digest": pa.array([key.bytes] * 2, pa.binary(16)),
+        "image": [None, png],
+        "images": [[], [b"other", png, picture("JPEG")]],
+    }
+    if id.startswith("vectors"):
+        write_lance(mini, id, pa.table(data))
+    else:
+        write_iceberg(mini, ("ml", "t"), pa.table(data))
+    go(page, mini, "/table", id=id)
+    expect(thumbnails := page.locator("#sample-rows img")).to_have_count(3)
+    for it in thumbnails.all():
+        it.scroll_into_view_if_needed()
+        expect(it).to_have_js_property("naturalWidth", 300)
+    shown, digest, image, _ = cells(page, "sample-rows")[1]
+    assert image == f"image/png ({len(png)} bytes)"
+    assert shown == str(key) and digest.startswith("0x8000")
+    with page.expect_navigation():
+        thumbnails.last.click()
+    expect(page.locator("#value img")).to_have_count(2)
+    assert_fits_a_phone(page)

@@ -15,4 +15,4 @@ pub(crate) mod state;
 pub(crate) use create::create;
 pub(crate) use current::Current;
 pub(crate) use load::Loader;
-pub(crate) use sample::first_rows;
+pub(crate) use sample::{first_rows, sampled_value};

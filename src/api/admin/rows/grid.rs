@@ -4,44 +4,49 @@ use maud::{Markup, html};
 
 use super::source::Source;
 use crate::html;
-use mini_engine::data::browse::Found;
 use mini_engine::{Cell, Sample};
 
 const BARS_HEIGHT: f32 = 24.0;
 
-/// With `found`, the cells lead on to their whole values and their neighbours.
-pub(super) fn grid(sample: &Sample, found: Option<(&Source, &Found)>, if_empty: &str) -> Markup {
+/// What the cells lead on to: their whole values, and their neighbours.
+pub(super) struct Links<'a> {
+    pub(super) source: &'a Source,
+    pub(super) row_ids: &'a [u64],
+    pub(super) vector_columns: &'a [String],
+    /// What a search for neighbours keeps of this one.
+    pub(super) kept: &'a [(&'a str, &'a str)],
+}
+
+pub(super) fn grid(sample: &Sample, links: &Links, if_empty: &str) -> Markup {
     // The space keeps a name that begins with # from being taken for an alignment.
     let names: Vec<_> = sample.columns.iter().map(|name| format!(" {name}")).collect();
     let headings: Vec<_> = names.iter().map(String::as_str).collect();
     let rows = html! {
-        @for (at, row) in sample.rows.iter().enumerate() {
+        @for (row, id) in sample.rows.iter().zip(links.row_ids) {
             tr { @for (column, cell) in sample.columns.iter().zip(row) {
-                @match (cell, found) {
-                    (None, _) => td { span.muted { "null" } },
-                    (Some(cell), None) => td.word[cell.is_one_word] { (bars(cell)) (cell.text) },
-                    (Some(cell), Some((source, found))) => (linked(cell, source, found, column, found.row_ids[at])),
+                @match cell {
+                    None => td { span.muted { "null" } },
+                    Some(cell) => (linked(cell, links, column, *id)),
                 }
             } }
         }
     };
-    html! {
-        div.grid { (html::table(&headings, rows, if_empty)) }
-        @if sample.columns_left_out > 0 { p.card.muted { "Columns not shown: " (sample.columns_left_out) } }
-    }
+    html! { div.grid { (html::table(&headings, rows, if_empty)) } }
 }
 
-fn linked(cell: &Cell, source: &Source, found: &Found, column: &String, row_id: u64) -> Markup {
-    let row = row_id.to_string();
-    let place = [("column", column.as_str()), ("row", &row)];
-    let whole = source.url("/table/value", &place);
+fn linked(cell: &Cell, links: &Links, column: &String, row_id: u64) -> Markup {
+    let (source, row) = (links.source, row_id.to_string());
+    let whole = source.url("/table/value", &[("column", column), ("row", &row)]);
     html! {
         td.word[cell.is_one_word] {
-            @if cell.has_image {
-                a href=(whole) { img.thumbnail src=(source.url("/table/value/bytes", &place)) alt={ "The picture in " (column) } loading="lazy"; }
+            @if !cell.images.is_empty() {
+                a.thumbnails href=(whole) { @for piece in &cell.images {
+                    img.thumbnail src=(source.bytes_url(column, row_id, *piece)) alt={ "A picture in " (column) } loading="lazy";
+                } }
             }
-            @if found.vector_columns.contains(column) {
-                a.nearest href=(source.url("/table/rows", &[("near", column), place[1]])) aria-label="Nearest rows" { (bars(cell)) }
+            @if links.vector_columns.contains(column) && !cell.bars.is_empty() {
+                @let near = [links.kept, &[("near", column), ("row", &row)]].concat();
+                a.nearest href=(source.url("/table/rows", &near)) aria-label="Nearest rows" { (bars(cell)) }
             } @else { (bars(cell)) }
             @if cell.is_cut { a.cut href=(whole) title="Open in full" { (cell.text) } } @else { (cell.text) }
         }

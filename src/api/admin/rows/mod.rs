@@ -3,6 +3,8 @@
 #[cfg(not(feature = "engine"))]
 mod absent;
 #[cfg(feature = "engine")]
+mod choices;
+#[cfg(feature = "engine")]
 mod explorer;
 #[cfg(feature = "engine")]
 mod grid;

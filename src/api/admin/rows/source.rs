@@ -32,13 +32,11 @@ impl Source {
         let table =
             visit.clone().run(move |visit| lookup::table(&visit.services.catalog, &id)).await?;
         lenders::admit(&visit.services, &Grant::unrestricted(), &table.location).await?;
-        match table.kind {
-            Kind::LanceTable => Ok(Self { table, branch: branch.to_owned(), version }),
-            _ => Err(Error::invalid(format!(
-                "{} is not a Lance table; query it with DuckDB",
-                table.id
-            ))),
-        }
+        Ok(Self { table, branch: branch.to_owned(), version })
+    }
+
+    pub(super) fn is_lance(&self) -> bool {
+        self.table.kind == Kind::LanceTable
     }
 
     pub(super) async fn read<T: Send + 'static, F: Future<Output = data::Result<T>> + Send>(
@@ -51,6 +49,11 @@ impl Source {
         let read = within(TIME_LIMIT, table.run(Revision { branch, version: self.version }, work));
         let too_slow = format!("it takes over {TIME_LIMIT:?}; build an index, or run it in Python");
         read.await.unwrap_or_else(|| Err(data::Error::invalid(too_slow)))
+    }
+
+    pub(super) fn bytes_url(&self, column: &str, row: u64, piece: usize) -> String {
+        let (row, piece) = (row.to_string(), piece.to_string());
+        self.url("/table/value/bytes", &[("column", column), ("row", &row), ("piece", &piece)])
     }
 
     /// An address at this version.
@@ -66,10 +69,11 @@ impl Source {
 }
 
 /// A form's field, which may be blank.
-pub(super) fn number(name: &str, text: &str) -> Result<Option<u64>> {
+pub(super) fn number(name: &'static str, text: &str) -> Result<Option<u64>> {
     let parsed = Some(text.trim()).filter(|it| !it.is_empty()).map(str::parse).transpose();
-    parsed
-        .map_err(|_| Error::invalid(format!("the {name} must be a whole number, not {text:.40?}")))
+    parsed.map_err(|_| {
+        Error::invalid(format!("the {name} must be a whole number, not {text:.40?}")).at(name)
+    })
 }
 
 impl From<data::Error> for Error {

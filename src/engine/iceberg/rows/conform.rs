@@ -16,7 +16,7 @@ use iceberg::metadata_columns::{
 use iceberg::metadata_columns::{
     RESERVED_FIELD_ID_LAST_UPDATED_SEQUENCE_NUMBER, RESERVED_FIELD_ID_ROW_ID,
 };
-use iceberg::spec::{Literal, PrimitiveLiteral, Schema};
+use iceberg::spec::{Literal, PrimitiveLiteral, PrimitiveType, Schema};
 use parquet::arrow::PARQUET_FIELD_ID_META_KEY;
 use serde::Deserialize;
 
@@ -60,6 +60,12 @@ pub(super) fn field_with_id(id: i32, name: &str, kind: DataType) -> FieldRef {
 }
 
 impl Shape {
+    /// Arrow has only its bytes.
+    pub(crate) fn is_uuid(&self, field: &Field) -> bool {
+        let own = id_of(field).and_then(|id| self.schema.field_by_id(id));
+        own.is_some_and(|it| it.field_type.as_primitive_type() == Some(&PrimitiveType::Uuid))
+    }
+
     pub(crate) fn of(outline: &Outline, has_lineage: bool) -> Result<Self> {
         let unknown = || {
             Halt::skipped(
