@@ -22,9 +22,11 @@ from admin_helpers import (  # noqa: F401
     write_iceberg,
     write_lance,
 )
+from data_helpers import remote
 from lance.arrow import bfloat16_array
 from PIL import Image
 from playwright.sync_api import expect
+from sql_helpers import adbc, fetch
 
 MARKUP = (
     "</td></pre><img src=x onerror=\"document.title='ran'\"><script>document.title='ran'</script>"
@@ -343,3 +345,14 @@ def test_pictures_in_lists_and_uuids_show_in_either_format(mini, page, id):
         thumbnails.last.click()
     expect(page.locator("#value img")).to_have_count(2)
     assert_fits_a_phone(page)
+
+
+def test_streamed_rows_that_were_read_whole_are_not_listed_as_cut_off(mini, page):
+    write_lance(mini, "vectors/t", pa.table({"id": np.arange(100_000)}))
+    table = remote(mini).open_table("t")
+    assert len(table.search().limit(100_000).to_arrow()) == 100_000
+    with adbc(mini) as connection:
+        assert len(fetch(connection, "SELECT id FROM t")) == 100_000
+    go(page, mini, "/requests")
+    assert {"QueryTable", "DoGet"} <= set(page.locator("#requests b").all_text_contents())
+    assert page.locator(".reason").all_text_contents() == []
