@@ -62,7 +62,7 @@ pub(crate) fn page(visit: &Visit) -> Page {
 fn row(visit: &Visit, bucket: &Bucket) -> Result<(Markup, usize)> {
     let id = NamespaceId::of_bucket(bucket.name.clone());
     if let Some(remote) = visit.services.store.buckets().remote(&bucket.name) {
-        return Ok((remote_row(bucket, &id, remote.url()), 1));
+        return Ok((remote_row(visit, bucket, &id, remote.url()), 1));
     }
     let paging = Paging { after: "", limit: MAX_COUNTED_TABLES };
     let tables = lookup::tables(&visit.services.catalog, Some(&id), paging, |_| true)?;
@@ -96,11 +96,11 @@ fn row(visit: &Visit, bucket: &Bucket) -> Result<(Markup, usize)> {
 }
 
 /// Nothing is counted, so that the page neither waits for the far side nor fails with it.
-fn remote_row(bucket: &Bucket, id: &NamespaceId, url: &str) -> Markup {
+fn remote_row(visit: &Visit, bucket: &Bucket, id: &NamespaceId, url: &str) -> Markup {
     html! {
         tr {
             td.name { a href=(html::url_of("/namespace", id)) { (*bucket.name) } }
-            td { (html::format_badge(bucket.format)) }
+            td.badges { (html::format_badge(bucket.format)) (exposure::bucket_badge(visit, &bucket.name)) }
             td { span.muted { "mounted from " } code { (url) } }
             td.number colspan="3" {
                 a href=(html::files_url(&bucket.name, "")) { "Objects" } " · " a href="/cloud#mounts" { "Cache" }

@@ -9,7 +9,6 @@ use super::grid::{Links, grid};
 use super::source::{Source, TIME_LIMIT};
 use crate::error::{Error, Result};
 use crate::html::url_of;
-use crate::lookup::maintainable;
 use crate::visit::{Input, Visit};
 use mini_catalog::Table;
 use mini_engine::data::Class;
@@ -33,8 +32,7 @@ pub(super) struct Query {
 
 pub(super) async fn rows(visit: Visit, Input(query): Input<Query>) -> Result<Html<String>> {
     let Query { id, column } = query;
-    let table = visit.clone().run(move |visit| maintainable(&visit.services.catalog, &id)).await?;
-    let latest = Source { table, branch: String::new(), version: None };
+    let latest = Source::find(&visit, &id, "", "").await?;
     let read = match latest.is_lance() {
         true => of_lance(&visit, latest).await,
         false => of_iceberg(&visit, &latest, column).await,

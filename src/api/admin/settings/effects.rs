@@ -61,12 +61,16 @@ fn access(visit: &Visit, before: &State, after: &State) -> Result<Markup> {
         }
         @for statement in only_in(&new, &old, "Allow").into_iter().map(|at| &new.statements[at]) {
             @if let Some(prefix) = statement.opened_prefix(&after.bucket) {
-                @let usage = visit.services.store.objects().usage(&after.bucket, &prefix)?;
                 p.problem {
                     @if is_restricted { "Once RestrictPublicBuckets is lifted, anyone" } @else { "Anyone" }
                     " who can reach this server can read " (words::files_under(&prefix)) ", without keys"
                     @if has_denials { ", unless another statement denies it" }
-                    ". That is " (counted(usage.objects, "file")) " (" (bytes(usage.bytes)) ") now, and those that are added."
+                    @if let Some(remote) = visit.services.store.buckets().remote(&after.bucket) {
+                        ". They are read from " code { (remote.url()) } " with this server's keys."
+                    } @else {
+                        @let usage = visit.services.store.objects().usage(&after.bucket, &prefix)?;
+                        ". That is " (counted(usage.objects, "file")) " (" (bytes(usage.bytes)) ") now, and those that are added."
+                    }
                 }
             } @else {
                 p.problem { "What this statement allows is allowed from now on:" } (html::text(&statement.text()))
