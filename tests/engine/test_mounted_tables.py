@@ -218,3 +218,14 @@ def test_the_manuals_clone(far, start):
     exec(code.replace("localhost:9101", f"127.0.0.1:{mini.ports['lance']}"), names)
     assert ids(names["trial"]) == [*range(10, 40)]
     assert far.open("search/docs.lance").count_rows() == len(LIVE)
+
+
+def test_the_admin_samples_a_clone_and_says_what_opening_the_mount_means(far, mount):
+    write_docs(far)
+    mini = mount()
+    remote(mini).clone_table("trial", "s3://lake/docs.lance")
+    restart(mini)
+    url = mini.url("admin")
+    assert "lazy" in requests.get(f"{url}/table/sample?id=vectors/trial", timeout=60).text
+    asked = requests.post(f"{url}/settings/public", json={"bucket": "lake"}, timeout=60).text
+    assert "s3://prod/search" in asked and "0 files" not in asked
