@@ -48,7 +48,7 @@ impl Tables {
     /// See [`Store::as_maintenance`].
     pub(super) fn as_maintenance(&self) -> Self {
         let (store, catalog) = (self.store.as_maintenance(), self.catalog.as_maintenance());
-        // A job has no caller, and so no right in any mount.
+        // A job has no right in any mount, unless its caller's is passed on to it.
         Self { store, catalog, is_for_maintenance: true, lenders: Arc::default(), ..self.clone() }
     }
 

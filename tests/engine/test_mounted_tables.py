@@ -137,6 +137,26 @@ def test_a_clone_takes_no_space_and_every_client_changes_it(far, mount, tmp_path
     assert far.objects() == before
 
 
+def test_a_clone_is_maintained_only_by_name(far, mount):
+    write_docs(far)
+    mini, before = mount(), far.objects()
+    trial = remote(mini).clone_table("trial", "s3://lake/docs.lance")
+    trial.add(sample(40, 41))
+    version = trial.version
+    assert "name it to `mini maintain`" in run_mini("maintain", f"-dir={mini.data}").stdout
+    assert trial.version == version
+    trial.optimize()
+    assert trial.index_stats("vector_idx").num_unindexed_rows == 0
+
+    trial.add(sample(41, 42))
+    restart(mini)
+    done = run_mini("maintain", "vectors/trial", "-retain=0s", f"-dir={mini.data}")
+    assert done.returncode == 0 and "skipped" not in done.stdout, done
+    assert trial.index_stats("vector_idx").num_unindexed_rows == 0
+    assert_whole(trial, [*LIVE, 40, 41])
+    assert far.objects() == before
+
+
 def test_a_clone_gives_no_right_to_the_mount(far, mount, tmp_path):
     write_docs(far)
     local = ["Read:vectors", "Write:vectors", "List:vectors"]

@@ -134,11 +134,12 @@ impl Scope {
         if *bucket == self.location.bucket {
             return self.confine(key);
         }
-        let lends = |it: &Location| it.bucket == *bucket && key.starts_with(&it.dir());
-        match self.lenders.lock().get(&self.location).is_some_and(|it| it.iter().any(lends)) {
-            true => Ok(key),
-            false => Err(self.outside(&key)),
-        }
+        if self.borrows(bucket, &key) { Ok(key) } else { Err(self.outside(&key)) }
+    }
+
+    pub(crate) fn borrows(&self, bucket: &str, key: &str) -> bool {
+        let lends = |it: &Location| &*it.bucket == bucket && key.starts_with(&it.dir());
+        self.lenders.lock().get(&self.location).is_some_and(|it| it.iter().any(lends))
     }
 
     pub(crate) fn is_remote(&self, bucket: &str) -> bool {

@@ -104,6 +104,11 @@ pub(super) fn tasks_for(visit: &Visit, tables: Vec<Table>, asked: Request) -> Re
         if let Some(maintainer) = visit.services.maintenance.maintainer(table.kind)
             && (asked.by_name || maintainer.takes_part(&table)?)
         {
+            #[cfg(feature = "engine")]
+            if asked.by_name {
+                let admin = mini_auth::Grant::unrestricted();
+                mini_api_common::lenders::admit(&visit.services, &admin, &table.location).wait()?;
+            }
             tasks.push(maintainer.requested(table, asked));
         }
     }

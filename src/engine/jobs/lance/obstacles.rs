@@ -3,10 +3,12 @@
 use lance::Dataset;
 use lance_table::feature_flags::can_write_dataset;
 
+use crate::handle::TableHandle;
+use mini_catalog::needed::split_url;
 use mini_formats::lance::ADDRESSING_INDICES;
 
 /// Why the table must be left as it is, if it must.
-pub(super) fn obstacle(dataset: &Dataset) -> Option<String> {
+pub(super) fn obstacle(table: &TableHandle, dataset: &Dataset) -> Option<String> {
     let manifest = dataset.manifest();
     let flags = manifest.writer_feature_flags & !ADDRESSING_INDICES;
     let flags = (0..u64::BITS).map(|bit| flags & (1 << bit));
@@ -19,8 +21,15 @@ pub(super) fn obstacle(dataset: &Dataset) -> Option<String> {
     }
     let own = format!("{}/", dataset.uri());
     let mut bases = manifest.base_paths.values().map(|base| &base.path);
-    let outside = bases.find(|path| !format!("{path}/").starts_with(&own))?;
-    Some(format!("it keeps files outside its own location, at {outside}; maintain it with pylance"))
+    let is_lent = |url: &str| {
+        split_url(url).is_some_and(|(bucket, dir)| table.scope.borrows(bucket, &format!("{dir}/")))
+    };
+    let outside = bases.find(|url| !format!("{url}/").starts_with(&own) && !is_lent(url))?;
+    let remedy = match split_url(outside).is_some_and(|(bucket, _)| table.scope.is_remote(bucket)) {
+        true => "name it to `mini maintain`, which then fetches what it rewrites",
+        false => "maintain it with pylance",
+    };
+    Some(format!("it keeps files outside its own location, at {outside}; {remedy}"))
 }
 
 pub(super) fn is_lost_race(error: &lance::Error) -> bool {

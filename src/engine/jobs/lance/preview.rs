@@ -50,7 +50,7 @@ impl Preview {
     async fn of(table: TableHandle, retain: Duration) -> lance::Result<Self> {
         let (made, scope) = (table.scope.store.history().now(), Arc::clone(&table.scope));
         let dataset = table.open().await?;
-        if let Some(reason) = obstacle(&dataset) {
+        if let Some(reason) = obstacle(&table, &dataset) {
             return Err(lance::Error::not_supported(reason));
         }
         let survey = blocking(move || Survey::of(&scope.store, &scope.location)).await;

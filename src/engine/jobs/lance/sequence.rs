@@ -45,6 +45,11 @@ pub(super) struct Sequence {
 impl Sequence {
     pub(super) fn new(maintainer: Arc<LanceMaintainer>, run: Arc<Run>) -> Self {
         let tables = maintainer.tables.as_maintenance();
+        // Rewriting a clone fetches from the far side, so it takes a caller who has named it.
+        if run.request.by_name {
+            let lent = maintainer.tables.lenders.lock().get(&run.location).cloned();
+            tables.lenders.lock().extend(lent.map(|it| (run.location.clone(), it)));
+        }
         Self { maintainer, tables, run, may_be_damaged: AtomicBool::new(false) }
     }
 
@@ -145,7 +150,8 @@ impl Sequence {
     }
 
     async fn check_writable(&self, table: &Table) -> Result<(), JobError> {
-        let dataset = self.handle().open().await.map_err(|error| job_error(&error))?;
+        let handle = self.handle();
+        let dataset = handle.open().await.map_err(|error| job_error(&error))?;
         let manifest = dataset.manifest();
         let switches = [
             table.properties.get(SWITCH),
@@ -154,7 +160,7 @@ impl Sequence {
         ];
         let is_off = switches.into_iter().flatten().any(|it| it.eq_ignore_ascii_case("false"));
         self.run.obey_switch(is_off)?;
-        obstacle(&dataset).map_or(Ok(()), |reason| Err(JobError::skipped(reason)))
+        obstacle(&handle, &dataset).map_or(Ok(()), |reason| Err(JobError::skipped(reason)))
     }
 
     async fn take(&self, step: Step) -> Result<Option<Outcome>, JobError> {
@@ -198,7 +204,7 @@ impl Sequence {
         table.scope.expect_unaided_scans();
         let job = Arc::clone(&table.operation).perform(async move {
             let dataset = table.open().await?;
-            if let Some(reason) = obstacle(&dataset) {
+            if let Some(reason) = obstacle(&table, &dataset) {
                 return Err(lance::Error::not_supported(reason));
             }
             dictionaries::vet(&dataset).await?;
