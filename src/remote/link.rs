@@ -26,7 +26,7 @@ const FIRST_BACKOFF: Duration = Duration::from_millis(25);
 const KEYS_TIMEOUT: Duration = Duration::from_secs(20);
 /// After a failure that was slow to come, others fail at once for this long. A client's own retries
 /// would each wait again.
-const PAUSE: Duration = Duration::from_secs(2);
+const PAUSE: Duration = Duration::from_secs(5);
 
 /// Looks at the endpoint and the access key that were found, before anything is sent with them.
 pub(crate) type Vet = Box<dyn Fn(Option<&str>, Option<&str>) -> Result<(), String> + Send + Sync>;

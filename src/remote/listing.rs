@@ -44,8 +44,10 @@ pub(crate) fn list(fetches: &Arc<Fetches>, query: ListQuery<'_>) -> Result<Listi
 /// What a listing of a table's versions comes to by what was last seen: its newest manifest.
 pub(crate) fn last_seen(fetches: &Fetches, query: ListQuery<'_>) -> Option<Listing> {
     let dir = query.prefix.strip_suffix(VERSIONS)?;
-    let key =
-        fetches.heads.latest(dir).filter(|_| fetches.heads.had_versions(dir) == Some(true))?;
+    if !fetches.heads.had_versions(dir)? {
+        return Some(Listing::default());
+    }
+    let key = fetches.heads.latest(dir)?;
     let (head, _) = fetches.heads.get(&key)?;
     let entry = (key.as_str() > query.after).then_some((key, Some(head)));
     Some(listing_of(Vec::from_iter(entry), false))

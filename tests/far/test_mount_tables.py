@@ -124,6 +124,8 @@ def test_a_cached_version_reads_while_the_far_side_is_away(far, mount):
     docs = write_docs(far)
     far.write("search/unread.lance", sample(0, 3))
     mini, expected = mount(), nearest(docs, 7)
+    options = storage_options(mini)
+    lancedb.connect("s3://lake", storage_options=options)
     catalog = namespace(mini)
     assert (
         nearest(lance.dataset(namespace_client=catalog, table_id=["lake", "docs"]), 7) == expected
@@ -144,8 +146,8 @@ def test_a_cached_version_reads_while_the_far_side_is_away(far, mount):
 
     mini.stop()
     mini.start(f"{MOUNT}?offline", *FLAGS[1:])
-    last_seen = lance_db(mini, "/lake").open_table("docs")
-    assert last_seen.search(vector(7)).limit(1).to_list()[0]["id"] == 7
+    for db in [lance_db(mini, "/lake"), lancedb.connect("s3://lake", storage_options=options)]:
+        assert db.open_table("docs").search(vector(7)).limit(1).to_list()[0]["id"] == 7
     with pytest.raises(Exception, match="no answer from"):
         through(mini, "lake/unread.lance")
 
