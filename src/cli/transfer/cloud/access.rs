@@ -11,7 +11,7 @@ use crate::cli::go_flags::Switch;
 use crate::cli::output::Failure;
 use crate::cli::remote::Remote;
 use crate::cli::variables::variable;
-use mini_auth::{PLACEHOLDER_ACCESS_KEY, REGION};
+use mini_auth::{REGION, is_made_by_mini};
 use mini_http::Origin;
 use mini_s3client::{Bucket, Error, Kind, Object, Settings};
 
@@ -55,7 +55,7 @@ impl Access {
         let has_other_keys = self.profile.is_some() || self.no_sign_request == Some(true);
         let has_our_keys = match variable(KEYS[0]) {
             None => false,
-            Some(key) if has_our_endpoint => !server.is_open || is_of_a_mini(&key),
+            Some(key) if has_our_endpoint => !server.is_open || is_made_by_mini(&key),
             Some(_) if lacks_login && !has_other_keys => {
                 return Err(format!(
                     "the server needs a login, and AWS_ACCESS_KEY_ID could be its keys or the other \
@@ -103,7 +103,7 @@ impl Access {
         };
         let mut bucket = Bucket::new(bucket, &settings).await?;
         let is_ours =
-            |key| is_of_a_mini(key) || variable("WEED_ADMIN_USER").is_some_and(|it| it == key);
+            |key| is_made_by_mini(key) || variable("WEED_ADMIN_USER").is_some_and(|it| it == key);
         if bucket.endpoint().is_none() && bucket.access_key().is_some_and(is_ours) {
             return Err(format!(
                 "{}: those keys are a mini's, and were not sent; choose others with -profile",
@@ -123,10 +123,6 @@ impl Access {
         run.meter.note(&format!("using {}", bucket.describe()));
         Ok((bucket, first))
     }
-}
-
-fn is_of_a_mini(access_key: &str) -> bool {
-    access_key == PLACEHOLDER_ACCESS_KEY || access_key.starts_with("ASIAMINI")
 }
 
 fn leads_to(server: &Remote, url: &str) -> bool {
