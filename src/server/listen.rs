@@ -13,6 +13,9 @@ const BACKLOG: u32 = 4096;
 /// A port that is free on IPv4 may be taken on IPv6.
 const AUTO_ATTEMPTS: usize = 20;
 
+/// A port, and its listener on each address.
+type Bound = (u16, Vec<TcpListener>);
+
 #[derive(Debug, thiserror::Error)]
 #[error("cannot listen on {address} for {flag}: {source}. {}", remedy(flag, source))]
 pub(crate) struct Error {
@@ -36,50 +39,89 @@ pub(super) fn on_every_port(settings: &mut Settings) -> Result<Vec<(Port, TcpLis
     let previous: Ports = settings.dir.recorded_ports().unwrap_or_default();
     let mut wanted: Vec<_> = settings.ports.iter().collect();
     wanted.sort_by_key(|(_, choice)| **choice);
-    let (site, mut listeners) = (&mut settings.site, Vec::new());
-    let mut for_sql = match settings.sql_port {
-        PortChoice::Number(number) if settings.ports.contains_key(&Port::Lance) => {
-            Some(bind_all(SQL_FLAG, number, &site.bind)?)
-        }
-        _ => None,
-    };
-    let wants_next = settings.sql_port == PortChoice::Auto;
+    let (mut sql, mut listeners) = (SqlPort::of(settings)?, Vec::new());
     for (&port, &choice) in wanted {
-        let addresses = site.addresses(port);
-        let (mut number, mut bound) = bind(port.flag(), choice, addresses, previous.get(port))?;
-        let is_any = !matches!(choice, PortChoice::Number(_))
-            && choice != PortChoice::Preferably(number)
-            && previous.get(port) != Some(number);
-        if port == Port::Lance && wants_next && is_any {
-            for _ in 0..AUTO_ATTEMPTS {
-                for_sql = bind_next(number, addresses);
-                if for_sql.is_some() {
-                    break;
-                }
-                (number, bound) = bind(port.flag(), choice, addresses, None)?;
-            }
+        let (addresses, previous) = (settings.site.addresses(port), previous.get(port));
+        let mut bound = bind(port.flag(), choice, addresses, previous)?;
+        if port == Port::Lance && is_arbitrary(bound.0, choice, previous) {
+            bound = sql.pair_with(bound, choice, addresses)?;
         }
-        site.ports.0.insert(port, number);
-        listeners.extend(bound.into_iter().map(|listener| (port, listener)));
+        settings.site.ports.0.insert(port, bound.0);
+        listeners.extend(bound.1.into_iter().map(|listener| (port, listener)));
     }
     // Last, so that it takes no port that another API was given or had before.
-    if let Some(number) = site.ports.get(Port::Lance).filter(|_| wants_next && for_sql.is_none()) {
-        for_sql = bind_next(number, &site.bind);
-        if for_sql.is_none() {
-            tracing::warn!(
-                "port {} is taken, and LanceDB sends its SQL there, as for optimize(). Connect it \
-                 with sql_host_override set to the Lance catalog's URL",
-                u32::from(number) + 1
-            );
-        }
-    }
-    settings.sql_port = for_sql.as_ref().map_or(PortChoice::Off, |it| PortChoice::Number(it.0));
-    listeners.extend(for_sql.into_iter().flat_map(|it| it.1).map(|it| (Port::Lance, it)));
+    let sql = sql.finish(settings.site.ports.get(Port::Lance), &settings.site.bind);
+    settings.sql_port = sql.as_ref().map_or(PortChoice::Off, |it| PortChoice::Number(it.0));
+    listeners.extend(sql.into_iter().flat_map(|it| it.1).map(|it| (Port::Lance, it)));
     Ok(listeners)
 }
 
+/// Whether nobody asked for this `number`, or has come to know it.
+fn is_arbitrary(number: u16, choice: PortChoice, previous: Option<u16>) -> bool {
+    !matches!(choice, PortChoice::Number(_))
+        && choice != PortChoice::Preferably(number)
+        && previous != Some(number)
+}
+
+/// The Lance catalog's second port, for SQL.
+enum SqlPort {
+    Off,
+    /// It is to be the one after the catalog's.
+    Next,
+    Bound(Bound),
+}
+
+impl SqlPort {
+    /// Binds a number that was given, so that no free choice takes it.
+    fn of(settings: &Settings) -> Result<Self, Error> {
+        Ok(match settings.sql_port {
+            PortChoice::Number(number) if settings.ports.contains_key(&Port::Lance) => {
+                Self::Bound(bind_all(SQL_FLAG, number, &settings.site.bind)?)
+            }
+            PortChoice::Auto => Self::Next,
+            _ => Self::Off,
+        })
+    }
+
+    /// Moves a `catalog` that may have any port to one whose next is free, and takes that.
+    fn pair_with(
+        &mut self,
+        mut catalog: Bound,
+        choice: PortChoice,
+        addresses: &[IpAddr],
+    ) -> Result<Bound, Error> {
+        if matches!(self, Self::Next) {
+            for _ in 0..AUTO_ATTEMPTS {
+                if let Some(next) = bind_next(catalog.0, addresses) {
+                    *self = Self::Bound(next);
+                    break;
+                }
+                catalog = bind(Port::Lance.flag(), choice, addresses, None)?;
+            }
+        }
+        Ok(catalog)
+    }
+
+    fn finish(self, catalog: Option<u16>, addresses: &[IpAddr]) -> Option<Bound> {
+        let catalog = match self {
+            Self::Off => return None,
+            Self::Bound(bound) => return Some(bound),
+            Self::Next => catalog?,
+        };
+        let next = bind_next(catalog, addresses);
+        if next.is_none() {
+            tracing::warn!(
+                "port {} is taken, and LanceDB sends its SQL there, as for optimize(). Connect it \
+                 with sql_host_override set to the Lance catalog's URL",
+                u32::from(catalog) + 1
+            );
+        }
+        next
+    }
+}
+
 /// Where LanceDB looks for SQL, given the catalog's port.
-fn bind_next(number: u16, addresses: &[IpAddr]) -> Option<(u16, Vec<TcpListener>)> {
+fn bind_next(number: u16, addresses: &[IpAddr]) -> Option<Bound> {
     bind_all(SQL_FLAG, number.checked_add(1)?, addresses).ok()
 }
 
@@ -89,7 +131,7 @@ fn bind(
     choice: PortChoice,
     addresses: &[IpAddr],
     previous: Option<u16>,
-) -> Result<(u16, Vec<TcpListener>), Error> {
+) -> Result<Bound, Error> {
     if let PortChoice::Number(number) = choice {
         return bind_all(flag, number, addresses);
     }
@@ -102,11 +144,7 @@ fn bind(
     bound
 }
 
-fn bind_all(
-    flag: &'static str,
-    mut number: u16,
-    addresses: &[IpAddr],
-) -> Result<(u16, Vec<TcpListener>), Error> {
+fn bind_all(flag: &'static str, mut number: u16, addresses: &[IpAddr]) -> Result<Bound, Error> {
     let mut listeners = Vec::new();
     for ip in addresses {
         let address = SocketAddr::new(*ip, number);
