@@ -44,7 +44,9 @@ def call(url: str, login: Mapping[str, str], path: str, body: Mapping[str, Any] 
 
     connection = HTTPConnection(url.partition("://")[2])
     try:
-        headers = {"content-type": "application/json", **login}
+        # Text would have to be Latin-1.
+        headers = {name: value.encode() for name, value in login.items()}
+        headers["content-type"] = b"application/json"
         method, text = ("GET", None) if body is None else ("POST", json.dumps(body))
         connection.request(method, path, text, headers)
         reply = connection.getresponse()

@@ -17,7 +17,7 @@ use mini_http::Port;
 pub(super) struct AdminApi {
     agent: ureq::Agent,
     url: String,
-    /// The header that says who is calling.
+    /// The header that says who is calling. It is sent as bytes, since text would have to be ASCII.
     login: (&'static str, String),
 }
 
@@ -58,7 +58,7 @@ impl AdminApi {
 
     pub(super) fn post<T: DeserializeOwned>(&self, path: &str, body: &Value) -> Result<T, Failure> {
         let request = self.agent.post(format!("{}{path}", self.url));
-        read(request.header(self.login.0, &self.login.1).send_json(body))
+        read(request.header(self.login.0, self.login.1.as_bytes()).send_json(body))
     }
 
     /// Like [`AdminApi::post`], for a reply of one line that then stays open. Returns its rest too.
@@ -70,7 +70,8 @@ impl AdminApi {
         let request = self.agent.post(format!("{}{path}", self.url));
         // A proxy may wait for the reply's end before it passes any of it on.
         let request = request.config().timeout_global(Some(Duration::from_secs(5))).build();
-        let reply = successful(request.header(self.login.0, &self.login.1).send_json(body))?;
+        let reply =
+            successful(request.header(self.login.0, self.login.1.as_bytes()).send_json(body))?;
         let (mut reply, mut line) = (BufReader::new(reply.into_reader()), String::new());
         reply.read_line(&mut line)?;
         Ok((serde_json::from_str(&line)?, reply))
@@ -84,7 +85,7 @@ impl AdminApi {
         body: &[u8],
     ) -> Result<T, Failure> {
         let request = self.agent.post(format!("{}{path}", self.url)).content_type(CONTENT_TYPE);
-        let request = request.header(self.login.0, &self.login.1);
+        let request = request.header(self.login.0, self.login.1.as_bytes());
         read(request.query_pairs(query.iter().copied()).send(body))
     }
 
@@ -95,8 +96,9 @@ impl AdminApi {
         query: &[(&str, &str)],
     ) -> Result<impl Read + use<>, Failure> {
         let request = self.agent.get(format!("{}{path}", self.url));
-        let request =
-            request.header(self.login.0, &self.login.1).query_pairs(query.iter().copied());
+        let request = request
+            .header(self.login.0, self.login.1.as_bytes())
+            .query_pairs(query.iter().copied());
         Ok(successful(request.call())?.into_reader())
     }
 
@@ -117,7 +119,8 @@ impl AdminApi {
         body: &mut dyn Read,
     ) -> Result<impl Read + use<>, Failure> {
         let request = self.agent.post(format!("{}{path}", self.url));
-        let request = request.header(self.login.0, &self.login.1).content_type(content_type);
+        let request =
+            request.header(self.login.0, self.login.1.as_bytes()).content_type(content_type);
         Ok(successful(request.send(ureq::SendBody::from_reader(body)))?.into_reader())
     }
 }

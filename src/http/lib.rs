@@ -40,7 +40,7 @@ pub use dispatch::connection::serve;
 pub use dispatch::dispatcher::{Apis, Dispatcher};
 pub use dispatch::routing::{GRPC, ICEBERG_BASE, tagged_arn};
 pub use endpoints::Endpoints;
-pub use headers::{basic_credentials, header, value};
+pub use headers::{basic_credentials, header, secret_header, value};
 pub use operation::{BodyKind, Operation, Resource, Rights};
 pub use rejection::{Absence, Reason, Rejection};
 pub use shared::Shared;

@@ -14,6 +14,7 @@ from botocore.auth import S3SigV4Auth, S3SigV4QueryAuth
 from botocore.awsrequest import AWSRequest
 from botocore.credentials import Credentials
 from clients import REGION, aws, identities_flag, keys_for, refused, run_mini, snippets
+from transfer_helpers import succeeds
 from wire import send
 
 TARGET = {"Bucket": "files", "Key": "k"}
@@ -37,6 +38,29 @@ def test_open_mode_takes_any_key_or_none(mini):
         assert requests.get(s3.generate_presigned_url("get_object", TARGET)).content == b"open"
         assert requests.get(s3.generate_presigned_url("get_object", TARGET, -5)).status_code == 403
     assert "open: there are no identities" in mini.banner
+
+
+@pytest.mark.parametrize("keys", [("key", "sécret"), ("clé", "秘密 🔑")])
+def test_keys_beyond_ascii_open_every_port_and_no_wrong_ones_pass_for_none(start, keys):
+    env = dict(zip(["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"], keys, strict=True))
+    mini, pair = start("-tableBucket=vectors:LANCE,files:ICEBERG", env=env), ":".join(keys)
+    assert len(aws(mini, keys=keys).list_buckets()["Buckets"]) == 2
+    assert "saved" in succeeds(mini, "snapshot", "save", "s", env=env).lower()
+    script = """s3tables.namespace -create -bucket files -name ns
+        s3tables.table -create -bucket files -namespace ns -name t"""
+    assert run_mini("shell", f"-dir={mini.data}", input=script, env=env).returncode == 0
+    spellings = {pair.encode(), pair.encode("latin-1" if max(pair) <= "\xff" else "utf-8")}
+    for url in [
+        mini.url("lance") + "/v1/namespace/vectors/table/list",
+        mini.url("iceberg") + "/v1/files/namespaces",
+        mini.url("admin") + "/api/v1/trash",
+    ]:
+        for name, prefix in [("x-api-key", b""), ("authorization", b"Bearer ")]:
+            for sent in spellings:
+                assert requests.get(url, headers={name: prefix + sent}).ok, (url, name, sent)
+                wrong = requests.get(url, headers={name: prefix + sent + b"\xff"})
+                assert wrong.status_code in (401, 403), (url, name, sent)
+                assert wrong.text != requests.get(url).text
 
 
 def test_the_variables_make_an_admin_and_the_banner_says_so(start):

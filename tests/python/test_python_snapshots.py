@@ -32,6 +32,12 @@ def test_a_restore_warns_of_what_it_opens():
             mini.restore("one")
 
 
+def test_an_admins_secret_may_be_any_text():
+    with Server(identities=[Identity("root", secret_key="秘密")]) as mini:
+        mini.snapshot("one")
+        assert mini.snapshots() == ["one"]
+
+
 def test_only_an_admin_may():
     with Server(identities=[Identity("root"), Identity("writer", ["Write"])]) as mini:
         mini.snapshot("one")

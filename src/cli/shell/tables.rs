@@ -110,7 +110,9 @@ fn create_iceberg(shell: &Shell, line: &Line) -> Result<Value, Failure> {
     let request =
         shell.server.agent().post(format!("{catalog}/v1/{bucket}/namespaces/{levels}/tables"));
     admin_api::read(
-        request.header("x-api-key", admin_api::api_key().unwrap_or_default()).send_json(new),
+        request
+            .header("x-api-key", admin_api::api_key().unwrap_or_default().into_bytes())
+            .send_json(new),
     )
 }
 

@@ -4,7 +4,7 @@ use axum::body::Body;
 use http::request::Parts;
 
 use crate::body::spool::Spool;
-use crate::headers::header;
+use crate::headers::{header, secret_header};
 use crate::rejection::Rejection;
 use crate::shared::Shared;
 use crate::signature::sigv2;
@@ -63,12 +63,15 @@ pub(crate) async fn caller(
 }
 
 fn by_api_key(shared: &Shared, parts: &Parts) -> Result<Grant, Rejection> {
-    let bearer = header(&parts.headers, "authorization")
+    let [api_key, authorization] =
+        ["x-api-key", "authorization"].map(|it| secret_header(&parts.headers, it));
+    let bearer = authorization
+        .as_deref()
         .and_then(|value| value.split_once(' '))
         .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
         .map(|(_, token)| token.trim())
         .filter(|token| !NO_TOKEN.contains(token));
-    Ok(match header(&parts.headers, "x-api-key").filter(|key| !key.is_empty()).or(bearer) {
+    Ok(match api_key.as_deref().filter(|key| !key.is_empty()).or(bearer) {
         Some(api_key) => shared.auth.check_api_key(api_key)?,
         None => shared.auth.anonymous()?,
     })

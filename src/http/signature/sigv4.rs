@@ -58,8 +58,7 @@ enum Field {
 
 impl Signature {
     pub(crate) fn parse(parts: &Parts) -> Result<Option<Self>, Rejection> {
-        let authorization =
-            parts.headers.get(http::header::AUTHORIZATION).and_then(|it| it.to_str().ok());
+        let authorization = header(&parts.headers, "authorization");
         let parsed = match authorization.and_then(|it| it.strip_prefix(ALGORITHM)) {
             Some(fields) => Self::from_header(parts, fields),
             None => match parts.uri.query().filter(|query| query.contains("X-Amz-Signature=")) {

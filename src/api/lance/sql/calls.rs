@@ -136,8 +136,9 @@ async fn handshake(State(context): State<Arc<Context>>, headers: HeaderMap, _: C
     match basic_credentials(&headers) {
         Some(keys) => {
             auth.check_api_key(&keys).map_err(|error| unauthenticated(&error.to_string()))?;
-            let mut token = HeaderValue::try_from(format!("Bearer {keys}"))
-                .map_err(|_| unauthenticated("the keys hold a control character"))?;
+            let mut token = HeaderValue::try_from(format!("Bearer {keys}")).map_err(|_| {
+                unauthenticated("gRPC carries only keys of printable ASCII; use another identity")
+            })?;
             token.set_sensitive(true);
             reply.headers_mut().insert(AUTHORIZATION, token);
         }

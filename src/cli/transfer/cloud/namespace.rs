@@ -99,7 +99,9 @@ impl Namespace {
         let mut request = request.header("content-type", "application/json");
         let bearer = variable(TOKEN).map(|it| format!("Bearer {it}"));
         for (name, value) in [("authorization", bearer), ("x-api-key", variable(API_KEY))] {
-            request = value.into_iter().fold(request, |request, it| request.header(name, it));
+            request = value
+                .into_iter()
+                .fold(request, |request, it| request.header(name, it.into_bytes()));
         }
         let request = request.body(body.map(|it| it.to_string().into_bytes()).unwrap_or_default());
         let request = request.map_err(|it| format!("cannot call {url}: {it}"))?;
