@@ -29,6 +29,8 @@ def test_apply_plan_change_and_destroy(start, tmp_path):
             assert (
                 requests.get(mini.url("s3") + "/assets/public/index.html").text == f"hello {team}"
             )
+            for path in ["/site", "/site/logo.svg"]:
+                assert requests.get(mini.url("s3") + path).ok == (team == "data")
         assert len(assets.history("public/index.html")) == 2
         terraform("destroy", "-auto-approve", *options)
 

@@ -7,7 +7,7 @@ from recording import replay
 def test_terraforms_apply_change_and_destroy(start):
     mini = start()
     calls = replay(mini, ROOT / "tests/fixtures/terraform/calls.jsonl")
-    assert {"/", "/?lifecycle=", "/?policy="} <= {
+    assert {"/", "/?acl=", "/?lifecycle=", "/?policy="} <= {
         it["target"] for it in calls if it["method"] == "PUT"
     }
     assert aws(mini).list_buckets()["Buckets"] == []
