@@ -72,6 +72,9 @@ impl Tables<'_> {
                 self.written.write().remove(location);
             }
         }
+        for Table { location, .. } in &tables {
+            self.store.versions().adopt(&location.bucket, &location.dir())?;
+        }
         Ok(tables)
     }
 

@@ -3,7 +3,7 @@
 use std::fs;
 
 use super::change::Space;
-use super::rows::State;
+use super::rows::{Row, State};
 use crate::index::unsaved::Locked;
 use crate::limits::check_key;
 use crate::{
@@ -41,6 +41,28 @@ impl Versions<'_> {
             in_background(move || drop(to_free));
         }
         changed.map(|()| id)
+    }
+
+    /// Gives the files of a directory that has been [installed](crate::Dirs::install) what a write
+    /// would have: an id each, and the bucket's default retention.
+    pub fn adopt(&self, bucket: &BucketName, dir: &str) -> Result<()> {
+        let Some(Versioning::Enabled(default)) = self.mode(bucket) else { return Ok(()) };
+        let query = ListQuery { prefix: dir, limit: usize::MAX, ..ListQuery::default() };
+        for Listed { key, .. } in Objects(self.0).list(bucket, query)?.entries {
+            self.0.rebuilding(|| {
+                let locked = self.0.index.lock();
+                self.0.require_same_history()?;
+                let (file, mut chain) = self.chain(&locked, bucket, &key, None)?;
+                let is_found =
+                    |row: &&mut Row| row.state == State::Current && !chain.stored.contains(row);
+                let Some(row) = chain.rows.first_mut().filter(is_found) else { return Ok(()) };
+                row.is_null = false;
+                row.attributes.lock.retention = default.map(DefaultRetention::starting_now);
+                let target = (bucket, &chain, file.as_ref());
+                self.change(&locked, target, Space::Takes, &mut Vec::new(), || Ok(()))
+            })?;
+        }
+        Ok(())
     }
 
     /// Changes the tags, labels, ACL or lock of a version, or without an `id` of the latest. `change`
