@@ -22,7 +22,8 @@ CREATE TABLE bucket_settings (
     tables_expiry TEXT CHECK (json_type(tables_expiry) = 'object'),
     tables_orphans TEXT CHECK (json_type(tables_orphans) = 'object'),
     acl TEXT NOT NULL
-        CHECK (acl IN ('private', 'authenticated-read', 'public-read', 'public-read-write'))
+        CHECK (acl IN ('private', 'authenticated-read', 'public-read', 'public-read-write')),
+    acl_epoch INTEGER
 ) WITHOUT ROWID;
 
 -- The notes on the table at a location. The last two tell of one that has lost its name.
@@ -155,7 +156,7 @@ INSERT INTO bucket_settings
            nullif(note -> '$.tables.encryption', 'null'),
            nullif(note -> '$.tables.compaction', 'null'),
            nullif(note -> '$.tables.expiry', 'null'),
-           nullif(note -> '$.tables.orphans', 'null'), 'private'
+           nullif(note -> '$.tables.orphans', 'null'), 'private', NULL
     FROM (SELECT substr(name, 8) AS bucket, value AS note FROM settings WHERE name GLOB 'bucket *');
 INSERT INTO table_notes
     SELECT bucket, location, note ->> 'id', note ->> 'created_millis',

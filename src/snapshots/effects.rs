@@ -66,8 +66,7 @@ impl Snapshots {
     ) -> Option<String> {
         let keys = SavedIndex::public_keys(dir, bucket, MAX_NAMED_KEYS + 1, |key, saved| {
             let present = self.store.objects().get(bucket, key).wait();
-            let present = present.map_or(Acl::Private, |it| it.info.attributes.acl);
-            then.in_force(saved) > now.in_force(present)
+            then.acl_of(saved) > present.map_or(Acl::Private, |it| now.acl_of(&it.info.attributes))
         });
         // The store mends a damaged index, so that must not hold up the restore.
         let Ok(mut keys) = keys else {

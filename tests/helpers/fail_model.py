@@ -53,8 +53,8 @@ class Bucket:
         else:
             self.s3.create_bucket(Bucket=self.name)
 
-    def put(self, key, body=b"new"):
-        self.s3.put_object(Bucket=self.name, Key=key, Body=body, Metadata={"of": digest(body)})
+    def put(self, key, body=b"new", **options):
+        self.files.put(key, body, Metadata={"of": digest(body)}, **options)
 
     def begin_upload(self, key, bodies=(), whole=b""):
         upload = {"Bucket": self.name, "Key": key}
@@ -102,10 +102,13 @@ class Bucket:
         return facts | self.settings_and_versions()
 
     def settings_and_versions(self):
-        """Of versions, it follows those of the key `k`."""
+        """Of versions and ACLs, it follows those of the key `k`."""
         facts = {}
         with suppress(ClientError):
             facts["policy", ""] = bool(self.files.get_bucket_policy())
+        with suppress(ClientError):
+            if len(self.files.get_object_acl(Key="k")["Grants"]) > 1:
+                facts["public", "k"] = True
         if status := self.files.get_bucket_versioning().get("Status"):
             facts["versioning", ""] = status
             if history := [body and digest(body) for body in self.files.history("k")]:
@@ -188,6 +191,9 @@ class Bucket:
         if kind == "hold":
             self.files.put_object_legal_hold(Key=name, LegalHold={"Status": "OFF"})
             return {(kind, name): "OFF"}
+        if kind == "public":
+            self.files.put_object_acl(Key=name, ACL="public-read")
+            return {(kind, name): True}
         if kind == "versions":
             self.files.versioning()
             self.put(name, b"again")
@@ -370,6 +376,10 @@ def delete_version(at):
     return lambda it: it.files.delete("k", it.files.listed()[at]["VersionId"])
 
 
+def publish(bucket):
+    bucket.write_again("public", "k", {})
+
+
 def with_locked_table(bucket):
     bucket.create()
     bucket.files.locking(Mode="COMPLIANCE", Days=1)
@@ -481,6 +491,17 @@ CHANGES = {
         with_versions(b"old", then=lambda it: it.files.locking()),
         lambda it: it.files.put_object_legal_hold(Key="k", LegalHold={"Status": "ON"}),
         {("hold", "k"): "ON"},
+    ),
+    "put a bucket's first public object": Change(
+        with_objects("k"),
+        lambda it: it.put("k", ACL="public-read"),
+        {("object", "k"): digest(b"new"), ("public", "k"): True},
+    ),
+    "publish an object": Change(with_objects("k"), publish, {("public", "k"): True}),
+    "make a version private": Change(
+        with_versions(b"old", then=publish),
+        lambda it: it.files.put_object_acl(Key="k", ACL="private"),
+        {("public", "k"): None},
     ),
     "expire an object": Change(
         with_versions(b"old", then=lambda it: it.files.tag("k", old="yes")),

@@ -2,6 +2,7 @@
 
 import random
 import sqlite3
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import lance
@@ -471,6 +472,7 @@ def test_no_acl_opens_a_tables_files(start, tmp_path):
     register(catalog, ["files", "ml", "found"], "s3://files/loose")
     assert not any(map(world.is_public, admin.current()))
     assert groups_in(admin.get_object_acl(Key=published)) == []
+    assert world.nobody.current() == admin.current()
 
 
 def test_acls_survive_a_kill_and_a_snapshot_which_says_what_it_opens(world):
@@ -525,6 +527,38 @@ def test_an_object_whose_record_is_lost_or_whose_file_is_replaced_is_private(wor
         path.unlink()
     lose(world.mini, "index.db", world.flag)
     assert not world.is_public("k") and admin.read("k") == b"body"
+
+
+@pytest.mark.parametrize("is_versioned", [False, True])
+def test_a_lost_catalog_opens_nothing_that_its_settings_kept_shut(world, is_versioned):
+    admin = world.admin.versioning() if is_versioned else world.admin
+    admin.put("k", b"body", **PUBLIC), admin.upload("parts", b"body", **PUBLIC)
+    upload = {"Key": "d", "UploadId": admin.create_multipart_upload(Key="d", **PUBLIC)["UploadId"]}
+    admin.put_bucket_acl(**PUBLIC), world.snapshot("save", "s")
+    world.block(IgnorePublicAcls=True)
+    lose(world.mini, "catalog.db", world.flag)
+
+    def public():
+        return [it for it in admin.current() if world.is_public(it)]
+
+    assert public() == [] and not is_allowed(world.nobody.current)
+    admin.put("new", **PUBLIC), admin.tag("k", a="b")
+    parts = [{"PartNumber": 1, "ETag": admin.upload_part(**upload, PartNumber=1)["ETag"]}]
+    admin.complete_multipart_upload(**upload, MultipartUpload={"Parts": parts})
+    assert public() == ["new"] and groups_in(admin.get_object_acl(Key="k")) == []
+    admin.put_object_acl(Key="k", **PUBLIC), world.restart()
+    assert public() == ["k", "new"]
+    assert 'with a public ACL: "parts".' in world.snapshot("restore", "s")
+    assert public() == ["k", "parts"]
+
+
+def test_first_public_writes_at_once_are_all_public_and_may_make_their_bucket(start, tmp_path):
+    world, keys = World(start, tmp_path, "-s3.autoCreateBucket"), [f"k{n}" for n in range(16)]
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(lambda it: world.admin.put(it, **PUBLIC), keys))
+    assert all(is_allowed(world.nobody.read, it) for it in keys)
+    Files(world.admin.s3, "made").put("k", b"body", **PUBLIC)
+    assert Files(world.nobody.s3, "made").read("k") == b"body"
 
 
 def test_the_record_of_the_last_write_does_not_bring_back_an_acl(world):

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Encryption, Lifecycle, TableSettings};
 use mini_auth::Policy;
-use mini_store::{Acl, DefaultRetention, Versioning};
+use mini_store::{Acl, Attributes, DefaultRetention, Versioning};
 
 /// Those that are stored as JSON documents may only get more fields.
 #[derive(Clone, Debug, Default)]
@@ -20,6 +20,9 @@ pub struct BucketSettings {
     pub policy: Option<Arc<Policy>>,
     pub public_access_block: Option<PublicAccessBlock>,
     pub acl: Acl,
+    /// When it first got an object with a public ACL. Each such object bears this number. If these
+    /// settings are lost, with the block, policy or table that kept one shut, its ACL lapses too.
+    pub acl_epoch: Option<i64>,
     pub tags: BTreeMap<String, String>,
     pub ownership: Option<String>,
     pub encryption: Option<Encryption>,
@@ -52,9 +55,15 @@ impl BucketSettings {
         self.ownership.as_deref() == Some("BucketOwnerEnforced")
     }
 
-    /// What the bucket's ACL, or an object's, amounts to under these settings.
+    /// What an ACL amounts to under these settings.
     pub fn in_force(&self, acl: Acl) -> Acl {
         if self.disables_acls() || self.blocks().ignores_acls { Acl::Private } else { acl }
+    }
+
+    /// What the ACL of one of its objects amounts to.
+    pub fn acl_of(&self, object: &Attributes) -> Acl {
+        let is_of_this_epoch = self.acl_epoch.is_some() && object.acl_epoch == self.acl_epoch;
+        if is_of_this_epoch { self.in_force(object.acl) } else { Acl::Private }
     }
 
     /// Whether `RestrictPublicBuckets` keeps out all callers without keys.

@@ -16,6 +16,8 @@ use crate::transaction::Space;
 use crate::{BucketSettings, Catalog, Error, Result, Settings, buckets};
 use mini_auth::Grant;
 use mini_store::{BucketName, Versioning};
+use mini_util::clock;
+use mini_util::task::Work;
 
 impl Settings<'_> {
     /// `None` if the bucket has none. Checks no right, and never waits for a lock.
@@ -37,6 +39,34 @@ impl Settings<'_> {
         change: impl Fn(&mut BucketSettings) -> Result<(), E>,
     ) -> Result<(), E> {
         require_admin(grant, name)?;
+        // Lifting a rule or a policy may be the only way to make room.
+        self.change(Space::Frees, name, change)
+    }
+
+    /// The bucket's [epoch](BucketSettings::acl_epoch), which begins now if it has none. Checks no
+    /// right.
+    pub fn acl_epoch(&self, name: &BucketName) -> Work<Result<Option<i64>>> {
+        let of =
+            |catalog: &Catalog, name: &BucketName| catalog.settings().of_bucket(name)?.acl_epoch;
+        if let epoch @ Some(_) = of(self.0, name) {
+            return Work::Done(Ok(epoch));
+        }
+        let (catalog, name) = (self.0.clone(), name.clone());
+        Work::slow(move || {
+            let begun = catalog.settings().change(Space::Takes, &name, |settings| {
+                settings.acl_epoch.get_or_insert_with(clock::now_nanos);
+                Ok(())
+            });
+            begun.map(|()| of(&catalog, &name))
+        })
+    }
+
+    fn change<E: From<Error>>(
+        &self,
+        space: Space,
+        name: &BucketName,
+        change: impl Fn(&mut BucketSettings) -> Result<(), E>,
+    ) -> Result<(), E> {
         let record = |catalog: &Catalog, db: &Connection| {
             let bucket = catalog.buckets().bucket_in(db, name)?;
             let mut settings =
@@ -60,8 +90,7 @@ impl Settings<'_> {
             stored::save(db, name, &settings)?;
             Ok(Ok(settings))
         };
-        // Lifting a rule or a policy may be the only way to make room.
-        self.transact(Space::Frees, record, |it| Ok(it.map(|it| self.publish(name, Some(it)))))?
+        self.transact(space, record, |it| Ok(it.map(|it| self.publish(name, Some(it)))))?
     }
 
     /// Call under the catalog's lock, once the database has them.

@@ -63,6 +63,7 @@ pub(super) fn all(db: &Connection) -> Result<Vec<(BucketName, BucketSettings)>> 
             has_table_policies: row.get(10)?,
             tables: table_settings_in(row, 11)?,
             acl: Acl::named(&row.get::<_, String>(17)?).unwrap_or_default(),
+            acl_epoch: row.get(18)?,
         };
         Ok((row.get(0)?, settings))
     };
@@ -83,7 +84,7 @@ pub(crate) fn save(db: &Connection, name: &BucketName, settings: &BucketSettings
         document(settings.encryption.as_ref())?,
         settings.has_table_policies.into(),
     ];
-    let acl = [settings.acl.name().to_owned().into()];
+    let acl = [settings.acl.name().to_owned().into(), settings.acl_epoch.into()];
     replace_row(db, "bucket_settings", &[&own, &values_of(&settings.tables)?, &acl])
 }
 

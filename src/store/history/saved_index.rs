@@ -9,7 +9,7 @@ use rusqlite::{Connection, OpenFlags};
 use crate::files::digest;
 use crate::index::unsaved::{Unsaved, View};
 use crate::index::{self, upload_rows};
-use crate::{Acl, BucketName, Result};
+use crate::{Attributes, BucketName, Result};
 use mini_util::db;
 
 pub struct SavedIndex(Connection);
@@ -40,23 +40,23 @@ impl SavedIndex {
         dir: &Path,
         bucket: &BucketName,
         limit: usize,
-        is_wanted: impl Fn(&str, Acl) -> bool,
+        is_wanted: impl Fn(&str, &Attributes) -> bool,
     ) -> Result<Vec<String>> {
         let path = dir.join(index::SCHEMA.file_name);
         if !path.exists() {
             return Ok(Vec::new());
         }
-        let db = Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_ONLY)?;
-        let mut select = db.prepare(
-            "SELECT key, attributes ->> 'acl' AS acl FROM objects
-             WHERE bucket = ?1 AND attributes GLOB '*\"acl\":*' AND acl IS NOT NULL ORDER BY key",
+        let saved = Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_ONLY)?;
+        let mut select = saved.prepare(
+            "SELECT key, attributes FROM objects
+             WHERE bucket = ?1 AND attributes GLOB '*\"acl_epoch\":*' ORDER BY key",
         )?;
         let (mut rows, mut keys) = (select.query([bucket])?, Vec::new());
         while keys.len() < limit
             && let Some(row) = rows.next()?
         {
-            let (key, acl) = (index::key_in(row, 0)?, Acl::named(&row.get::<_, String>(1)?));
-            keys.extend(acl.filter(|it| is_wanted(key, *it)).map(|_| key.to_owned()));
+            let key = index::key_in(row, 0)?;
+            keys.extend(is_wanted(key, &db::from_json(row, 1)?).then(|| key.to_owned()));
         }
         Ok(keys)
     }

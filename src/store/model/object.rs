@@ -104,6 +104,9 @@ pub struct Attributes {
     pub lock: Lock,
     #[serde(skip_serializing_if = "Acl::is_private")]
     pub acl: Acl,
+    /// Its bucket's epoch when it got a public ACL, which counts in no other.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub acl_epoch: Option<i64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub restored: Option<RestoredCopy>,
     /// Of an upload: its bucket's ACL, and no other right, allowed it.
@@ -132,12 +135,17 @@ impl Attributes {
 
     /// For other bytes that someone has put in the object's file. Nobody has made those public.
     pub(crate) fn forget_bytes(&mut self) {
-        (self.checksum, self.upload_id, self.acl) = (None, None, Acl::Private);
+        (self.checksum, self.upload_id) = (None, None);
+        (self.acl, self.acl_epoch) = (Acl::Private, None);
     }
 
-    /// Without what belongs to one version alone.
-    pub fn for_a_copy(self) -> Self {
-        Self { upload_id: None, lock: Lock::default(), acl: Acl::Private, restored: None, ..self }
+    /// Without what belongs to one version alone. As on S3, a copy is private and not archived.
+    pub fn for_a_copy(mut self) -> Self {
+        if self.is_archived() {
+            self.labels.remove(Self::STORAGE_CLASS);
+        }
+        (self.acl, self.acl_epoch) = (Acl::Private, None);
+        Self { upload_id: None, lock: Lock::default(), restored: None, ..self }
     }
 
     /// `None` if they were lost, so that nothing can be said of them until they are set again.

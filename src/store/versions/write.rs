@@ -7,10 +7,11 @@ use super::rows::{Row, State};
 use crate::index::unsaved::Locked;
 use crate::limits::check_key;
 use crate::{
-    Attributes, BucketName, Buckets, Context, Error, ObjectInfo, Result, VersionId, Versioning,
-    Versions, index,
+    Attributes, BucketName, Buckets, Context, DefaultRetention, Error, ListQuery, Listed,
+    ObjectInfo, Objects, Result, VersionId, Versioning, Versions, index,
 };
 use mini_util::task::in_background;
+use mini_util::{db, fail};
 
 impl Versions<'_> {
     /// Keeps `old` as a version of its own while `install` replaces it with `new`.
@@ -94,6 +95,7 @@ impl Versions<'_> {
                 // No file holds these, so they count only once they are saved.
                 locked.save()?;
                 locked.write(|db| index::forget_pending(db, bucket, key))?;
+                fail::point("index.amend").map_err(db::injected)?;
                 locked.write(|db| index::set(db, bucket, key.as_bytes(), &info))?;
                 return Ok(Ok(None));
             }

@@ -7,7 +7,7 @@ use super::needs::PUT;
 use mini_api_common::Services;
 use mini_auth::{Grant, Opening, Permission};
 use mini_catalog::Catalog;
-use mini_store::{self as store, Acl, BucketName, VersionId, Versioning};
+use mini_store::{self as store, Acl, Attributes, BucketName, VersionId, Versioning};
 use mini_util::task::blocking;
 
 /// What a request does that an ACL may allow, beside listing its bucket.
@@ -43,12 +43,19 @@ pub(crate) fn of_bucket(catalog: &Catalog, bucket: &BucketName) -> Acl {
     catalog.settings().of_bucket(bucket).map_or(Acl::Private, |it| it.in_force(it.acl))
 }
 
-/// What an object's `acl` amounts to.
-pub(crate) fn of_object(catalog: &Catalog, bucket: &BucketName, key: &str, acl: Acl) -> Acl {
-    if acl.is_private() || catalog.needs().is_tables(bucket, key).unwrap_or(true) {
-        return Acl::Private;
-    }
-    catalog.settings().of_bucket(bucket).map_or(acl, |it| it.in_force(acl))
+/// What an object's ACL amounts to.
+pub(crate) fn of_object(
+    catalog: &Catalog,
+    bucket: &BucketName,
+    key: &str,
+    object: &Attributes,
+) -> Acl {
+    let acl = catalog.settings().of_bucket(bucket).map_or(Acl::Private, |it| it.acl_of(object));
+    if acl.is_private() || is_tables(catalog, bucket, key) { Acl::Private } else { acl }
+}
+
+fn is_tables(catalog: &Catalog, bucket: &BucketName, key: &str) -> bool {
+    catalog.needs().is_tables(bucket, key).unwrap_or(true)
 }
 
 pub(crate) fn to_list(catalog: &Catalog, bucket: &BucketName) -> Option<Opening> {
@@ -59,9 +66,14 @@ pub(crate) fn to_read(
     catalog: &Catalog,
     bucket: &BucketName,
     key: &str,
-    acl: Acl,
+    object: &Attributes,
 ) -> Option<Opening> {
-    opening(catalog, bucket, of_object(catalog, bucket, key, acl), Permission::Read(key.to_owned()))
+    opening(
+        catalog,
+        bucket,
+        of_object(catalog, bucket, key, object),
+        Permission::Read(key.to_owned()),
+    )
 }
 
 /// Provisional: [`versions`](super::versions) asks again of the version that it opens.
@@ -71,15 +83,19 @@ async fn look_up(
     key: &str,
     version: Option<VersionId>,
 ) -> Option<Opening> {
-    // Where not even the widest ACL would count, a stranger causes no work in the store.
-    to_read(catalog, bucket, key, Acl::PublicRead)?;
-    let acl = match store.versions().get(bucket, key, version).await {
-        Ok(object) => object.info.attributes.acl,
+    // In a bucket that has no public ACL, a stranger causes no work in the store.
+    catalog
+        .settings()
+        .of_bucket(bucket)
+        .filter(|it| it.acl_epoch.is_some() || !it.acl.is_private())?;
+    match store.versions().get(bucket, key, version).await {
+        Ok(object) => to_read(catalog, bucket, key, &object.info.attributes),
         // Whoever may list the bucket may learn that.
-        Err(error) if is_absence(&error) => of_bucket(catalog, bucket),
-        Err(_) => return None,
-    };
-    to_read(catalog, bucket, key, acl)
+        Err(error) if is_absence(&error) && !is_tables(catalog, bucket, key) => {
+            opening(catalog, bucket, of_bucket(catalog, bucket), Permission::Read(key.to_owned()))
+        }
+        Err(_) => None,
+    }
 }
 
 /// As on AWS, `WRITE` replaces nobody's object and joins nobody's upload. Blocks.
@@ -99,7 +115,7 @@ fn to_create(
     let is_suspended = store.versions().mode(bucket) == Some(Versioning::Suspended);
     let is_allowed = is_free
         && (!is_suspended || is_absent(Some(VersionId::Null)))
-        && !catalog.needs().is_tables(bucket, &key).ok()?
+        && !is_tables(catalog, bucket, &key)
         && !catalog.needs().is_needed_now(bucket, &key).ok()?;
     is_allowed.then(|| opening(catalog, bucket, Acl::PublicReadWrite, Permission::Create(key)))?
 }

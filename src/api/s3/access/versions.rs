@@ -50,7 +50,7 @@ fn confirmed(
     if let Some(found) = attributes
         && (call.grant.reads_by_acl() || informed.is_some() && !found.acl.is_private())
     {
-        let opening = acls::to_read(&call.services.catalog, bucket, key, found.acl);
+        let opening = acls::to_read(&call.services.catalog, bucket, key, found);
         informed = Some(informed.unwrap_or_else(|| call.grant.clone()).reading_by(opening));
     }
     informed.as_ref().map_or(Ok(()), |grant| call.operation.authorize_in_storage(grant))?;

@@ -12,7 +12,8 @@ use crate::wire::headers::with_version_id;
 use crate::wire::{acl, xml};
 use mini_auth::Facts;
 use mini_catalog::BucketSettings;
-use mini_store::Acl;
+use mini_store::{Acl, BucketName};
+use mini_util::task::Work;
 
 /// As on AWS, a reply has the ACL that is in force, whatever is stored.
 pub(crate) fn get_of_bucket(call: &Call, _: &Document) -> Reply {
@@ -22,7 +23,7 @@ pub(crate) fn get_of_bucket(call: &Call, _: &Document) -> Reply {
 
 pub(crate) fn get_of_object(call: &Call, _: &Document) -> Reply {
     let ((bucket, key), info) = (call.resource()?, versions::info(call)?);
-    let in_force = acls::of_object(&call.services.catalog, bucket, key, info.attributes.acl);
+    let in_force = acls::of_object(&call.services.catalog, bucket, key, &info.attributes);
     Ok(with_version_id(xml::reply(&acl::document(in_force, owner()))?, info.version))
 }
 
@@ -44,6 +45,7 @@ pub(crate) fn put_of_object(call: &Call, document: &Document) -> Reply {
     let (settings, asked) = (settings::of(call)?, asked(call, document)?);
     require_enabled(&settings)?;
     require_allowed(call, &settings, asked)?;
+    let epoch = epoch_for(call, call.bucket()?, asked).wait()?;
     let id = versions::amend(
         call,
         |facts| describe(facts, asked, document),
@@ -51,7 +53,7 @@ pub(crate) fn put_of_object(call: &Call, document: &Document) -> Reply {
             if !asked.is_private() {
                 rights::require_to_publish(call, grant)?;
             }
-            attributes.acl = asked;
+            (attributes.acl, attributes.acl_epoch) = (asked, epoch);
             Ok(())
         },
     )?;
@@ -65,6 +67,18 @@ pub(crate) fn of_write(call: &Call) -> S3Result<Acl> {
         require_allowed(call, &call.settings().unwrap_or_default(), asked)?;
     }
     Ok(asked)
+}
+
+/// What an object must bear for `acl` to count. The bucket must exist.
+pub(crate) fn epoch_for(
+    call: &Call,
+    bucket: &BucketName,
+    acl: Acl,
+) -> Work<mini_catalog::Result<Option<i64>>> {
+    match acl.is_private() {
+        true => Work::Done(Ok(None)),
+        false => call.services.catalog.settings().acl_epoch(bucket),
+    }
 }
 
 /// A bucket's ACL must be private before its ownership can disable ACLs.

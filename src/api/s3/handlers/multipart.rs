@@ -7,8 +7,8 @@ use s3s::dto::{self, ChecksumAlgorithm, ChecksumType, ETag};
 use super::buckets::{self, owner};
 use super::intake::{Destination, Received, Verified};
 use super::list::{Scope, page_size};
-use super::put;
 use super::settings::lifecycle;
+use super::{acl, put};
 use crate::call::{Call, Reply};
 use crate::wire::checksums::{self, Expected, with_checksum};
 use crate::wire::document::Document;
@@ -36,6 +36,7 @@ pub(crate) fn create(call: &Call, _: &Document) -> Reply {
     }
     let checksum = algorithm.map(|it| upload_checksum(it, full_object)).transpose()?;
     buckets::require_for_upload(call).wait()?;
+    attributes.acl_epoch = acl::epoch_for(call, bucket, attributes.acl).wait()?;
     let upload = call.store().uploads().create(bucket, key, attributes, checksum)?;
     let (algorithm, kind) = checksum_fields(&upload);
     let mut reply = xml::reply(&dto::CreateMultipartUploadOutput {

@@ -52,7 +52,8 @@ pub(crate) async fn commit(
 ) -> S3Result<ObjectInfo> {
     let ((bucket, key), precondition) = (call.resource()?, call.precondition());
     let Verified { mut staged, etag, checksum } = received.verify().await?;
-    let attributes = Attributes { checksum, ..attributes };
+    let acl_epoch = acl::epoch_for(call, bucket, attributes.acl).await?;
+    let attributes = Attributes { checksum, acl_epoch, ..attributes };
     let mut store = Cow::Borrowed(call.store());
     if let Some(commit) = lance_commits::Commit::of(call) {
         // What the check finds would not hold after a restore.
