@@ -128,6 +128,11 @@ def test_a_public_file_is_marked_and_made_private_and_an_archived_one_readable(m
     assert "the new one is private" in upload_answering(page, "open", b"", "dismiss")
     follow(page, "open")
     expect(page.locator("main .badge")).to_have_text("public")
+    assert "not in force" not in page.text_content("main")
+    files.put_public_access_block(PublicAccessBlockConfiguration={"IgnorePublicAcls": True})
+    page.reload()
+    assert "It is not in force" in page.text_content("main")
+    files.delete_public_access_block()
     follow(page, "Make private")
     assert not page.locator("main .badge").count()
     assert len(files.get_object_acl(Key="open")["Grants"]) == 1
@@ -218,6 +223,15 @@ def test_an_older_version_is_brought_back_on_top(mini, page):
     assert files.history("k") == [old, None, b"new", old]
     got = files.get_object(Key="k", ChecksumMode="ENABLED")
     assert (got["Metadata"], got["TagCount"], got["Body"].read()) == ({"of": "old"}, 1, old)
+
+
+def test_an_archived_version_is_brought_back_readable(mini, page):
+    files = Files(aws(mini), "files").versioning()
+    files.put("k", b"old", StorageClass="GLACIER"), files.put("k", b"new")
+    page.goto(f"{mini.url('admin')}/versions?bucket=files&key=k")
+    follow(page, "Restore")
+    assert files.read("k") == b"old"
+    assert [it["StorageClass"] for it in files.listed()] == ["STANDARD", "STANDARD", "GLACIER"]
 
 
 def upload_answering(page, name, body, answer):

@@ -18,7 +18,11 @@ pub(super) fn facts(visit: &Visit, place: &Place, of: &Attributes) -> Vec<(&'sta
     if !of.acl.is_private() {
         let form = Form::new(visit, "/object/private", &place.fields());
         let button = form.with(html! { button { "Make private" } });
-        facts.push(("ACL", html! { div.row { code { (of.acl.name()) } (button) } }));
+        let settings =
+            place.bucket().ok().and_then(|it| visit.services.catalog.settings().of_bucket(&it));
+        let is_idle = settings.is_none_or(|it| it.acl_of(of).is_private());
+        let note = if is_idle { "It is not in force." } else { "" };
+        facts.push(("ACL", html! { div.row { code { (of.acl.name()) } (note) (button) } }));
     }
     if of.labels.contains_key(Attributes::STORAGE_CLASS) {
         facts.push(("Storage class", html! { code { (of.storage_class()) } }));
