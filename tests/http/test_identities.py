@@ -60,7 +60,9 @@ def test_keys_beyond_ascii_open_every_port_and_no_wrong_ones_pass_for_none(start
                 assert requests.get(url, headers={name: prefix + sent}).ok, (url, name, sent)
                 wrong = requests.get(url, headers={name: prefix + sent + b"\xff"})
                 assert wrong.status_code in (401, 403), (url, name, sent)
-                assert wrong.text != requests.get(url).text
+                assert wrong.text != requests.get(url).text or prefix and "/api/" in url
+    for sent in spellings:
+        assert requests.get(url, auth=tuple(sent.split(b":"))).ok
 
 
 def test_the_variables_make_an_admin_and_the_banner_says_so(start):

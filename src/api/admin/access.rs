@@ -8,7 +8,6 @@ use std::sync::Arc;
 
 use axum::body::Body;
 use axum::response::{IntoResponse, Redirect, Response};
-use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
 use http::request::Parts;
 use http::{Method, Request, StatusCode};
@@ -25,7 +24,10 @@ use mini_api_common::{Services, policy};
 use mini_auth::{Action, Grant, Secret};
 use mini_formats::import::CONTENT_TYPE as STREAM_TYPE;
 use mini_http::routes::{Route, Routes};
-use mini_http::{Admitted, BodyKind, Operation, Reason, Rights, header, read_body};
+use mini_http::{
+    Admitted, BodyKind, Operation, Reason, Rights, basic_credentials, header, read_body,
+    secret_header,
+};
 use mini_util::random;
 
 pub(super) const LOG_OUT: &str = "LogOut";
@@ -144,8 +146,9 @@ impl Gate {
         if self.is_open() {
             return Ok(());
         }
-        if let Some((user, password)) = basic_login(parts) {
-            return self.try_login(address, &user, &password).await;
+        let basic = basic_credentials(&parts.headers);
+        if let Some((user, password)) = basic.as_deref().and_then(|it| it.split_once(':')) {
+            return self.try_login(address, user, password).await;
         }
         let is_sent = |name| parts.headers.get(name).is_some_and(|value| !value.is_empty());
         let is_link = parts.uri.query().is_some_and(|query| query.contains("X-Amz-Signature="));
@@ -157,19 +160,13 @@ impl Gate {
     }
 
     fn check_keys(&self, parts: &Parts, keys: &Grant) -> Result<()> {
-        match header(&parts.headers, "x-api-key") {
+        match secret_header(&parts.headers, "x-api-key") {
             _ if !keys.is_nobody() => self.require_admin(keys),
             // The HTTP layer has refused the key, and checking it again tells why.
-            Some(key) => self.require_admin(&self.services.auth.check_api_key(key)?),
+            Some(key) => self.require_admin(&self.services.auth.check_api_key(&key)?),
             None => Err(self.unknown_caller("the admin needs a valid login")),
         }
     }
-}
-
-fn basic_login(parts: &Parts) -> Option<(String, String)> {
-    let encoded = header(&parts.headers, "authorization")?.strip_prefix("Basic ")?;
-    let pair = String::from_utf8(BASE64_STANDARD.decode(encoded).ok()?).ok()?;
-    pair.split_once(':').map(|(user, password)| (user.to_owned(), password.to_owned()))
 }
 
 /// Stands before every operation that is not public.
