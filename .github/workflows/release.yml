@@ -24,27 +24,24 @@ jobs:
       fail-fast: false
       matrix:
         include:
-          - { runner: ubuntu-24.04, platform: linux-x86_64 }
-          - { runner: ubuntu-24.04-arm, platform: linux-aarch64 }
-          # LanceDB's last wheel for this one, 0.25, cannot write rows through a catalog.
-          - { runner: macos-15-intel, platform: macos-x86_64, tests: -k clean }
-          - { runner: macos-15, platform: macos-aarch64 }
+          - { runner: ubuntu-24.04, platform: linux-x86_64, target: x86_64-unknown-linux-gnu }
+          - { runner: ubuntu-24.04-arm, platform: linux-aarch64, target: aarch64-unknown-linux-gnu }
+          - { runner: macos-15-intel, platform: macos-x86_64, target: x86_64-apple-darwin }
+          # The ARM runner has 7 GB, which the compiler of Lance alone would fill.
+          - { runner: macos-15-intel, platform: macos-aarch64, target: aarch64-apple-darwin }
     runs-on: ${{ matrix.runner }}
     # A hosted job may take 360.
     timeout-minutes: 330
     env:
-      # The smallest runners have 7 GB, which more compilers at once could fill.
+      # The two largest crates take 10 GB together, of the 14 or 16 that these runners have.
       CARGO_BUILD_JOBS: 2
     steps:
       - uses: actions/checkout@v7
       - uses: actions/setup-python@v7
         with:
-          python-version: "3.10"
-      - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal
-      - run: scripts/wheel
-      - if: matrix.platform == 'linux-x86_64'
-        run: sudo apt-get update && sudo apt-get install --yes qemu-user
-      - run: scripts/test-wheel ${{ matrix.tests }}
+          python-version: "3.11"
+      - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal --target ${{ matrix.target }}
+      - run: scripts/wheel --target ${{ matrix.target }}
       - name: Make an archive of the wheel's binary
         run: |
           unzip -j dist/*.whl '*.data/scripts/mini'
@@ -54,6 +51,32 @@ jobs:
         with:
           name: ${{ matrix.platform }}
           path: dist
+
+  installed:
+    needs: wheel
+    strategy:
+      fail-fast: false
+      matrix:
+        include:
+          - { runner: ubuntu-24.04, platform: linux-x86_64 }
+          - { runner: ubuntu-24.04-arm, platform: linux-aarch64 }
+          # LanceDB's last wheel for this one, 0.25, cannot write rows through a catalog.
+          - { runner: macos-15-intel, platform: macos-x86_64, tests: -k clean }
+          - { runner: macos-15, platform: macos-aarch64 }
+    runs-on: ${{ matrix.runner }}
+    timeout-minutes: 30
+    steps:
+      - uses: actions/checkout@v7
+      - uses: actions/setup-python@v7
+        with:
+          python-version: "3.10"
+      - uses: actions/download-artifact@v8
+        with:
+          name: ${{ matrix.platform }}
+          path: dist
+      - if: matrix.platform == 'linux-x86_64'
+        run: sudo apt-get update && sudo apt-get install --yes qemu-user
+      - run: scripts/test-wheel ${{ matrix.tests }}
 
   suite:
     needs: wheel
@@ -112,7 +135,7 @@ jobs:
           path: mini-*.tar.gz
 
   publish:
-    needs: [wheel, suite, source, image]
+    needs: [installed, suite, source, image]
     runs-on: ubuntu-24.04
     permissions:
       contents: write

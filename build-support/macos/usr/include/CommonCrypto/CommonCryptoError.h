@@ -1,0 +1,4 @@
+// What mimalloc needs of this header, which Zig lacks.
+#pragma once
+
+enum { kCCSuccess = 0 };
