@@ -93,8 +93,8 @@ def test_the_refusal_names_what_is_there_and_what_to_do(tmp_path):
     assert state(proj) == before
 
     assert "is a file" in run_mini(f"-dir={proj}/notes0.txt").stderr
-    for flag in ["-dir=s3://prod/lake", "-mount=mine=s3://prod/lake"]:
-        assert "not a URL" in run_mini(flag, cwd=proj).stderr
+    assert "not a URL" in run_mini("-dir=s3://prod/lake", cwd=proj).stderr
+    assert "only URLs that can be mounted" in run_mini("-mount=mine=gs://a/b", cwd=proj).stderr
     assert state(proj) == before
 
 
