@@ -32,7 +32,8 @@ pub(super) async fn need_splitting(
             &segment.uuid,
             &NoOpMetricsCollector,
         );
-        let index = index.await?;
+        // One that awaits its training has no file. Any other cause fails the merge too.
+        let Ok(index) = index.await else { return Ok(false) };
         sizes.resize(index.ivf_model().num_partitions(), 0);
         sizes.iter_mut().enumerate().for_each(|(at, size)| *size += index.partition_size(at));
         let chosen = details.0.to_msg::<VectorIndexDetails>().unwrap_or_default();
