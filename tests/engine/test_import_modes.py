@@ -160,8 +160,6 @@ def test_iceberg_takes_a_snapshot_for_each(mini, file, version):
     table.append(pa.table({"id": [8]}))
     assert iceberg_ids(table) == [7, 8]
     assert "PyIceberg's upsert" in complaint(mini, *load, "-mode=merge:id")
-    table.update_spec().add_identity("id").commit()
-    assert "it is partitioned" in complaint(mini, *load, "-mode=append")
 
 
 def test_loads_at_once_lose_no_row(mini, file):

@@ -80,7 +80,11 @@ impl Files {
     }
 
     pub(crate) fn require_room_for_avro(&self, bytes: u64) -> Result<()> {
-        let allowed = self.budget.allow(bytes.saturating_mul(AVRO_GROWTH), "reading the manifests");
+        self.require_room(bytes.saturating_mul(AVRO_GROWTH), "reading the manifests")
+    }
+
+    pub(crate) fn require_room(&self, bytes: u64, work: &str) -> Result<()> {
+        let allowed = self.budget.allow(bytes, work);
         allowed.map_err(|error| Halt::failed(crate::messages::plain_message(&error)))
     }
 

@@ -40,7 +40,7 @@ impl Engine {
         };
         let is_written = columns.is_some();
         let kept = columns.filter(|_| mode != Mode::Overwrite);
-        let (source, reader) = self.run(Arc::clone(&operation), import.open(kept)).await?;
+        let (source, reader) = self.run(Arc::clone(&operation), import.open(kept, 0)).await?;
         loop {
             let (source, passes, how) = (Arc::clone(&source), reader.clone(), mode.clone());
             let rows = async move {
@@ -94,7 +94,8 @@ impl Engine {
             let loader = compute(|| Loader::of(&tables, &table))?;
             let columns: Fields = loader.columns().clone();
             let lacking = if loader.has_defaults() { Lacking::Refused } else { Lacking::Null };
-            let (source, reader) = import.open(Some(columns.clone())).await?;
+            let (source, reader) =
+                import.open(Some(columns.clone()), loader.memory_bytes()).await?;
             loop {
                 let batches =
                     compute(|| reader.pass())?.fitted(&columns, lacking, &source.reporter)?;

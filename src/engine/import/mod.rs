@@ -58,7 +58,7 @@ impl Engine {
     pub async fn import_to_lance(&self, import: Import, id: &TableId) -> Result<StagedDir> {
         let (store, id) = (self.tables.store.clone(), id.clone());
         let work = async move {
-            let (source, reader) = import.open(None).await?;
+            let (source, reader) = import.open(None, 0).await?;
             loop {
                 let staged = compute(|| store.dirs().stage(id.bucket(), &id.namespace.dir()))?;
                 let batches = compute(|| reader.pass())?.without_dots(&source.reporter)?;
@@ -82,7 +82,7 @@ impl Engine {
     pub async fn import_to_iceberg(&self, import: Import, id: TableId) -> Result<(Table, u64)> {
         let tables = self.tables.clone();
         let work = async move {
-            let (source, reader) = import.open(None).await?;
+            let (source, reader) = import.open(None, 0).await?;
             loop {
                 match compute(|| iceberg::create(&tables, &id, reader.pass()?, source.threads)) {
                     Err(_) if reader.must_repeat() => {}
@@ -95,13 +95,18 @@ impl Engine {
 }
 
 impl Import {
-    /// Waits for the memory that reading takes. The rows are to fit the `existing` columns, if any.
-    async fn open(self, existing: Option<Fields>) -> Result<(Arc<Source>, Reader)> {
+    /// Waits for the memory that reading takes, and `more_bytes`. The rows are to fit the `existing`
+    /// columns, if any.
+    async fn open(
+        self,
+        existing: Option<Fields>,
+        more_bytes: u64,
+    ) -> Result<(Arc<Source>, Reader)> {
         let operation = Operation::current()?;
         let affordable = (operation.budget.total() / 2).saturating_sub(BASE_BYTES) / THREAD_BYTES;
         let cores = available_parallelism().map_or(1, usize::from);
         let threads = cores.min(affordable as usize).clamp(1, MAX_THREADS);
-        operation.reserve(Need::of(BASE_BYTES + threads as u64 * THREAD_BYTES)).await;
+        operation.reserve(Need::of(BASE_BYTES + threads as u64 * THREAD_BYTES + more_bytes)).await;
         compute(|| {
             let Self { source: dir, kind, hints, reports } = self;
             let (shards, reporter) =

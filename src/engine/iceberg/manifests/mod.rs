@@ -6,6 +6,7 @@
 
 mod avro;
 mod entries;
+mod layout;
 mod list;
 mod partition;
 mod schemas;
@@ -15,6 +16,7 @@ use std::sync::Arc;
 
 pub(crate) use avro::Record;
 pub(crate) use entries::{Content, Entry, Manifest, Status, write};
+pub(crate) use layout::Layout;
 pub(crate) use list::{Listing, listed_in, write_list};
 pub(crate) use partition::{Atom, Partition};
 

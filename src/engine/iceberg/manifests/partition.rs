@@ -42,6 +42,10 @@ impl Atom {
     }
 }
 
+fn not_null(kind: &Json) -> &Json {
+    kind.as_array().and_then(|it| it.iter().find(|it| *it != "null")).unwrap_or(kind)
+}
+
 fn turned(bits: i64) -> i64 {
     bits ^ ((bits >> 63) as u64 >> 1) as i64
 }
@@ -56,9 +60,6 @@ pub(super) struct Encoding {
 
 impl Encoding {
     pub(super) fn in_manifest(entry_schema: &Json) -> Result<Self> {
-        fn not_null(kind: &Json) -> &Json {
-            kind.as_array().and_then(|it| it.iter().find(|it| *it != "null")).unwrap_or(kind)
-        }
         fn field<'a>(record: &'a Json, name: &str) -> Option<&'a Json> {
             Some(not_null(
                 &record["fields"].as_array()?.iter().find(|it| it["name"] == name)?["type"],
@@ -66,13 +67,14 @@ impl Encoding {
         }
         let record = field(entry_schema, "data_file").and_then(|it| field(it, "partition"));
         let fields = record.and_then(|it| it["fields"].as_array());
-        let fields = fields.ok_or_else(|| Halt::failed("it is not a manifest"))?;
+        fields.map(|it| Self::of(it)).ok_or_else(|| Halt::failed("it is not a manifest"))
+    }
+
+    /// `fields` are those of an Avro record.
+    pub(super) fn of(fields: &[Json]) -> Self {
         let is_decimal =
             fields.iter().map(|it| not_null(&it["type"])["logicalType"] == "decimal").collect();
-        Ok(Self {
-            schema: json!({ "type": "record", "name": "r102", "fields": fields }),
-            is_decimal,
-        })
+        Self { schema: json!({ "type": "record", "name": "r102", "fields": fields }), is_decimal }
     }
 }
 
@@ -88,8 +90,7 @@ pub(crate) struct Partition {
 impl Partition {
     /// The only one of a spec that has no fields.
     pub(crate) fn whole_table(spec_id: i32) -> Self {
-        let schema = json!({ "type": "record", "name": "r102", "fields": [] });
-        let encoding = Arc::new(Encoding { schema, is_decimal: Vec::new() });
+        let encoding = Arc::new(Encoding::of(&[]));
         Self { spec_id, values: Vec::new(), encoding, encoded: Vec::new() }
     }
 

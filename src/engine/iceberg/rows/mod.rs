@@ -6,11 +6,15 @@
 
 mod conform;
 mod deletes;
+mod fanout;
+mod partitioner;
 mod read;
 mod statistics;
 mod write;
 
 pub(crate) use conform::Shape;
 pub(crate) use deletes::{DeleteIndex, delete_index};
+pub(crate) use fanout::Fanout;
+pub(crate) use partitioner::Partitioner;
 pub(crate) use read::Scan;
 pub(crate) use write::{DataWriter, Encoded, Encoder, TARGET_BYTES};

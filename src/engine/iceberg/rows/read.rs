@@ -130,10 +130,7 @@ impl<'a> Scan<'a> {
                 &file.partition,
             )?)?;
             *key_bytes += keys.size() as u64 + keys.num_rows() as u64 * KEY_OVERHEAD_BYTES;
-            files
-                .budget
-                .allow(*key_bytes, "applying the deletes")
-                .map_err(|it| Halt::failed(crate::messages::plain_message(&it)))?;
+            files.require_room(*key_bytes, "applying the deletes")?;
             deleted.extend(keys.iter().map(|key| key.as_ref().into()));
             Ok(true)
         })?;
