@@ -43,3 +43,19 @@ fn vet(ports: &Ports, endpoint: Option<&str>, access_key: Option<&str>) -> Resul
         _ => Ok(()),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use mini_auth::PLACEHOLDER_ACCESS_KEY;
+
+    #[test]
+    fn a_minis_keys_are_only_for_an_endpoint_that_is_named() {
+        let ports = Ports::default();
+        for key in [PLACEHOLDER_ACCESS_KEY, "ASIAMINI0123456789AB"] {
+            assert!(vet(&ports, None, Some(key)).is_err_and(|it| it.contains("were not sent")));
+            assert_eq!(vet(&ports, Some("http://localhost:9000"), Some(key)), Ok(()));
+        }
+        assert_eq!(vet(&ports, None, Some("AKIAEXAMPLE")), Ok(()));
+    }
+}
