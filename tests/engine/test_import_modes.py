@@ -121,11 +121,13 @@ def test_a_merge_needs_distinct_keys_and_keeps_other_columns(mini, file):
     assert found["kept"].to_pylist() == [8, 9, None]
 
 
+@pytest.mark.parametrize("mode", ["-mode=append", "-mode=merge:id"])
 @pytest.mark.parametrize("target", ["vectors/ml", "warehouse/ml"])
-def test_a_late_change_of_type_loads_each_row_once(mini, file, target):
-    succeeds(mini, "import", file("t.csv", "x,text\n0.5,a\n"), target)
-    text = "x,text\n" + f"1,{'a' * 1000}\n" * 12_000 + "0.25,a\n"
-    assert "12,001 rows" in succeeds(mini, "import", file("t.csv", text), target, "-mode=append")
+def test_a_late_change_of_type_loads_each_row_once(mini, file, target, mode):
+    succeeds(mini, "import", file("t.csv", "id,x,text\n-1,0.5,a\n"), target)
+    lines = "".join(f"{id},1,{'a' * 1000}\n" for id in range(12_000))
+    text = f"id,x,text\n{lines}-2,0.25,a\n"
+    assert "12,001 rows" in succeeds(mini, "import", file("t.csv", text), target, mode)
     if target.startswith("vectors"):
         values = opened(mini, "vectors/ml/t").to_table()["x"]
     else:
@@ -159,7 +161,6 @@ def test_iceberg_takes_a_snapshot_for_each(mini, file, version):
     assert (summary["total-records"], summary["deleted-records"]) == ("1", "3")
     table.append(pa.table({"id": [8]}))
     assert iceberg_ids(table) == [7, 8]
-    assert "PyIceberg's upsert" in complaint(mini, *load, "-mode=merge:id")
 
 
 def test_loads_at_once_lose_no_row(mini, file):

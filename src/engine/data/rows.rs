@@ -18,6 +18,8 @@ use crate::threads::compute;
 
 /// Rows that are gathered stay in memory up to this size.
 const FEW_BYTES: u64 = 4 * MIB;
+/// A merge joins its rows to the table in memory.
+const MAX_MERGED_MIB: u64 = 512;
 
 pub struct Rows {
     pub schema: SchemaRef,
@@ -40,9 +42,15 @@ impl Rows {
         Ok(Self { schema, batches: self.batches.map(move |it| Ok(it?.project(&kept)?)).boxed() })
     }
 
+    /// The same rows, and their size.
+    pub(crate) async fn gathered_for_merge(self) -> Result<(Self, u64)> {
+        let refusal = format!("one merge takes {MAX_MERGED_MIB} MiB of rows; merge them in parts");
+        self.gathered(MAX_MERGED_MIB * MIB, &refusal).await
+    }
+
     /// Reads to the end, into a file if need be, for work that must know its size before it may
     /// begin. Returns the same rows and their size. Fails with `refusal` beyond `most` bytes.
-    pub(super) async fn gathered(mut self, most: u64, refusal: &str) -> Result<(Self, u64)> {
+    async fn gathered(mut self, most: u64, refusal: &str) -> Result<(Self, u64)> {
         let (mut total, mut first) = (0, Vec::new());
         let schema = self.schema;
         let mut next = async |total: &mut u64| {

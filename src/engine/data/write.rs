@@ -23,8 +23,6 @@ use crate::handle::TableHandle;
 use crate::memory::MIB;
 use crate::{Need, Operation};
 
-/// Lance joins the new rows to the table in memory.
-const MAX_MERGED_MIB: u64 = 512;
 /// What a join holds for each row, beside its key.
 const JOINED_ROW_BYTES: u64 = 48;
 /// How far the scans that Lance sets up itself read ahead.
@@ -144,8 +142,7 @@ impl Merge {
         for key in &self.on {
             key_bytes += extent.width(dataset.schema().field(&columns::resolve(&dataset, key)?));
         }
-        let refusal = format!("one merge takes {MAX_MERGED_MIB} MiB of rows; merge them in parts");
-        let (rows, bytes) = rows.gathered(MAX_MERGED_MIB * MIB, &refusal).await?;
+        let (rows, bytes) = rows.gathered_for_merge().await?;
         let _turn = turns::take(&mut dataset).await?;
         let conditions = [&self.update_matched, &self.delete_missing].map(|when| match when {
             When::If(filter) => Some(filter.as_str()),

@@ -6,6 +6,7 @@ pub(crate) mod files;
 pub(crate) mod halt;
 mod load;
 pub(crate) mod manifests;
+mod merge;
 pub(crate) mod moved_deletes;
 pub(crate) mod replace;
 pub(crate) mod rows;

@@ -1,5 +1,6 @@
 //! Commits a snapshot that has the same rows in other files or manifests, on top of whatever
-//! writers have done meanwhile, unless that touched those files.
+//! writers have done meanwhile, unless that touched those files. One that changes rows stands only
+//! on the very snapshot that it read.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
@@ -34,6 +35,8 @@ pub(crate) struct Rewrite {
     /// The snapshot that was read, and the table's format version then.
     start: (i64, u8),
     start_number: i64,
+    /// If it changes rows, the table's last sequence number, which those of `added` follow.
+    pub(crate) changes_rows_after: Option<i64>,
     /// Each rewritten file's deletes, as they were applied.
     applied: HashMap<String, HashSet<Identity>>,
 }
@@ -45,6 +48,7 @@ impl Rewrite {
             added: Vec::new(),
             start: (start.snapshot_id, version),
             start_number: start.sequence_number.unwrap_or(0),
+            changes_rows_after: None,
             applied: HashMap::new(),
         }
     }
@@ -61,6 +65,10 @@ impl Rewrite {
         current: &Snapshot,
         manifests: &[Manifest],
     ) -> Result<HashSet<Identity>> {
+        let head = (current.snapshot_id, outline.last_sequence_number);
+        if self.changes_rows_after.is_some_and(|number| head != (self.start.0, number)) {
+            return Err(Halt::lost_race());
+        }
         let follows = outline
             .ancestry(current.snapshot_id)
             .any(|it| (it.snapshot_id, outline.version) == self.start);
@@ -212,12 +220,17 @@ pub(crate) fn commit(
             .iter()
             .flat_map(Manifest::live)
             .partition(|it| ready.removed.contains(&owned(it)));
+        let operation = match rewrite.changes_rows_after {
+            None => "replace",
+            Some(_) if gone.is_empty() => "append",
+            Some(_) => "overwrite",
+        };
         let mut snapshot = Snapshot {
             snapshot_id: rewrite.snapshot_id,
             parent_snapshot_id: Some(current.snapshot_id),
             sequence_number: (outline.version > 1).then_some(outline.last_sequence_number + 1),
             timestamp_ms: clock::now_millis(),
-            summary: summary("replace", &rewrite.added, &gone, &staying),
+            summary: summary(operation, &rewrite.added, &gone, &staying),
             schema_id: Some(outline.schema.0),
             first_row_id: (outline.version > 2).then_some(outline.next_row_id),
             ..Snapshot::default()

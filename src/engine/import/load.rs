@@ -24,7 +24,7 @@ impl Engine {
     pub async fn load(&self, import: Import, table: &Table, mode: Mode) -> Result<Loaded> {
         match table.kind {
             Kind::LanceTable => self.load_into_lance(import, &table.location, mode).await,
-            _ => self.load_into_iceberg(import, table.clone(), mode == Mode::Overwrite).await,
+            _ => self.load_into_iceberg(import, table.clone(), mode).await,
         }
     }
 
@@ -83,12 +83,7 @@ impl Engine {
         }
     }
 
-    async fn load_into_iceberg(
-        &self,
-        import: Import,
-        table: Table,
-        overwrites: bool,
-    ) -> Result<Loaded> {
+    async fn load_into_iceberg(&self, import: Import, table: Table, mode: Mode) -> Result<Loaded> {
         let tables = self.tables.clone();
         let work = async move {
             let loader = compute(|| Loader::of(&tables, &table))?;
@@ -97,13 +92,24 @@ impl Engine {
             let (source, reader) =
                 import.open(Some(columns.clone()), loader.memory_bytes()).await?;
             loop {
-                let batches =
-                    compute(|| reader.pass())?.fitted(&columns, lacking, &source.reporter)?;
-                match compute(|| loader.load(batches, overwrites, source.threads)) {
+                let fitted = |lacking| {
+                    compute(|| reader.pass())?.fitted(&columns, lacking, &source.reporter)
+                };
+                let outcome = if let Mode::Merge(keys) = &mode {
+                    let rows = rows_of(fitted(Lacking::LeftOut)?.with_distinct(keys)?);
+                    let merged = loader.merge(rows, keys, || reader.rows()).await;
+                    merged.map(|(snapshot, updated)| (snapshot, Some(updated)))
+                } else {
+                    let (batches, overwrites) = (fitted(lacking)?, mode == Mode::Overwrite);
+                    compute(|| loader.load(batches, overwrites, source.threads))
+                        .map(|it| (it, None))
+                };
+                match outcome {
                     Err(_) if reader.must_repeat() => {}
-                    snapshot => {
-                        let commit = format!("snapshot {}", snapshot?);
-                        return Ok(Loaded { rows: reader.rows(), updated: None, commit });
+                    outcome => {
+                        let (snapshot, updated) = outcome?;
+                        let commit = format!("snapshot {snapshot}");
+                        return Ok(Loaded { rows: reader.rows(), updated, commit });
                     }
                 }
             }

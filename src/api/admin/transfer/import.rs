@@ -22,7 +22,7 @@ use crate::upload::Incoming;
 use crate::visit::{Input, Visit, table_id};
 use mini_api_common::policy::{CREATING, WRITING};
 use mini_catalog::{self as catalog, Format, Location, Table, TableId};
-use mini_formats::import::{Item, Kind, MAX_LINE_BYTES, MODE_IS_FOR_ROWS, Mode, Order, Report};
+use mini_formats::import::{Item, Kind, MAX_LINE_BYTES, MODE_IS_FOR_ROWS, Order, Report};
 use mini_formats::lance::settle_copy;
 use mini_store::{Context, StagedDir, Store};
 use mini_util::task::blocking;
@@ -35,22 +35,16 @@ pub(super) fn check(visit: &Visit, order: Order) -> Result<Json<Value>> {
 
 /// The table that the order's mode loads into, if it is there.
 pub(super) fn existing(visit: &Visit, order: &Order, id: &TableId) -> Result<Option<Table>> {
-    let (catalog, Some(mode)) = (&visit.services.catalog, &order.mode) else { return Ok(None) };
+    let (catalog, Some(_)) = (&visit.services.catalog, &order.mode) else { return Ok(None) };
     let table = match lookup::table(catalog, id) {
         Err(error) if error.status == http::StatusCode::NOT_FOUND => return Ok(None),
         table => table?,
     };
-    let refusal = match (table.kind, mode) {
-        (catalog::Kind::IcebergView, _) => "a view",
-        (catalog::Kind::IcebergTable, Mode::Merge(_)) => {
-            "an Iceberg table, which takes -mode=append or overwrite; merge with PyIceberg's upsert"
-        }
-        _ => {
-            visit.services.store.buckets().require_writable(id.bucket())?;
-            return rights::require(visit, WRITING, id).map(|()| Some(table));
-        }
-    };
-    Err(Error::invalid(format!("{id} is {refusal}")))
+    if table.kind == catalog::Kind::IcebergView {
+        return Err(Error::invalid(format!("{id} is a view")));
+    }
+    visit.services.store.buckets().require_writable(id.bucket())?;
+    rights::require(visit, WRITING, id).map(|()| Some(table))
 }
 
 /// The tables to fill, and of which kind the new ones are.

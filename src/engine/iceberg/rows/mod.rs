@@ -10,6 +10,7 @@ mod fanout;
 mod partitioner;
 mod read;
 mod statistics;
+mod upsert;
 mod write;
 
 pub(crate) use conform::Shape;
@@ -17,4 +18,5 @@ pub(crate) use deletes::{DeleteIndex, delete_index};
 pub(crate) use fanout::Fanout;
 pub(crate) use partitioner::Partitioner;
 pub(crate) use read::Scan;
+pub(crate) use upsert::{Keyed, Upsert};
 pub(crate) use write::{DataWriter, Encoded, Encoder, TARGET_BYTES};
