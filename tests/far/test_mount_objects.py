@@ -169,12 +169,11 @@ def test_a_replaced_file_is_never_a_mix(far, mount):
 
 
 def test_a_reply_breaks_off_if_its_file_is_replaced_meanwhile(far, mount):
-    put(far, "big", old := noise(24 * MIB, 1))
+    # More than the sockets hold and the mount fetches ahead of a reader that waits.
+    put(far, "big", old := noise(64 * MIB, 1))
     s3 = aws(mount())
-    with far.server.fault("GetObject", do="hold", skip=1) as held:
-        body = s3.get_object(Bucket="lake", Key="big")["Body"]
-        held.wait_until_held()
-        put(far, "big", new := bytes(24 * MIB))
+    body = s3.get_object(Bucket="lake", Key="big")["Body"]
+    put(far, "big", new := bytes(64 * MIB))
     received = b""
     with pytest.raises(BotoCoreError):
         for chunk in body.iter_chunks(BLOCK):
