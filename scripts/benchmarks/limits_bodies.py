@@ -164,7 +164,7 @@ def iceberg_racing_commits(binary: str) -> Metrics:
 
 def lance_junk(binary: str) -> Metrics:
     """Twenty describes, each with 1 MiB of tiny objects."""
-    body = b'{"junk":[' + b'{"a":0},' * (MIB // 8 - 2) + b"0]}"
+    body = b'{"context":[' + b'{"a":0},' * (MIB // 8 - 3) + b"0]}"
     path = "/v1/namespace/vectors/describe"
     with serving(binary) as mini:
         return at_once(mini, 20, lambda _: mini.send("lance", "POST", path, body))
