@@ -144,7 +144,7 @@ def test_a_large_file_is_taken_up_after_a_broken_connection(mini, far, tmp_path)
         succeeds(mini, *export, env=env)
     assert 0 < line.sent < len(LARGE)
     assert far.s3.get_object(Bucket="prod", Key="taken-up/large")["Body"].read() == LARGE
-    assert far.uploads() == []
+    assert far.loose_parts() == []
 
 
 def test_objects_keep_their_names_and_headers(mini, far):
@@ -171,7 +171,7 @@ def test_objects_keep_their_names_and_headers(mini, far):
             found["Metadata"] = {key.lower(): it for key, it in found["Metadata"].items()}
             assert found["Body"].read() == body
             assert {name: found.get(name) for name in headers} == headers
-    assert "Uploads" not in far.s3.list_multipart_uploads(Bucket="prod")
+    assert far.loose_parts() == []
 
 
 def test_a_refusal_says_what_to_do(mini, far):

@@ -197,9 +197,11 @@ def test_a_write_whose_reply_is_lost_is_known_for_ours(mini, far, action):
     rules = [
         far.server.fault("PutObject", key=MANIFESTS, do=action, times=1),
         far.server.fault("CompleteMultipartUpload", do=action, times=1),
+        far.server.fault("CreateMultipartUpload", do="lost-reply", times=1),
     ]
     far.succeeds(mini, *EXPORT)
-    assert [it.fired for it in rules] == [1, 1]
+    assert [it.fired for it in rules] == [1, 1, 1]
+    assert far.uploads() and far.loose_parts() == []
     assert far.open("lake/t.lance").to_table() == LARGE
 
 

@@ -68,6 +68,11 @@ class Far:
         listed = [it for page in pages for it in page.get("Contents", [])]
         return {it["Key"]: (it["ETag"], it["LastModified"]) for it in listed}
 
+    def loose_parts(self):
+        """An upload whose first reply was lost stays, but has none."""
+        listings = [self.s3.list_parts(Bucket="prod", **it) for it in self.uploads()]
+        return [part for it in listings for part in it.get("Parts", [])]
+
     def uploads(self):
         listed = self.s3.list_multipart_uploads(Bucket="prod").get("Uploads", [])
         return [{"Key": it["Key"], "UploadId": it["UploadId"]} for it in listed]
