@@ -15,7 +15,8 @@ credential = ":".join(keys)
 def clickhouse():
     from chdb.session import Session
 
-    session = Session()
+    # A session without a path drops its databases as it closes, and with them the catalog's tables.
+    session = Session("chdb")
     login = f", catalog_credential = '{credential}', auth_scope = 'catalog'" if keys else ""
     session.query("SET allow_database_iceberg = 1, allow_experimental_insert_into_iceberg = 1")
     session.query(
