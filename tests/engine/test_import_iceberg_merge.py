@@ -5,9 +5,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pyarrow as pa
 import pytest
+from clients import identities_flag, keys_for
 from disks import fill
 from iceberg_clients import attached, files_in, iceberg, ids_in, table_with
 from iceberg_maintenance import delete_by_equality, live_files, run, unneeded_files
+from table_policies import Policies
 from transfer_helpers import complaint, succeeds
 
 
@@ -114,6 +116,32 @@ def test_merges_at_once_neither_lose_nor_double_a_row(mini, merge):
         list(pool.map(lambda id: merge(mini, f"id\n{id}\n{shared}"), range(4)))
     assert ids_in(table.refresh()) == [*range(4), *range(10, 20_000)]
     assert len(table.snapshots()) == 4 and unneeded_files(mini, table) == []
+
+
+def test_a_restore_undoes_a_merge_into_a_renamed_and_partitioned_table(mini, merge):
+    catalog = iceberg(mini)
+    table_with(catalog, "ns.old", 1, 2).update_spec().add_identity("id").commit()
+    table = catalog.rename_table("ns.old", "ns.t")
+    succeeds(mini, "snapshot", "save", "one")
+    assert "(1 updated)" in merge(mini, "id\n2\n3\n")
+    assert ids_in(table.refresh()) == [1, 2, 3]
+    succeeds(mini, "snapshot", "restore", "one")
+    assert ids_in(table.refresh()) == [1, 2]
+    assert "(1 updated)" in merge(mini, "id\n1\n4\n")
+    assert ids_in(table.refresh()) == [1, 2, 4] and unneeded_files(mini, table) == []
+
+
+def test_a_merge_needs_the_right_to_read(start, tmp_path):
+    mini = start("-tableBucket=warehouse", identities_flag(tmp_path, admin=["Admin"]))
+    keys, path = keys_for("admin"), tmp_path / "t.csv"
+    table, policies = table_with(iceberg(mini, keys), "ns.t", 1), Policies(mini, "warehouse")
+    policies.of_table("ns.t", policies.statement("Deny", "GetTableData"))
+    path.write_text("id\n2\n")
+    env = {"AWS_ACCESS_KEY_ID": keys[0], "AWS_SECRET_ACCESS_KEY": keys[1]}
+    said = complaint(mini, "import", path, "warehouse/ns", "-mode=merge:id", env=env)
+    assert "den" in said.lower()
+    policies.api.delete_table_policy(**policies.table("ns.t"))
+    assert ids_in(table.refresh()) == [1]
 
 
 def test_a_full_disk_leaves_the_table_as_it_was(small_disk, merge):
